@@ -1,0 +1,81 @@
+"""Learn a vector for an ARC task's rule, answer the task, and find the known rules it resembles.
+
+The public API is the names in `__all__`; docs/api.md describes it. Each is imported on first use,
+so that what needs no torch starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rulevec.analysis.scores import Scores, score
+    from rulevec.errors import RulevecError, RulevecWarning
+    from rulevec.model.checkpoint import save_model
+    from rulevec.model.model import Model
+    from rulevec.model.sources import load_model
+    from rulevec.results.embeddings import Embedding, Embeddings, Neighbour
+    from rulevec.results.folder import load_run
+    from rulevec.results.run import Result, Run
+    from rulevec.results.votes import Candidate
+    from rulevec.solving import adapt, embed, similar, solve
+    from rulevec.tasks.grid import Grid
+    from rulevec.tasks.sets import load_tasks
+    from rulevec.tasks.task import Pair, Task, TaskSet
+    from rulevec.training.fitted import Fitted
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "analysis.scores": ("Scores", "score"),
+    "errors": ("RulevecError", "RulevecWarning"),
+    "model.checkpoint": ("save_model",),
+    "model.model": ("Model",),
+    "model.sources": ("load_model",),
+    "results.embeddings": ("Embedding", "Embeddings", "Neighbour"),
+    "results.folder": ("load_run",),
+    "results.run": ("Result", "Run"),
+    "results.votes": ("Candidate",),
+    "solving": ("adapt", "embed", "similar", "solve"),
+    "tasks.grid": ("Grid",),
+    "tasks.sets": ("load_tasks",),
+    "tasks.task": ("Pair", "Task", "TaskSet"),
+    "training.fitted": ("Fitted",),
+}
+
+__all__ = [
+    "Candidate",
+    "Embedding",
+    "Embeddings",
+    "Fitted",
+    "Grid",
+    "Model",
+    "Neighbour",
+    "Pair",
+    "Result",
+    "RulevecError",
+    "RulevecWarning",
+    "Run",
+    "Scores",
+    "Task",
+    "TaskSet",
+    "adapt",
+    "embed",
+    "load_model",
+    "load_run",
+    "load_tasks",
+    "save_model",
+    "score",
+    "similar",
+    "solve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,103 @@
+"""Reading JSON, checking format versions, and writing a file whole or not at all."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from rulevec.errors import RulevecError
+
+MAX_FILE_BYTES = 256 * 2**20
+
+
+@contextmanager
+def explained(action: str, path: Path) -> Iterator[None]:
+    """Turn the operating system's refusals into errors for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise RulevecError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def check_size(size: int, where: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise RulevecError(
+            f"{where}: {size:,} bytes is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it"
+        )
+
+
+def read_bytes(path: Path) -> bytes:
+    with explained("read", path):
+        check_size(path.stat().st_size, str(path))
+        return path.read_bytes()
+
+
+def decode(data: bytes, where: str) -> str:
+    """Bytes as text, the way `json.loads` does it: UTF-8, -16 or -32, with or without a mark."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise RulevecError(f"{where}: not JSON text; save it as UTF-8") from error
+
+
+def parse_json(text: str, where: str, *, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        cause = "the text ends too early" if error.pos >= len(error.doc.rstrip()) else error.msg
+        raise RulevecError(f"{where}: {place}: not valid JSON ({cause})") from error
+    except RecursionError as error:
+        raise RulevecError(f"{where}: the JSON is nested too deeply") from error
+    except ValueError as error:
+        raise RulevecError(f"{where}: {error}") from error
+
+
+def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON parsers keep the last of two equal keys, which would lose a task without a word."""
+    result: dict[str, Any] = {}
+    for key, value in items:
+        if key in result:
+            raise ValueError(f"the key {key!r} appears twice in one object")
+        result[key] = value
+    return result
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(decode(read_bytes(path), str(path)), str(path))
+
+
+def read_versioned(path: Path, name: str, version: int) -> dict[str, Any]:
+    """Read a JSON object that declares the format `name`, at `version` or below."""
+    data = read_json(path)
+    if not isinstance(data, dict) or data.get("format") != name:
+        raise RulevecError(f"{path}: not a {name} file")
+    if data.get("version") not in range(1, version + 1):
+        raise RulevecError(
+            f"{path}: format version {data.get('version')!r}, but this rulevec reads up to "
+            f"{version}; upgrade rulevec"
+        )
+    return data
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Replace `path` atomically: a full disk or a kill leaves the old content."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with explained("write", path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with temporary.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def write_json(path: Path, data: Any, *, indent: int | None = None) -> None:
+    write_bytes(path, json.dumps(data, indent=indent, allow_nan=False).encode() + b"\n")

@@ -1,0 +1,94 @@
+"""Reading tasks from a file, a folder or a zip."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any
+
+from rulevec.errors import RulevecError, RulevecWarning, at
+from rulevec.storage import check_size, decode, explained, parse_json, read_bytes
+from rulevec.tasks.layouts import Parser
+from rulevec.tasks.task import Task, TaskSet
+
+# Files by path, each with the function that reads it.
+Files = Mapping[PurePath, Callable[[], bytes]]
+
+
+def read_tasks(path: Path) -> TaskSet:
+    """The tasks of a file, or of every `.json` and `.jsonl` file in a folder or zip."""
+    with explained("read", path):
+        if path.is_dir():
+            found = [p for p in path.rglob("*") if _is_task_file(p.relative_to(path))]
+            return _read({p: partial(read_bytes, p) for p in found if p.is_file()}, path)
+        if path.suffix.lower() == ".zip":
+            return _read_zip(path)
+        solutions = Path(_solutions_of(path))
+        paths = {path, solutions} if solutions.is_file() else {path}
+        return _read({p: partial(read_bytes, p) for p in paths}, path)
+
+
+def _read_zip(path: Path) -> TaskSet:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [m for m in archive.infolist() if _is_task_file(PurePosixPath(m.filename))]
+            for member in members:
+                check_size(member.file_size, f"{path}/{member.filename}")
+            return _read({path / m.filename: partial(archive.read, m) for m in members}, path)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise RulevecError(f"{path}: not a readable zip ({error})") from error
+
+
+def _is_task_file(path: PurePath) -> bool:
+    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+    kaggle_sample = path.name == "sample_submission.json"
+    return path.suffix.lower() in (".json", ".jsonl") and not hidden and not kaggle_sample
+
+
+def _solutions_of(path: PurePath) -> PurePath:
+    """Kaggle keeps the answers to `X_challenges.json` in `X_solutions.json`."""
+    return path.with_name(path.name.replace("challenges", "solutions"))
+
+
+def _read(files: Files, source: Path) -> TaskSet:
+    parser = Parser()
+    solutions = {p: s for p in files if (s := _solutions_of(p)) != p and s in files}
+    tasks: dict[str, Task] = {}
+    origins: dict[str, PurePath] = {}
+    for path in sorted(files.keys() - solutions.values()):
+        content = _parse(files[path](), path)
+        with at(str(path)):
+            found = parser.tasks(content, path.stem)
+        if path in solutions:
+            answers = _parse(files[solutions[path]](), solutions[path])
+            with at(str(solutions[path])):
+                found = parser.with_answers(found, answers)
+        for task in found:
+            # Kaggle's folder holds some tasks twice, once without their answers.
+            other = tasks.get(task.id, task)
+            if task not in (other, other.without_answers()) and other != task.without_answers():
+                raise RulevecError(
+                    f"{path}: the id {task.id!r} is also used in {origins[task.id]}, for a "
+                    "different task; rename one"
+                )
+            if other in (task, task.without_answers()):
+                tasks[task.id], origins[task.id] = task, path
+    if not tasks:
+        raise RulevecError(f"{source}: holds no .json or .jsonl task files")
+    if parser.null_cells:
+        message = f"{source}: read {parser.null_cells} null cells as black (0)"
+        warnings.warn(message, RulevecWarning, stacklevel=2)
+    return TaskSet(tasks.values())
+
+
+def _parse(data: bytes, path: PurePath) -> Any:
+    if path.suffix.lower() != ".jsonl":
+        return parse_json(decode(data, str(path)), str(path))
+    lines = decode(data, str(path)).split("\n")
+    return [
+        parse_json(line, str(path), first_line=number)
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+    ]

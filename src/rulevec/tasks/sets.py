@@ -1,0 +1,68 @@
+"""Named sets, and the `TASKS` argument that names a set or a path and perhaps some ids."""
+
+import os
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from arckit.data import get_data_json
+
+from rulevec.errors import RulevecError, at
+from rulevec.tasks.files import read_tasks
+from rulevec.tasks.layouts import Parser
+from rulevec.tasks.task import TaskSet
+
+# arckit's version and split. The version is spelled out because arckit's default moves.
+NAMED_SETS = {
+    "arc1/train": ("arcagi", "train"),
+    "arc1/eval": ("arcagi", "eval"),
+    "arc2/train": ("arcagi2", "train"),
+    "arc2/eval": ("arcagi2", "eval"),
+}
+
+
+def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
+    """Load a named set, a file, a folder or a zip; `SOURCE:ID,ID` picks tasks from it.
+
+    >>> load_tasks("arc1/eval:27f8ce4f,5b6cbef5").ids
+    ('27f8ce4f', '5b6cbef5')
+    """
+    if not isinstance(source, str):
+        return read_tasks(Path(source))
+    # Paths and ids may hold colons too, so take the longest beginning that exists.
+    cuts = [len(source), *(i for i in reversed(range(len(source))) if source[i] == ":")]
+    for cut in cuts:
+        name, ids = source[:cut], source[cut + 1 :]
+        if name in NAMED_SETS:
+            tasks = _named_set(name)
+        elif os.path.exists(os.path.expanduser(name)):
+            tasks = read_tasks(Path(name).expanduser())
+        else:
+            continue
+        with at(name):
+            return tasks if cut == len(source) else _pick(tasks, ids)
+    raise RulevecError(
+        f"{source!r} is neither a file, a folder nor a named set ({', '.join(NAMED_SETS)}); "
+        "name one task as SET:ID"
+    )
+
+
+def _pick(tasks: TaskSet, ids: str) -> TaskSet:
+    """Split at commas, except those that are part of an id."""
+    parts = ids.split(",")
+    longest = 1 + max(id.count(",") for id in tasks.ids)
+    picked = []
+    while parts:
+        count = next((n for n in range(longest, 1, -1) if ",".join(parts[:n]) in tasks), 1)
+        id, parts = ",".join(parts[:count]), parts[count:]
+        picked.append(tasks[id if id in tasks else id.strip()])
+    return TaskSet(dict.fromkeys(picked))
+
+
+@cache
+def _named_set(name: str) -> TaskSet:
+    version, split = NAMED_SETS[name]
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # arckit's open file
+        raw: dict[str, Any] = get_data_json(version)[split]
+    return TaskSet(Parser().task(raw[id], id) for id in sorted(raw))

@@ -1,0 +1,144 @@
+"""Pairs, tasks and sets of tasks."""
+
+import difflib
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, overload
+
+from numpy.typing import ArrayLike
+
+from rulevec.errors import RulevecError
+from rulevec.tasks import svg
+from rulevec.tasks.grid import Grid
+
+
+@dataclass(frozen=True, init=False, slots=True)
+class Pair:
+    """An input and its output. A test pair's output is None when the answer is unknown."""
+
+    input: Grid
+    output: Grid | None
+
+    def __init__(self, input: Grid | ArrayLike, output: Grid | ArrayLike | None = None) -> None:
+        for name, rows in (("input", input), ("output", output)):
+            ready = isinstance(rows, Grid) or (name == "output" and rows is None)
+            object.__setattr__(self, name, rows if ready else Grid(rows))  # type: ignore[arg-type]
+
+    def to_json(self) -> dict[str, Any]:
+        answer = {} if self.output is None else {"output": self.output.tolist()}
+        return {"input": self.input.tolist(), **answer}
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Task:
+    """Demonstrations of one rule (`train`), and the inputs to apply it to (`test`)."""
+
+    id: str
+    train: tuple[Pair, ...]
+    test: tuple[Pair, ...]
+
+    def __init__(self, id: str, train: Iterable[Pair], test: Iterable[Pair] = ()) -> None:
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "train", tuple(train))
+        object.__setattr__(self, "test", tuple(test))
+        if not isinstance(id, str) or not all(isinstance(p, Pair) for p in self.train + self.test):
+            raise RulevecError("a task is made of a text id and two lists of Pair(input, output)")
+        if not self.train:
+            raise RulevecError("train: a task needs at least one demonstration")
+        for index, pair in enumerate(self.train):
+            if pair.output is None:
+                raise RulevecError(f"train[{index}]: a demonstration needs an output")
+
+    def without_answers(self) -> "Task":
+        return Task(self.id, self.train, (Pair(pair.input) for pair in self.test))
+
+    def to_json(self) -> dict[str, Any]:
+        """The task in ARC's own layout."""
+        return {
+            "train": [pair.to_json() for pair in self.train],
+            "test": [pair.to_json() for pair in self.test],
+        }
+
+    def __repr__(self) -> str:
+        return f"<Task {self.id!r}: {len(self.train)} train, {len(self.test)} test>"
+
+    def _repr_html_(self) -> str:
+        captioned = [
+            (f"{part} {index}", list(pair.input), list(pair.output or ()))
+            for part, pairs in (("train", self.train), ("test", self.test))
+            for index, pair in enumerate(pairs)
+        ]
+        return svg.pairs(self.id, captioned)
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """All that fitting may see of a task: neither its id nor its test pairs."""
+
+    pairs: tuple[tuple[Grid, Grid], ...]
+
+    @classmethod
+    def of(cls, task: Task) -> "Demonstrations":
+        return cls(tuple((p.input, p.output) for p in task.train if p.output is not None))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        content = [(grid.shape, grid.cells) for pair in self.pairs for grid in pair]
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+class TaskSet:
+    """Tasks with distinct ids, in order. Index it by id, position or slice; iterate for tasks."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self._tasks: dict[str, Task] = {}
+        for task in tasks:
+            if not isinstance(task, Task):
+                raise RulevecError(f"expected a Task, not {task!r:.30}; see load_tasks")
+            if task.id in self._tasks:
+                raise RulevecError(f"two tasks have the id {task.id!r}; rename one")
+            self._tasks[task.id] = task
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(self._tasks)
+
+    @overload
+    def __getitem__(self, key: str | int) -> Task: ...
+    @overload
+    def __getitem__(self, key: slice) -> "TaskSet": ...
+    def __getitem__(self, key: str | int | slice) -> "Task | TaskSet":
+        if isinstance(key, slice):
+            return TaskSet(list(self)[key])
+        if not isinstance(key, str):
+            return list(self)[key]
+        if key not in self._tasks:
+            close = difflib.get_close_matches(key, self._tasks, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise RulevecError(f"no task has the id {key!r}{hint}")
+        return self._tasks[key]
+
+    def __contains__(self, key: object) -> bool:
+        return self._tasks.get(key.id) == key if isinstance(key, Task) else key in self._tasks
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks.values())
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __repr__(self) -> str:
+        return f"<TaskSet of {len(self)} tasks>"
+
+    def _repr_html_(self) -> str:
+        shown = "".join(task._repr_html_() for task in self[:3])
+        return f"<p>{len(self)} tasks, beginning with:</p>{shown}"
+
+
+def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:
+    if isinstance(tasks, str | os.PathLike):
+        raise RulevecError(f"expected tasks, not a name; pass load_tasks({str(tasks)!r})")
+    return TaskSet([tasks] if isinstance(tasks, Task) else tasks)

@@ -1,0 +1,73 @@
+"""Variants: a symmetry and a recolouring, with an exact inverse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulevec.seeds import stream
+from rulevec.tasks.grid import COLOURS, Grid
+from rulevec.tasks.task import Demonstrations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """Transpose, then flip, then give each cell the colour `colours[colour]`."""
+
+    transpose: bool = False
+    flip_rows: bool = False
+    flip_columns: bool = False
+    colours: tuple[int, ...] = tuple(range(COLOURS))
+
+    def apply(self, grid: Grid) -> Grid:
+        cells = np.asarray(grid).T if self.transpose else np.asarray(grid)
+        cells = cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
+        return Grid(np.array(self.colours)[cells])
+
+    def inverse(self) -> "Variant":
+        # Undoing the flips before a transpose is undoing them after it, on the other axes.
+        flips = (self.flip_rows, self.flip_columns)
+        rows, columns = reversed(flips) if self.transpose else flips
+        return Variant(
+            transpose=self.transpose,
+            flip_rows=rows,
+            flip_columns=columns,
+            colours=tuple(self.colours.index(colour) for colour in range(COLOURS)),
+        )
+
+    def of(self, demonstrations: Demonstrations) -> Demonstrations:
+        return Demonstrations(
+            tuple((self.apply(x), self.apply(y)) for x, y in demonstrations.pairs)
+        )
+
+
+# (transpose, flip rows, flip columns): VARC's two flips and three rotations.
+_SYMMETRIES = (
+    (False, False, True),
+    (False, True, False),
+    (True, True, False),
+    (False, True, True),
+    (True, False, True),
+)
+
+
+def draw_variants(demonstrations: Demonstrations, count: int, seed: int) -> list[Variant]:
+    """The identity, the five symmetries plain, then the five again and again recoloured.
+
+    51 gives VARC's set. A recolouring permutes all of 1-9, so it also inverts on colours that
+    only a test input uses.
+    """
+    variants = [Variant()]
+    for index in range(1, count):
+        transpose, rows, columns = _SYMMETRIES[(index - 1) % len(_SYMMETRIES)]
+        colours = np.arange(COLOURS)
+        if index > len(_SYMMETRIES):
+            stream(seed, demonstrations.fingerprint, "colours", index).shuffle(colours[1:])
+        variants.append(
+            Variant(
+                transpose=transpose,
+                flip_rows=rows,
+                flip_columns=columns,
+                colours=tuple(colours.tolist()),
+            )
+        )
+    return variants
