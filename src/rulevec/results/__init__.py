@@ -1,0 +1,1 @@
+"""What fitting leaves behind: embeddings, votes, submissions and runs."""

@@ -1,0 +1,90 @@
+"""Embeddings that know their backbone, and the search for their nearest neighbours."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.errors import RulevecError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Embedding:
+    """The vector of one rule. It has a meaning only for the backbone that it was fitted on."""
+
+    vector: NDArray[np.float32] = field(repr=False)
+    backbone: str
+    """The backbone's hash."""
+    method: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbour:
+    id: str
+    similarity: float
+
+
+class Embeddings(Mapping[str, Embedding]):
+    """A table of embeddings by task id: a model's training tasks, or the tasks of a run."""
+
+    def __init__(
+        self,
+        ids: Iterable[str],
+        vectors: NDArray[np.float32],
+        *,
+        backbone: str,
+        method: str,
+        centre: NDArray[np.float32] | None = None,
+    ) -> None:
+        self.ids = tuple(ids)
+        self.vectors = np.array(vectors, np.float32)
+        self.vectors.flags.writeable = False
+        self.backbone = backbone
+        self.method = method
+        self._rows = {id: row for row, id in enumerate(self.ids)}
+        if self.vectors.ndim != 2 or not len(self._rows) == len(self.ids) == len(self.vectors):
+            raise RulevecError("embeddings need one distinct id for each row of vectors")
+        # A run is given its model's centre, so that a similarity does not depend on its company.
+        self.centre = self.vectors.mean(axis=0) if centre is None else centre
+
+    def nearest(self, embedding: Embedding, k: int = 5) -> list[Neighbour]:
+        """The `k` most similar tasks, by cosine after subtracting the mean training embedding."""
+        self.check_backbone(embedding.backbone)
+        check_count(k)
+        similarities = _unit(self.vectors - self.centre) @ _unit(embedding.vector - self.centre)
+        return [
+            Neighbour(id=self.ids[row], similarity=float(similarities[row].clip(-1, 1)))
+            for row in np.argsort(-similarities, kind="stable")[:k]
+        ]
+
+    def check_backbone(self, backbone: str) -> None:
+        if backbone != self.backbone:
+            raise RulevecError(
+                f"embeddings of different backbones ({backbone[:12]} and {self.backbone[:12]}) "
+                "cannot be compared; fit both with the same model"
+            )
+
+    def __getitem__(self, id: str) -> Embedding:
+        vector = self.vectors[self._rows[id]]
+        return Embedding(vector=vector, backbone=self.backbone, method=self.method)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Embeddings of {len(self)} tasks, {self.method}, backbone {self.backbone[:12]}>"
+
+
+def check_count(neighbours: int) -> None:
+    if neighbours < 1:
+        raise RulevecError(f"the number of neighbours must be at least 1, not {neighbours}")
+
+
+def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    unit: NDArray[np.float32] = vectors / lengths.clip(min=1e-12)
+    return unit

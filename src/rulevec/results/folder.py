@@ -1,0 +1,150 @@
+"""The run folder: a manifest, and one atomically written file for each task."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from rulevec.errors import RulevecError, at
+from rulevec.results.run import Result, Run
+from rulevec.results.votes import Candidate
+from rulevec.storage import explained, read_versioned, write_json
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.layouts import Parser
+from rulevec.tasks.variants import Variant
+
+RUN_FORMAT, RESULT_FORMAT, VERSION = "rulevec-run", "rulevec-result", 1
+MANIFEST, RESULTS, SUBMISSION = "run.json", "tasks", "submission.json"
+
+# It changes rounding and nothing else, and someone out of memory must be able to resume.
+_FREE_SETTINGS = {"token_budget"}
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """Read a run folder, finished or not. Its results are in the order of their ids."""
+    folder = Path(folder).expanduser()
+    if not os.path.isfile(folder / MANIFEST):
+        raise RulevecError(f"{folder} is not a run folder: it has no {MANIFEST}")
+    data = read_versioned(folder / MANIFEST, RUN_FORMAT, VERSION)
+    with _intact(folder / MANIFEST, "restore it, or start another run"):
+        run = Run(
+            answers=data["answers"],
+            model=data["model"],
+            backbone=data["backbone"],
+            settings=dict(data["settings"]),
+            centre=np.array(data["centre"], np.float32),
+        )
+    results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]
+    return replace(run, results={r.task.id: r for r in sorted(results, key=lambda r: r.task.id)})
+
+
+@contextmanager
+def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
+    """Start a run in `folder`, or resume the same one there. No one else can until it is left."""
+    with ExitStack() as stack:
+        with explained("write", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
+                raise RulevecError(
+                    f"{folder} holds other files and is not a run; choose a new folder"
+                )
+            try:
+                stack.enter_context(filelock.FileLock(folder / ".lock", blocking=False))
+            except filelock.Timeout as error:
+                raise RulevecError(f"{folder} is in use by another command; wait for it") from error
+        if not (folder / MANIFEST).exists():
+            _write_manifest(folder, wanted)
+        found = load_run(folder)
+        _check_same(found, wanted, folder)
+        yield found
+
+
+def _check_same(found: Run, wanted: Run, folder: Path) -> None:
+    def identity(run: Run) -> dict[str, Any]:
+        command = "solve" if run.answers else "embed"
+        return {"command": command, "backbone": run.backbone[:12], **run.settings}
+
+    there, here = identity(found), identity(wanted)
+    differences = [
+        f"{name} {there.get(name)} (now {here[name]})"
+        for name in here
+        if name not in _FREE_SETTINGS and there.get(name) != here[name]
+    ]
+    if differences:
+        raise RulevecError(
+            f"{folder} was started with {', '.join(differences)}; "
+            "use the same settings to resume it, or choose another folder"
+        )
+
+
+def _write_manifest(folder: Path, run: Run) -> None:
+    manifest = {
+        "format": RUN_FORMAT,
+        "version": VERSION,
+        "answers": run.answers,
+        "model": run.model,
+        "backbone": run.backbone,
+        "settings": run.settings,
+        "centre": run.centre.tolist(),
+    }
+    write_json(folder / MANIFEST, manifest, indent=1)
+
+
+def write_result(folder: Path, result: Result) -> None:
+    data = {
+        "format": RESULT_FORMAT,
+        "version": VERSION,
+        "id": result.task.id,
+        "task": result.task.to_json(),
+        "error": result.error,
+        "candidates": [[c.to_json() for c in ranked] for ranked in result.candidates],
+        "variants": [asdict(variant) for variant in result.variants],
+        "vectors": None if result.vectors is None else result.vectors.tolist(),
+        "losses": result.losses,
+    }
+    write_json(folder / RESULTS / _file_name(result.task.id), data)
+
+
+def _file_name(id: str) -> str:
+    """Readable, yet safe and distinct for any id, also where file names ignore letter case."""
+    digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
+
+
+def _read_result(path: Path, run: Run) -> Result:
+    with _intact(path, "delete it and resume the run to redo its task"):
+        data = read_versioned(path, RESULT_FORMAT, VERSION)
+        variants = [Variant(**v | {"colours": tuple(v["colours"])}) for v in data["variants"]]
+        vectors = None
+        if data["vectors"] is not None:
+            shape = (len(variants), run.settings["depth"], len(run.centre))
+            vectors = np.array(data["vectors"], np.float32).reshape(shape)
+        with at(str(path)):
+            return Result(
+                task=Parser().task(data["task"], data["id"]),
+                error=data["error"],
+                candidates=tuple(
+                    tuple(Candidate(**c | {"grid": Grid(c["grid"])}) for c in ranked)
+                    for ranked in data["candidates"]
+                ),
+                vectors=vectors,
+                variants=tuple(variants),
+                losses=data["losses"],
+            )
+
+
+@contextmanager
+def _intact(path: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError) as error:
+        raise RulevecError(f"{path}: damaged ({error!r:.60}); {remedy}") from error
+    except RulevecError as error:
+        raise RulevecError(f"{error}; {remedy}") from error

@@ -1,0 +1,74 @@
+"""A run: what was asked for, and a result for each task."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.errors import RulevecError
+from rulevec.results import submission
+from rulevec.results.embeddings import Embeddings, Neighbour
+from rulevec.results.votes import Candidate
+from rulevec.tasks.task import Task
+from rulevec.tasks.variants import Variant
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    """All that is kept of one task. A task that failed has an `error` and nothing else."""
+
+    task: Task
+    error: str | None = None
+    candidates: tuple[tuple[Candidate, ...], ...] = field(default=(), repr=False)
+    """For each test input, every distinct answer, best first. Empty in a run that only embeds."""
+    vectors: NDArray[np.float32] | None = field(default=None, repr=False)
+    """(variant, depth, width). The task's embedding is `vectors[0, -1]`."""
+    variants: tuple[Variant, ...] = field(default=(), repr=False)
+    losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
+    """The loss at each step, by the name of the stage."""
+
+    def ranked(self) -> tuple[tuple[Candidate, ...], ...]:
+        """`candidates`, with an empty entry for each test input even if none was answered."""
+        return self.candidates or ((),) * len(self.task.test)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    answers: bool
+    """Whether the test inputs were answered (`solve`) or only embeddings fitted (`embed`)."""
+    model: str
+    backbone: str
+    settings: dict[str, Any] = field(repr=False)
+    centre: NDArray[np.float32] = field(repr=False)
+    """The model's mean training embedding, from which similarities are measured."""
+    results: dict[str, Result] = field(default_factory=dict, repr=False)
+
+    @property
+    def embeddings(self) -> Embeddings:
+        """Those of the tasks that did not fail."""
+        rows = {id: r.vectors[0, -1] for id, r in self.results.items() if r.vectors is not None}
+        return Embeddings(
+            rows,
+            np.array(list(rows.values()), np.float32).reshape(len(rows), len(self.centre)),
+            backbone=self.backbone,
+            method=self.settings["method"],
+            centre=self.centre,
+        )
+
+    def neighbours(self, known: Embeddings, k: int = 5) -> dict[str, list[Neighbour]]:
+        """Each task's `k` nearest in `known`; none for a task that failed."""
+        fitted = self.embeddings
+        return {id: known.nearest(fitted[id], k) if id in fitted else [] for id in self.results}
+
+    def submission(self) -> dict[str, list[dict[str, list[list[int]]]]]:
+        """The attempts in Kaggle's format, with a placeholder where there is no answer."""
+        self.check_answers()
+        return {
+            id: [submission.entry([c.grid for c in ranked]) for ranked in result.ranked()]
+            for id, result in self.results.items()
+        }
+
+    def check_answers(self) -> None:
+        if not self.answers:
+            raise RulevecError("this run holds embeddings but no answers; make one with solve")
