@@ -1,0 +1,1 @@
+"""The VARC backbone, its canvas, and the files that hold its weights."""

@@ -1,0 +1,136 @@
+"""The VARC transformer, on packed tokens. It owns no task table: an embedding is an input."""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rulevec.errors import RulevecError
+from rulevec.model.attention import attend
+from rulevec.model.canvas import SYMBOLS
+from rulevec.model.packing import Pack, Tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    canvas: int
+    patch: int
+    width: int
+    depth: int
+    heads: int
+    mlp: int
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if type(value) is not int or value < 1:
+                raise RulevecError(f"{name} must be a whole number above 0, not {value!r}")
+        if self.canvas < 3 or self.canvas % self.patch:
+            raise RulevecError("the canvas must be at least 3, and a multiple of the patch")
+        if self.width % (4 * self.heads):
+            raise RulevecError("the width must be a multiple of 4 × heads, for 2D RoPE")
+
+
+class Turned(NamedTuple):
+    """Tokens with the RoPE turn of each: (token, 1, pair of dims) unit complex numbers."""
+
+    tokens: Tokens
+    turns: Tensor
+
+
+class Block(nn.Module):
+    """A post-norm transformer block."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.query = nn.Linear(shape.width, shape.width)
+        self.key = nn.Linear(shape.width, shape.width)
+        self.value = nn.Linear(shape.width, shape.width)
+        self.mix = nn.Linear(shape.width, shape.width)
+        self.norm1 = nn.LayerNorm(shape.width)
+        self.linear1 = nn.Linear(shape.width, shape.mlp)
+        self.linear2 = nn.Linear(shape.mlp, shape.width)
+        self.norm2 = nn.LayerNorm(shape.width)
+
+    def forward(
+        self,
+        x: Tensor,  # (query, width)
+        context: Tensor,  # (key, width)
+        queries: Turned,
+        keys: Turned,
+        dropout: float,
+    ) -> Tensor:  # (query, width)
+        q = _turn(self.query(x).unflatten(1, (self.heads, -1)), queries.turns)
+        k = _turn(self.key(context).unflatten(1, (self.heads, -1)), keys.turns)
+        v = self.value(context).unflatten(1, (self.heads, -1))
+        attended = self.mix(attend(q, k, v, queries.tokens, keys.tokens, dropout).flatten(1))
+        x = self.norm1(x + F.dropout(F.dropout(attended, dropout), dropout))  # twice, as in VARC
+        hidden = F.dropout(F.gelu(self.linear1(x)), dropout)
+        out: Tensor = self.norm2(x + F.dropout(self.linear2(hidden), dropout))
+        return out
+
+
+class Backbone(nn.Module):
+    turns: Tensor
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        pixels, patches, width = shape.patch**2, (shape.canvas // shape.patch) ** 2, shape.width
+        self.symbols = nn.Parameter(torch.randn(SYMBOLS, width))
+        # The patch convolution, as (pixel in patch, width in, width out).
+        self.patch_weight = nn.Parameter(
+            torch.randn(pixels, width, width) / (pixels * width) ** 0.5
+        )
+        self.patch_bias = nn.Parameter(torch.zeros(width))
+        self.positions = nn.Parameter(0.02 * torch.randn(patches, width))
+        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.depth))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, pixels * SYMBOLS)
+        self.register_buffer("turns", _rope_table(shape), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.symbols.device
+
+    def forward(
+        self,
+        pack: Pack,
+        pixels: Tensor,  # (token, pixel in patch, symbol), one-hot or soft
+        embeddings: Tensor,  # (sample, width)
+        dropout: float = 0.0,
+    ) -> Tensor:  # (wanted token, pixel in patch, symbol) logits
+        # Symbol embedding and patch convolution are both linear, so they fold into one table.
+        table = (self.symbols @ self.patch_weight).flatten(0, 1)
+        positions = self.positions.index_select(0, (pack.every.slots - 1).clamp(min=0))
+        x = pixels.flatten(1) @ table + self.patch_bias + positions
+        x = F.dropout(x.index_copy(0, pack.every.offsets[:-1].long(), embeddings), dropout)
+
+        every, keys, wanted = (
+            Turned(tokens, torch.view_as_complex(self.turns[tokens.slots, None]))
+            for tokens in (pack.every, pack.keys, pack.wanted)
+        )
+        *blocks, last = self.blocks
+        for block in blocks:
+            x = block(x, x.index_select(0, pack.keys.rows), every, keys, dropout)
+        # Nothing attends to the last block's output, so it runs only where logits are wanted.
+        x, context = x.index_select(0, pack.wanted.rows), x.index_select(0, pack.keys.rows)
+        logits: Tensor = self.head(self.norm(last(x, context, wanted, keys, dropout)))
+        return logits.view(len(logits), -1, SYMBOLS)
+
+
+def _rope_table(shape: Architecture) -> Tensor:  # (slot, pair of dims, cos | sin)
+    """Half of a head's dims turn with the patch's row, half with its column; slot 0 stays put."""
+    half, side = shape.width // shape.heads // 2, shape.canvas // shape.patch
+    frequencies = 10000 ** (-torch.arange(0, half, 2) / half)
+    places = torch.cartesian_prod(torch.arange(side), torch.arange(side))
+    angles = F.pad((places[..., None] * frequencies).flatten(1), (0, 0, 1, 0))
+    return torch.stack([angles.cos(), angles.sin()], dim=-1)
+
+
+def _turn(x: Tensor, turns: Tensor) -> Tensor:
+    """RoPE: each pair of neighbouring dims is a complex number, and turning it is one product."""
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)

@@ -1,0 +1,40 @@
+"""Small tasks and models that tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from rulevec import Grid, Pair, Task
+from rulevec.model.backbone import Architecture, Backbone
+from rulevec.model.model import assemble
+
+FIXTURES = Path(__file__).parent / "fixtures"
+INPUTS = FIXTURES / "inputs"
+BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "variants": 1}
+
+
+def grids(max_side=6):
+    shapes = array_shapes(min_dims=2, max_dims=2, max_side=max_side)
+    return arrays(np.uint8, shapes, elements=st.integers(0, 9)).map(Grid)
+
+
+def mirror_task(id="mirror", seed=0, side=3, pairs=3):
+    cells = np.random.default_rng(seed).integers(0, 10, (pairs + 1, side, side))
+    *train, test = (Pair(grid, grid[:, ::-1]) for grid in cells)
+    return Task(id, train, [test])
+
+
+def random_model(seed=0, **changes):
+    shape = {"canvas": 12, "patch": 2, "width": 16, "depth": 2, "heads": 2, "mlp": 24} | changes
+    architecture = Architecture(**shape)
+    torch.manual_seed(seed)
+    weights = Backbone(architecture).state_dict()
+    table = 0.3 * torch.randn(3, architecture.width)
+    return assemble("random", architecture, weights, ["a", "b", "c"], table)
+
+
+def files_of(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}

@@ -1,0 +1,87 @@
+"""Against what VARC's official code computes for a small random checkpoint."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import FIXTURES
+
+import rulevec
+from rulevec import Grid
+from rulevec.model.canvas import SYMBOLS, Placement, paint
+from rulevec.model.packing import pack
+from rulevec.settings import Settings
+from rulevec.training.loop import mean_losses
+from rulevec.training.samples import Sample, forward
+
+PARITY = FIXTURES / "parity"
+EXPECTED = dict(np.load(PARITY / "expected.npz"))
+SAMPLES = [
+    Sample(
+        Grid(case["input"]),
+        Grid(case["output"]),
+        Placement(case["scale"], case["row_offset"], case["column_offset"]),
+        case["task_row"],
+    )
+    for case in json.loads((PARITY / "cases.json").read_text())
+]
+CPU = torch.device("cpu")
+
+
+def load(device="cpu"):
+    model = rulevec.load_model(PARITY / "tiny-varc.pt", device=device)
+    return model.backbone, torch.tensor(model.embeddings.vectors, device=device)
+
+
+def assert_close(ours, name, tolerance=1e-4):
+    np.testing.assert_allclose(ours.detach().cpu().numpy(), EXPECTED[name], atol=tolerance, rtol=0)
+
+
+def test_canvases_are_equal():
+    sources, targets, placements, _ = zip(*SAMPLES, strict=True)
+    assert_close(paint(sources, placements, 64, CPU), "input_canvas", 0)
+    assert_close(paint(targets, placements, 64, CPU, border=True), "target_canvas", 0)
+
+
+def test_dense_logits_match():
+    backbone, table = load()
+    inputs = torch.tensor(EXPECTED["input_canvas"]).long()
+    dense = pack(inputs, torch.ones_like(inputs, dtype=torch.bool), patch=2)
+    pixels = dense.gather(F.one_hot(inputs, SYMBOLS).float(), dense.every)
+    logits = backbone(dense, pixels, table[[sample.row for sample in SAMPLES]])
+    assert_close(dense.scatter(logits).permute(0, 3, 1, 2), "logits")
+
+
+def test_packed_logits_match_wherever_there_is_a_loss():
+    backbone, table = load()
+    output = forward(backbone, table[:, None], SAMPLES)
+    where = EXPECTED["target_canvas"] != 10
+    official = EXPECTED["logits"].transpose(0, 2, 3, 1)[where]
+    np.testing.assert_allclose(output.pack.scatter(output.logits)[where], official, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("device", "budget", "tolerance"),
+    [
+        ("cpu", 1, 1e-4),
+        ("cpu", 10_000, 1e-4),
+        pytest.param("cuda", 10_000, 3e-2, marks=pytest.mark.cuda),
+    ],
+)
+def test_packed_loss_and_gradients_match(device, budget, tolerance):
+    """CUDA computes in bfloat16, hence its wider tolerance."""
+    backbone, table = load(device)
+    backbone.requires_grad_()
+    table.requires_grad_()
+    settings = Settings(token_budget=budget)
+    (loss,) = mean_losses(backbone, table[:, None], [SAMPLES], settings, learn=True)
+    first = backbone.blocks[0]
+    qkv = torch.cat([layer.weight.grad for layer in (first.query, first.key, first.value)])
+    assert_close(loss, "loss", tolerance)
+    assert_close(table.grad, "task_table_grad", tolerance)
+    assert_close(qkv, "first_qkv_grad", tolerance)
+    # The gradients are small, so an absolute tolerance alone would say little.
+    for ours, name in ((table.grad, "task_table_grad"), (qkv, "first_qkv_grad")):
+        assert_close(ours, name, 10 * tolerance * np.abs(EXPECTED[name]).max())

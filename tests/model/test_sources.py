@@ -1,0 +1,117 @@
+import json
+import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import FIXTURES
+
+from rulevec import RulevecError, load_model, load_tasks, save_model
+
+VARC = FIXTURES / "parity/tiny-varc.pt"
+ORIGINAL = Path(__file__).parents[3] / "shared/backbone/arc1-10m.pt"
+
+
+def assert_same(one, other):
+    assert one.embeddings.backbone == other.embeddings.backbone
+    assert one.embeddings.ids == other.embeddings.ids
+    assert np.array_equal(one.embeddings.vectors, other.embeddings.vectors)
+
+
+@pytest.fixture
+def saved(tiny, tmp_path):
+    save_model(tiny, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_saved_model_loads_exactly_and_is_never_replaced(tiny, saved):
+    assert_same(load_model(saved), tiny)
+    with pytest.raises(RulevecError, match="already holds a model"):
+        save_model(tiny, saved)
+
+
+def test_the_bundled_model_knows_the_training_tasks(bundled):
+    assert bundled.embeddings.ids == load_tasks("arc1/train").ids
+
+
+@pytest.mark.skipif(not ORIGINAL.exists(), reason="needs the checkpoint that it was converted from")
+def test_the_bundled_model_is_the_prototypes_checkpoint(bundled):
+    assert_same(load_model(ORIGINAL), bundled)
+
+
+def test_one_flipped_bit_in_the_weights_is_noticed(saved):
+    data = bytearray((saved / "weights.safetensors").read_bytes())
+    data[-1] ^= 1
+    (saved / "weights.safetensors").write_bytes(data)
+    with pytest.raises(RulevecError, match=r"weights.safetensors: damaged"):
+        load_model(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "upgrade rulevec"),
+        ({"format": "other"}, "not a rulevec-model file"),
+        ({"architecture": {}}, "damaged"),
+        ({"task_ids": ["a"]}, "expected 1 task embeddings"),
+    ],
+)
+def test_a_wrong_manifest_is_refused(saved, change, message):
+    manifest = saved / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(RulevecError, match=message):
+        load_model(saved)
+
+
+@pytest.mark.parametrize("content", [torch.zeros(2), [], {"model_state": {}, "config": {}}])
+def test_another_kind_of_checkpoint_is_refused(tmp_path, content):
+    torch.save(content, tmp_path / "other.pt")
+    with pytest.raises(RulevecError, match="not a VARC ViT checkpoint"):
+        load_model(tmp_path / "other.pt")
+
+
+def test_objects_in_a_checkpoint_are_never_unpickled(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return Path.mkdir, (tmp_path / "made",)
+
+    torch.save({"model_state": MakesFolder()}, tmp_path / "objects.pt")
+    with pytest.raises(RulevecError, match="never loaded"):
+        load_model(tmp_path / "objects.pt")
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in for Hugging Face on loopback; returns the folder of one repository's files."""
+    files = tmp_path / "hub/owner/repo/resolve/main"
+    files.mkdir(parents=True)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "hub")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("RULEVEC_CACHE", str(tmp_path / "cache"))
+        yield files
+        server.shutdown()
+
+
+def test_a_hub_checkpoint_is_downloaded_once(hub):
+    shutil.copy(VARC, hub / "best.pt")
+    assert_same(load_model("hf:owner/repo/best.pt"), load_model(VARC))
+    (hub / "best.pt").unlink()
+    assert_same(load_model("hf:owner/repo/best.pt"), load_model(VARC))
+
+
+@pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("owner/repo/absent.pt", "HTTP 404"), ("owner/repo", "form"), ("owner/../../x.pt", "form")],
+)
+def test_a_wrong_hub_name_is_refused(name, message):
+    with pytest.raises(RulevecError, match=message):
+        load_model(f"hf:{name}")
