@@ -1,0 +1,1 @@
+"""Test-time training and prediction. The method itself is in `adaptation`."""

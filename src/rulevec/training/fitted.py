@@ -1,0 +1,66 @@
+"""A task's embeddings together with the backbone that carries them out."""
+
+import math
+from dataclasses import dataclass, field
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from rulevec.errors import RulevecError
+from rulevec.model.backbone import Backbone
+from rulevec.model.canvas import longest_side
+from rulevec.model.model import Model
+from rulevec.results.embeddings import Embedding
+from rulevec.results.votes import Candidate
+from rulevec.settings import Settings
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.task import Demonstrations
+from rulevec.tasks.variants import Variant
+from rulevec.training import prediction
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fitted:
+    """A model adapted to one task."""
+
+    model: Model
+    settings: Settings
+    demonstrations: Demonstrations = field(repr=False)
+    variants: list[Variant] = field(repr=False)
+    vectors: Tensor = field(repr=False)  # (variant, depth, width)
+    backbone: Backbone = field(repr=False)
+    """The model's own, or this task's copy once a stage has trained it."""
+    losses: dict[str, list[float]] = field(repr=False)
+    """The loss at each step, by the name of the stage."""
+
+    @property
+    def embedding(self) -> Embedding:
+        """The identity variant's: a turned or recoloured task may have another rule."""
+        return Embedding(
+            vector=self.vectors[0, -1].cpu().numpy().copy(),
+            backbone=self.model.embeddings.backbone,
+            method=self.settings.method,
+        )
+
+    def predict(self, grid: Grid | ArrayLike) -> tuple[Candidate, ...]:
+        """Every distinct answer to `grid`, best first. Empty if no view drew a border."""
+        grid = Grid(grid)
+        check_fits(grid, "the input", self.model)
+        return prediction.predict(
+            self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.settings
+        )
+
+    def check_finite(self) -> None:
+        losses = [loss for curve in self.losses.values() for loss in curve]
+        if not (all(map(math.isfinite, losses)) and self.vectors.isfinite().all()):
+            raise RulevecError("fitting diverged (the loss is not a number); lower the rate")
+
+
+def check_fits(grid: Grid, place: str, model: Model) -> None:
+    canvas = model.backbone.shape.canvas
+    limit = longest_side(canvas)
+    if max(grid.shape) > limit:
+        raise RulevecError(
+            f"{place} is {grid.shape[0]}×{grid.shape[1]}, but this model's canvas of {canvas} "
+            f"holds at most {limit}×{limit}; use a model with a larger canvas"
+        )
