@@ -1,0 +1,5 @@
+"""`python -m rulevec`."""
+
+from rulevec.cli.main import main
+
+raise SystemExit(main())

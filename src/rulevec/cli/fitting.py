@@ -1,0 +1,161 @@
+"""The commands that need a model: `solve`, `embed` and `similar`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import tyro
+
+import rulevec
+from rulevec.analysis.scores import has_answers, solved
+from rulevec.cli.flags import Fitting, optional
+from rulevec.cli.output import progress_bar, show, show_json, tell
+from rulevec.errors import RulevecError, UnusableTasksError
+from rulevec.pictures import screens
+from rulevec.pictures.terminal import plain
+from rulevec.results.embeddings import Neighbour, check_count
+from rulevec.results.run import Run
+from rulevec.settings import Method
+from rulevec.tasks.task import TaskSet
+
+if TYPE_CHECKING:
+    from rulevec.model.model import Model
+
+PICTURED = 3  # up to this many tasks are drawn; more are listed
+
+MethodFlag = Annotated[
+    Method, tyro.conf.arg(help="Train the embedding, everything, or one and then the other.")
+]
+Top = Annotated[int, tyro.conf.arg(metavar="K", help="How many nearest rules to show.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solve(Fitting):
+    """Answer tasks, and show the known rules nearest to each."""
+
+    method: MethodFlag = "two-step"
+    top: Top = 5
+
+    def run(self) -> None:
+        check_count(self.top)
+        with _working(self, "solving") as (model, tasks, options):
+            run = rulevec.solve(model, tasks, method=self.method, **options)
+        found = run.neighbours(model.embeddings, self.top)
+        scores = rulevec.score(run, tasks) if any(map(has_answers, tasks)) else None
+        if self.json:
+            _tell_failures(run)
+            summary = {id: _summary(run, id, found[id]) for id in run.results}
+            show_json(
+                _about(run, self.out) | {"tasks": summary, "scores": scores and scores.to_json()}
+            )
+            return
+        if len(tasks) > PICTURED:
+            show(screens.run_table(run, found), "")
+        else:
+            for id, result in run.results.items():
+                show(
+                    screens.attempts_screen(
+                        result, run.settings["variants"] * run.settings["views"]
+                    )
+                )
+                if found[id]:
+                    show(
+                        screens.neighbours_screen(
+                            "Nearest training tasks", found[id], _training(model)
+                        )
+                    )
+        if scores and len(tasks) > 1:
+            show(screens.scores_table(scores))
+        if self.out:
+            show(plain(f"The run and its submission.json are in {self.out}", "dim"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embed(Fitting):
+    """Fit a vector for each task's rule, to keep with --out or print with --json."""
+
+    method: MethodFlag = "embed"
+
+    def run(self) -> None:
+        with _working(self, "embedding") as (model, tasks, options):
+            run = rulevec.embed(model, tasks, method=self.method, **options)
+        _tell_failures(run)
+        fitted = run.embeddings
+        if self.json:
+            vectors = {
+                id: fitted[id].vector.tolist() if id in fitted else None for id in run.results
+            }
+            show_json(_about(run, self.out) | {"embeddings": vectors})
+            return
+        where = f"They are in {self.out}" if self.out else "Keep them with --out RUN or --json."
+        show(
+            screens.neighbours_table(run.neighbours(model.embeddings, 1)),
+            plain(f"Embeddings fitted: {len(fitted)} of {len(tasks)}. {where}", "dim"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Similar(Fitting):
+    """Find the known rules nearest to each task's."""
+
+    method: MethodFlag = "embed"
+    top: Top = 5
+    among: Annotated[
+        Path | None, optional("Search this run's tasks, not the model's training tasks.", "RUN")
+    ] = None
+
+    def run(self) -> None:
+        among = None if self.among is None else rulevec.load_run(self.among)
+        with _working(self, "embedding") as (model, tasks, options):
+            found = rulevec.similar(
+                model, tasks, top=self.top, among=among, method=self.method, **options
+            )
+        if self.json:
+            show_json({id: [asdict(n) for n in nearest] for id, nearest in found.items()})
+        elif len(tasks) > PICTURED:
+            show(screens.neighbours_table(found))
+        else:
+            known = TaskSet(r.task for r in among.results.values()) if among else _training(model)
+            for id, nearest in found.items():
+                show(screens.task_screen(tasks[id]))
+                show(screens.neighbours_screen(f"Nearest to {id}", nearest, known))
+
+
+@contextmanager
+def _working(flags: Fitting, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
+    tasks = rulevec.load_tasks(flags.tasks)  # first, so that a slip does not wait for torch
+    model = rulevec.load_model(flags.model, device=flags.device)
+    with progress_bar(label) as progress:
+        try:
+            yield model, tasks, flags.options() | {"progress": progress}
+        except UnusableTasksError as error:
+            raise RulevecError(f"{flags.tasks}: {error}") from error
+
+
+def _training(model: "Model") -> TaskSet:
+    """The model's training tasks, to draw them. A model keeps only their ids."""
+    arc = rulevec.load_tasks("arc1/train")
+    return arc if arc.ids == model.embeddings.ids else TaskSet([])
+
+
+def _tell_failures(run: Run) -> None:
+    for id, result in run.results.items():
+        if result.error:
+            tell(f"warning: task {id!r}: {result.error}")
+
+
+def _about(run: Run, out: Path | None) -> dict[str, Any]:
+    folder = None if out is None else str(out)
+    return {"model": run.model, "backbone": run.backbone, "settings": run.settings, "run": folder}
+
+
+def _summary(run: Run, id: str, found: Sequence[Neighbour]) -> Mapping[str, Any]:
+    result = run.results[id]
+    return {
+        "solved": solved(result),
+        "attempts": [[c.to_json() for c in ranked[:2]] for ranked in result.ranked()],
+        "neighbours": [asdict(neighbour) for neighbour in found],
+        "error": result.error,
+    }

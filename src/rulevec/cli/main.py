@@ -1,0 +1,57 @@
+"""Choosing the command, and turning mistakes into one line and exit status 2."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tyro
+
+import rulevec
+from rulevec.cli.fitting import Embed, Similar, Solve
+from rulevec.cli.output import tell
+from rulevec.cli.viewing import Score, Show
+from rulevec.errors import RulevecError, RulevecWarning
+
+COMMANDS: dict[str, Callable[..., Any]] = {
+    "solve": Solve,
+    "embed": Embed,
+    "similar": Similar,
+    "score": Score,
+    "show": Show,
+}
+
+DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.
+
+Try: rulevec solve arc1/eval:27f8ce4f"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments == ["--version"]:
+        print(f"rulevec {rulevec.__version__}")
+        return 0
+    command = tyro.extras.subcommand_cli_from_dict(
+        COMMANDS,
+        prog="rulevec",
+        description=DESCRIPTION,
+        args=arguments or ["--help"],
+        config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+    )
+    try:
+        with warnings.catch_warnings(action="default", category=RulevecWarning):
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            command.run()
+        sys.stdout.flush()
+    except RulevecError as error:
+        tell(f"error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        kept = getattr(command, "out", None)
+        tell("interrupted" + (f"; the same command resumes the run in {kept}" if kept else ""))
+        return 130
+    except BrokenPipeError:  # the reader left, as `head` does; keep the final flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0

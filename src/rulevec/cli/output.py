@@ -1,0 +1,59 @@
+"""Results go to stdout; progress, warnings and errors to stderr."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+from rulevec.pictures.terminal import plain
+
+
+def show(*parts: RenderableType) -> None:
+    console = Console(highlight=False)
+    for part in parts:
+        console.print(part)
+
+
+def show_json(data: Any) -> None:
+    print(json.dumps(data))
+
+
+def tell(message: str) -> None:
+    print(f"rulevec: {plain(message).plain}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
+    """A bar on a terminal. In a log, a line for each tenth of the tasks."""
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn(label),
+        BarColumn(),
+        TextColumn("{task.percentage:3.0f}%"),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        disable=not console.is_terminal,
+        refresh_per_second=4,
+        speed_estimate_period=600,
+    )
+    line = bar.add_task(label, total=None)
+    logged = 0
+
+    def update(done: float, total: int) -> None:
+        nonlocal logged
+        bar.start()  # only now, so that a mistake found before any work is the only line
+        bar.update(line, completed=done, total=total)
+        if not console.is_terminal and (tenths := 10 * int(done) // total) > logged:
+            logged = tenths
+            tell(f"{label}: {int(done)} of {total} tasks")
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

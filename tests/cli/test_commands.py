@@ -1,0 +1,129 @@
+import json
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from helpers import FIXTURES, INPUTS, mirror_task
+
+import rulevec
+from rulevec.cli.main import main
+from rulevec.settings import Settings
+
+MIRROR = INPUTS / "mirror.json"
+VARC = FIXTURES / "parity/tiny-varc.pt"
+BRIEF = ["--device", "cpu", "--embed-steps", 2, "--backbone-steps", 2, "--max-scale", 2]
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def cli_json(cli):
+    def call(*arguments):
+        status, out, err = cli(*arguments, "--json")
+        assert status == 0, err
+        return json.loads(out)
+
+    return call
+
+
+def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
+    status, out, _ = cli("solve", "arc1/train:007bbfb7", "--method", "embed")
+    assert status == 0
+    assert out.startswith("007bbfb7  solved")
+    assert re.search(r"attempt 1 ✓ right.*\n.*\d+ of \d+ votes", out)
+    assert re.search(r"Nearest training tasks\n007bbfb7.*\nsimilarity 0\.\d\d", out)
+
+
+def test_solve_and_score_agree_on_a_run_and_its_submission(cli_json, tmp_path):
+    summary = cli_json("solve", MIRROR, *BRIEF, "--out", tmp_path, "--seed", 3)
+    assert set(summary) == {"model", "backbone", "settings", "run", "tasks", "scores"}
+    assert set(summary["tasks"]["mirror"]) == {"solved", "attempts", "neighbours", "error"}
+    assert (summary["settings"]["method"], summary["settings"]["seed"]) == ("two-step", 3)
+    assert set(summary["scores"]["pass@2"]) == {"task", "fractional", "pair"}
+    for source in (tmp_path, tmp_path / "submission.json"):
+        assert cli_json("score", source, MIRROR) == summary["scores"]
+
+
+def test_a_task_without_answers_is_not_scored_rather_than_wrong(cli, cli_json):
+    arguments = ("solve", INPUTS / "other/no-answers.json", *BRIEF, "--model", VARC)
+    status, out, _ = cli(*arguments)
+    assert (status, "not scored" in out, "0%" in out) == (0, True, False)
+    assert cli_json(*arguments)["scores"] is None
+
+
+def test_a_set_is_listed_with_its_failures_and_scores(cli, tmp_path):
+    tasks = [*(mirror_task(f"t{n}", n) for n in range(3)), mirror_task("[wide]", side=70, pairs=1)]
+    (tmp_path / "set.json").write_text(json.dumps({task.id: task.to_json() for task in tasks}))
+    status, out, err = cli("solve", tmp_path, *BRIEF, "--model", VARC)
+    assert status == 0
+    assert re.search(r"\[wide\] +failed", out)
+    assert "Tasks scored: 4" in out
+    assert "4 of 4 tasks" in err
+
+
+def test_embed_makes_a_run_that_similar_can_search(cli, cli_json, tmp_path):
+    vectors = cli_json("embed", MIRROR, *BRIEF, "--out", tmp_path)["embeddings"]
+    assert vectors["mirror"] == rulevec.load_run(tmp_path).embeddings["mirror"].vector.tolist()
+    found = cli_json("similar", INPUTS / "same/floats.json", *BRIEF, "--among", tmp_path)
+    assert found == {"floats": [{"id": "mirror", "similarity": pytest.approx(1)}]}
+    assert "similarity 1.00" in cli("similar", MIRROR, *BRIEF, "--among", tmp_path)[1]
+    assert "fitted: 1 of 1" in cli("embed", MIRROR, *BRIEF, "--out", tmp_path)[1]
+    assert "no answers" in cli("score", tmp_path, MIRROR)[2]
+
+
+def test_show_prints_the_task_and_warns_once_of_null_cells(cli):
+    status, out, err = cli("show", INPUTS / "same/editor-export.json", "--json")
+    assert (status, json.loads(out)) == (0, {"editor-export": json.loads(MIRROR.read_text())})
+    assert re.fullmatch(r"rulevec: warning: .* null cells as black \(0\)\n", err)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["solve", "arc1/eval:27f8ce4e"], "did you mean '27f8ce4f'"),
+        (["show", "arc3/eval"], "neither a file"),
+        (["solve", MIRROR, "--model", "absent.pt"], "no model at absent.pt"),
+        (["solve", MIRROR, "--model", MIRROR], "not a checkpoint"),
+        (["solve", MIRROR, "--model", INPUTS], "model.json"),
+        (["solve", MIRROR, "--device", "tpu"], "not available"),
+        (["solve", MIRROR, "--out", MIRROR / "run"], "cannot write"),
+        (["solve", MIRROR, "--views", 0], "views must be"),
+        (["similar", MIRROR, "--top", 0], "at least 1"),
+        (["similar", MIRROR, "--among", INPUTS], "not a run folder"),
+        (["score", "absent.json", MIRROR], "cannot read absent.json"),
+        (["embed", INPUTS / "refuse/too-wide.json"], r"too-wide.json: .*1×\d\d.*30×30"),
+        *((["solve", path], path.name) for path in sorted((INPUTS / "refuse").iterdir())),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(cli, arguments, message):
+    status, out, err = cli(*arguments)
+    assert (status, out) == (2, "")
+    assert re.fullmatch(f"rulevec: error: .*{message}.*\n", err)
+
+
+def test_every_setting_has_a_flag_and_is_documented(capsys):
+    with pytest.raises(SystemExit):
+        main(["solve", "--help"])
+    help, manual = capsys.readouterr().out, Path(__file__).parents[2] / "docs/settings.md"
+    for setting in fields(Settings):
+        flag = "--" + setting.name.replace("_", "-")
+        assert f"{flag} " in help
+        assert f"`{flag}`" in manual.read_text()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["solve", "--help"], ["show", str(MIRROR)]])
+def test_what_needs_no_model_never_imports_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "rulevec", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "rulevec.cli.main" in done.stderr
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
