@@ -30,7 +30,7 @@ def test_neither_answers_nor_ids_change_a_prediction(bundled, method):
     task = mirror_task()
     misled = Task("other", task.train, [Pair(task.test[0].input, np.ones((40, 40)))])
     results = [
-        solve(bundled, given, method=method, max_scale=2).results[given.id].candidates
+        solve(bundled, given, method=method, backbone_scale=2).results[given.id].candidates
         for given in (task, task.without_answers(), misled)
     ]
     assert results[0][0]
@@ -38,7 +38,7 @@ def test_neither_answers_nor_ids_change_a_prediction(bundled, method):
 
 
 def test_a_run_folder_holds_all_that_was_found(bundled, tmp_path):
-    run = solve(bundled, TASKS[:2], method="embed", variants=7, max_scale=1, out=tmp_path)
+    run = solve(bundled, TASKS[:2], method="embed", variants=7, embed_scale=1, out=tmp_path)
     stored = load_run(tmp_path)
     for id, result in run.results.items():
         for name in ("task", "candidates", "variants", "losses", "error"):

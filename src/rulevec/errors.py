@@ -23,3 +23,14 @@ def at(place: str, joint: str = ": ") -> Iterator[None]:
         yield
     except RulevecError as error:
         raise RulevecError(f"{place}{joint}{error}") from error
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        raise RulevecError(
+            f"{error.name or extra} is not installed; install rulevec with its [{extra}] extra"
+        ) from error

@@ -40,7 +40,7 @@ def decode(data: bytes, where: str) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise RulevecError(f"{where}: not JSON text; save it as UTF-8") from error
+        raise RulevecError(f"{where}: not UTF-8 text; save it as UTF-8") from error
 
 
 def parse_json(text: str, where: str, *, first_line: int = 1) -> Any:
@@ -72,7 +72,10 @@ def read_json(path: Path) -> Any:
 
 def read_versioned(path: Path, name: str, version: int) -> dict[str, Any]:
     """Read a JSON object that declares the format `name`, at `version` or below."""
-    data = read_json(path)
+    return check_version(read_json(path), path, name, version)
+
+
+def check_version(data: Any, path: Path, name: str, version: int) -> dict[str, Any]:
     if not isinstance(data, dict) or data.get("format") != name:
         raise RulevecError(f"{path}: not a {name} file")
     if data.get("version") not in range(1, version + 1):

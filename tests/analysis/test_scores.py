@@ -51,6 +51,7 @@ def test_repeating_test_inputs_does_not_narrow_an_interval():
         ({}, None, "not scored"),
         ({"a": [tried(RIGHT, RIGHT)] * 2}, RIGHT, "1 test inputs, but 2"),
         ({"a": [tried(RIGHT, [[11]])]}, RIGHT, r"'a', test\[0\].attempt_2, row 0"),
+        ({"a": [tried([[None]], RIGHT)]}, RIGHT, "None is not a colour"),
         ({"a": [RIGHT]}, RIGHT, "expected an object"),
         ({"a": tried(RIGHT, RIGHT)}, RIGHT, "not a submission"),
     ],

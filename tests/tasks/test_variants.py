@@ -1,13 +1,10 @@
 import numpy as np
-from helpers import grids, mirror_task
+from helpers import grids
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rulevec import Grid
-from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant, draw_variants
-
-SHOWN = Demonstrations.of(mirror_task())
 
 
 @given(grids(), st.booleans(), st.booleans(), st.booleans(), st.permutations(range(10)))
@@ -20,7 +17,7 @@ def test_every_variant_inverts_exactly(grid, transpose, rows, columns, colours):
 
 def test_51_variants_are_the_original_and_five_symmetries_ten_times():
     cells = np.arange(1, 7).reshape(2, 3)
-    variants = draw_variants(SHOWN, 51, seed=0)
+    variants = draw_variants("task", 51, seed=0)
     plain = [v.apply(Grid(cells)) for v in variants if v.colours == tuple(range(10))]
     expected = [*(np.rot90(cells, k) for k in range(4)), np.fliplr(cells), np.flipud(cells)]
     assert variants[0] == Variant()
@@ -30,5 +27,5 @@ def test_51_variants_are_the_original_and_five_symmetries_ten_times():
 
 
 def test_more_variants_extend_fewer_and_a_seed_changes_them():
-    assert draw_variants(SHOWN, 20, seed=0)[:9] == draw_variants(SHOWN, 9, seed=0)
-    assert draw_variants(SHOWN, 9, seed=0) != draw_variants(SHOWN, 9, seed=1)
+    assert draw_variants("task", 20, seed=0)[:9] == draw_variants("task", 9, seed=0)
+    assert draw_variants("task", 9, seed=0) != draw_variants("task", 9, seed=1)

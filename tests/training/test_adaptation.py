@@ -119,11 +119,19 @@ def test_the_paper_preset_is_varcs_recipe(tiny):
 
 
 def test_the_default_preset_follows_the_device():
-    assert resolve(None, "cpu") == resolve("quick", "cpu")
+    assert resolve(None, "cpu") == resolve(None, "mps") == resolve("quick", "cpu")
     assert resolve(None, "cuda") == resolve("standard", "cuda") != resolve("quick", "cuda")
 
 
-CHANGES = {"method": "full", "depth": 2, "start": "random", "max_scale": 1, "backbone_clip": 1e-6}
+CHANGES = {
+    "method": "full",
+    "depth": 2,
+    "start": "random",
+    "embed_optimiser": "sgd",
+    "embed_scale": 1,
+    "backbone_scale": 1,
+    "backbone_clip": 1e-6,
+}
 
 
 @pytest.mark.parametrize(

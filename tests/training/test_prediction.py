@@ -53,7 +53,7 @@ def copier():
 
 def predict(backbone, demonstrations, grid, **settings):
     settings = Settings(**settings)
-    variants = draw_variants(demonstrations, settings.variants, 0)
+    variants = draw_variants("task", settings.variants, 0)
     vectors = torch.zeros(settings.variants, 1, 4)
     return prediction.predict(backbone, vectors, variants, demonstrations, grid, settings)
 

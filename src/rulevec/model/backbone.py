@@ -33,7 +33,7 @@ class Architecture:
 
 
 class Turned(NamedTuple):
-    """Tokens with the RoPE turn of each: (token, 1, pair of dims) unit complex numbers."""
+    """Tokens with the RoPE turn of each: (token, 1, pair of dims, cos | sin)."""
 
     tokens: Tokens
     turns: Tensor
@@ -62,10 +62,18 @@ class Block(nn.Module):
         keys: Turned,
         dropout: float,
     ) -> Tensor:  # (query, width)
-        q = _turn(self.query(x).unflatten(1, (self.heads, -1)), queries.turns)
-        k = _turn(self.key(context).unflatten(1, (self.heads, -1)), keys.turns)
-        v = self.value(context).unflatten(1, (self.heads, -1))
-        attended = self.mix(attend(q, k, v, queries.tokens, keys.tokens, dropout).flatten(1))
+        q, k, v = self.before(x, context, queries.turns, keys.turns)
+        return self.after(x, attend(q, k, v, queries.tokens, keys.tokens, dropout), dropout)
+
+    def before(
+        self, x: Tensor, context: Tensor, q_turns: Tensor, k_turns: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        q = _turn(self.query(x).unflatten(1, (self.heads, -1)), q_turns)
+        k = _turn(self.key(context).unflatten(1, (self.heads, -1)), k_turns)
+        return q, k, self.value(context).unflatten(1, (self.heads, -1))
+
+    def after(self, x: Tensor, attended: Tensor, dropout: float) -> Tensor:
+        attended = self.mix(attended.flatten(1))
         x = self.norm1(x + F.dropout(F.dropout(attended, dropout), dropout))  # twice, as in VARC
         hidden = F.dropout(F.gelu(self.linear1(x)), dropout)
         out: Tensor = self.norm2(x + F.dropout(self.linear2(hidden), dropout))
@@ -95,6 +103,14 @@ class Backbone(nn.Module):
     def device(self) -> torch.device:
         return self.symbols.device
 
+    def compile_blocks(self, backend: str = "inductor") -> None:
+        """Compile what surrounds attention. It sees only tensors, so any pack reuses the code."""
+        for block in self.blocks:
+            for half in ("before", "after"):
+                setattr(
+                    block, half, torch.compile(getattr(block, half), dynamic=True, backend=backend)
+                )
+
     def forward(
         self,
         pack: Pack,
@@ -109,7 +125,7 @@ class Backbone(nn.Module):
         x = F.dropout(x.index_copy(0, pack.every.offsets[:-1].long(), embeddings), dropout)
 
         every, keys, wanted = (
-            Turned(tokens, torch.view_as_complex(self.turns[tokens.slots, None]))
+            Turned(tokens, self.turns[tokens.slots, None])
             for tokens in (pack.every, pack.keys, pack.wanted)
         )
         *blocks, last = self.blocks
@@ -132,5 +148,10 @@ def _rope_table(shape: Architecture) -> Tensor:  # (slot, pair of dims, cos | si
 
 def _turn(x: Tensor, turns: Tensor) -> Tensor:
     """RoPE: each pair of neighbouring dims is a complex number, and turning it is one product."""
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)
+    pairs = x.float().unflatten(-1, (-1, 2))
+    if torch.compiler.is_compiling():  # it fuses real arithmetic, and has no complex kernels
+        (a, b), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
+        turned = torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1)
+    else:
+        turned = torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(turns))
+    return turned.flatten(-2).to(x.dtype)

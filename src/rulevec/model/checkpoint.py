@@ -24,6 +24,10 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
     folder = Path(folder)
     if os.path.exists(folder / MANIFEST):
         raise RulevecError(f"{folder} already holds a model; choose another folder")
+    write_model(model, folder)
+
+
+def write_model(model: Model, folder: Path) -> None:
     tensors = {**model.backbone.state_dict(), _TABLE: torch.tensor(model.embeddings.vectors)}
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
     write_bytes(folder / WEIGHTS, data)

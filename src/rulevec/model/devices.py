@@ -1,7 +1,9 @@
 """Choosing a device, and what follows from the choice."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+import numpy as np
 import torch
 
 from rulevec.errors import RulevecError
@@ -24,3 +26,15 @@ def precision(device: torch.device) -> AbstractContextManager[object]:
     if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
+
+
+@contextmanager
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, which dropout draws from, and put them back after."""
+    devices = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
+        seed = int(rng.integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            torch.manual_seed(seed)
+        yield

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+from rulevec.downloads import cache_folder, download
 from rulevec.errors import RulevecError
 from rulevec.model.checkpoint import read_folder
 from rulevec.model.devices import pick_device
@@ -29,20 +30,11 @@ def load_model(source: str | os.PathLike[str] | None = None, *, device: str = "a
 
 
 def _download(source: str) -> Path:
-    import pooch  # slow to import, and seldom needed
-
     parts = source.removeprefix("hf:").split("/")
     if len(parts) < 3 or any(part in ("", ".", "..") or "\\" in part for part in parts):
         raise RulevecError(f"{source!r} is not of the form hf:OWNER/REPO/FILE")
     owner, repository, *file = parts
     endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
     url = f"{endpoint}/{quote('/'.join([owner, repository, 'resolve', 'main', *file]))}"
-    cache = Path(os.environ.get("RULEVEC_CACHE") or pooch.os_cache("rulevec"), "hf", *parts)
-    try:
-        return Path(pooch.retrieve(url, known_hash=None, fname=cache.name, path=cache.parent))
-    except OSError as error:  # the errors of `requests` are among these
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        cause = f"HTTP {status}" if status else error.strerror or type(error).__name__
-        raise RulevecError(
-            f"cannot download {url} ({cause}); check the name, or fetch it and give its path"
-        ) from error
+    remedy = "check the name, or fetch it another way and give its path"
+    return download(url, cache_folder().joinpath("hf", *parts), remedy)

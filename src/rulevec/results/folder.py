@@ -4,18 +4,18 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from rulevec.errors import RulevecError, at
+from rulevec.folders import check_same, claimed
 from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
-from rulevec.storage import explained, read_versioned, write_json
+from rulevec.storage import read_versioned, write_json
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import Parser
 from rulevec.tasks.variants import Variant
@@ -48,40 +48,17 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 @contextmanager
 def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
     """Start a run in `folder`, or resume the same one there. No one else can until it is left."""
-    with ExitStack() as stack:
-        with explained("write", folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
-                raise RulevecError(
-                    f"{folder} holds other files and is not a run; choose a new folder"
-                )
-            try:
-                stack.enter_context(filelock.FileLock(folder / ".lock", blocking=False))
-            except filelock.Timeout as error:
-                raise RulevecError(f"{folder} is in use by another command; wait for it") from error
+    with claimed(folder, MANIFEST):
         if not (folder / MANIFEST).exists():
             _write_manifest(folder, wanted)
         found = load_run(folder)
-        _check_same(found, wanted, folder)
+        check_same(folder, _identity(found), _identity(wanted), _FREE_SETTINGS)
         yield found
 
 
-def _check_same(found: Run, wanted: Run, folder: Path) -> None:
-    def identity(run: Run) -> dict[str, Any]:
-        command = "solve" if run.answers else "embed"
-        return {"command": command, "backbone": run.backbone[:12], **run.settings}
-
-    there, here = identity(found), identity(wanted)
-    differences = [
-        f"{name} {there.get(name)} (now {here[name]})"
-        for name in here
-        if name not in _FREE_SETTINGS and there.get(name) != here[name]
-    ]
-    if differences:
-        raise RulevecError(
-            f"{folder} was started with {', '.join(differences)}; "
-            "use the same settings to resume it, or choose another folder"
-        )
+def _identity(run: Run) -> dict[str, Any]:
+    command = "solve" if run.answers else "embed"
+    return {"command": command, "backbone": run.backbone[:12], **run.settings}
 
 
 def _write_manifest(folder: Path, run: Run) -> None:

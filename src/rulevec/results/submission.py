@@ -7,7 +7,7 @@ from typing import Any
 from rulevec.errors import RulevecError, at
 from rulevec.storage import read_json
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.layouts import Parser, field
+from rulevec.tasks.layouts import field
 
 ATTEMPTS = ("attempt_1", "attempt_2")
 
@@ -43,7 +43,8 @@ def _attempts(value: Any, place: str) -> Attempts:
     given = [field(value, (name,)) for name in ATTEMPTS]
     if given == [None, None] and (not isinstance(value, dict) or any(value.values())):
         raise RulevecError(f'{place}: expected an object with "attempt_1" and "attempt_2"')
-    return [
-        None if rows in (None, [], [[]]) else Parser().grid(rows, f"{place}.{name}")
-        for name, rows in zip(ATTEMPTS, given, strict=True)
-    ]
+    attempts = []
+    for name, rows in zip(ATTEMPTS, given, strict=True):
+        with at(f"{place}.{name}", ", "):
+            attempts.append(None if rows in (None, [], [[]]) else Grid(rows))
+    return attempts

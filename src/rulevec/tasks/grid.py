@@ -33,6 +33,9 @@ class Grid:
     """One byte a cell, row after row."""
 
     def __init__(self, rows: "Grid | ArrayLike") -> None:
+        if isinstance(rows, np.ndarray) and _is_clean(rows):
+            self._set((rows.shape[0], rows.shape[1]), rows.tobytes())
+            return
         listed = rows.tolist() if isinstance(rows, Grid | np.ndarray) else rows
         if not isinstance(listed, list | tuple) or not listed:
             raise RulevecError(f"a grid is a list of one or more rows, not {listed!r:.30}")
@@ -41,8 +44,12 @@ class Grid:
         for index, line in enumerate(lines):
             if len(line) != len(lines[0]):
                 raise RulevecError(f"row {index}: {len(line)} cells, but row 0 has {len(lines[0])}")
-        object.__setattr__(self, "shape", (len(lines), len(lines[0])))
-        object.__setattr__(self, "cells", b"".join(lines))
+        self._set((len(lines), len(lines[0])), b"".join(lines))
+
+    def _set(self, shape: Shape, cells: bytes) -> "Grid":
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "cells", cells)
+        return self
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         cells = np.frombuffer(self.cells, np.uint8).reshape(self.shape)
@@ -66,6 +73,16 @@ class Grid:
 
     def _repr_html_(self) -> str:
         return svg.grid(self.tolist())
+
+
+def trusted_grid(shape: Shape, cells: bytes) -> Grid:
+    """A grid from cells that were already checked, for reading them by the million."""
+    return object.__new__(Grid)._set(shape, cells)
+
+
+def _is_clean(cells: NDArray[Any]) -> bool:
+    sized = cells.ndim == 2 and all(1 <= side <= MAX_SIDE for side in cells.shape)
+    return sized and cells.dtype == np.uint8 and bool(cells.max() < COLOURS)
 
 
 def _check_side(count: int, unit: str) -> None:

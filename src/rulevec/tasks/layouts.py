@@ -31,7 +31,7 @@ class Parser:
             if all(key in ("train", "eval") and _is_table(part) for key, part in value.items()):
                 return [task for part in value.values() for task in self._table(part)]
             return self._table(value)
-        if is_solutions(value):
+        if _is_solutions(value):
             raise RulevecError(
                 "holds answers or attempts but no tasks; give the challenges file instead "
                 "(a solutions file beside it is read with it)"
@@ -95,7 +95,7 @@ class Parser:
 
     def with_answers(self, tasks: list[Task], solutions: Any) -> list[Task]:
         """Fill in test outputs from a Kaggle solutions file, `{id: [grid, …]}`."""
-        if not is_solutions(solutions):
+        if not _is_solutions(solutions):
             raise RulevecError("a solutions file maps each task id to a list of grids")
         answered = []
         for task in tasks:
@@ -112,7 +112,7 @@ class Parser:
         return answered
 
 
-def is_solutions(value: Any) -> bool:
+def _is_solutions(value: Any) -> bool:
     return isinstance(value, dict) and {type(item) for item in value.values()} == {list}
 
 

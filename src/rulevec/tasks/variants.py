@@ -21,7 +21,7 @@ class Variant:
     def apply(self, grid: Grid) -> Grid:
         cells = np.asarray(grid).T if self.transpose else np.asarray(grid)
         cells = cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
-        return Grid(np.array(self.colours)[cells])
+        return Grid(np.array(self.colours, np.uint8)[cells])
 
     def inverse(self) -> "Variant":
         # Undoing the flips before a transpose is undoing them after it, on the other axes.
@@ -50,18 +50,18 @@ _SYMMETRIES = (
 )
 
 
-def draw_variants(demonstrations: Demonstrations, count: int, seed: int) -> list[Variant]:
+def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
     """The identity, the five symmetries plain, then the five again and again recoloured.
 
-    51 gives VARC's set. A recolouring permutes all of 1-9, so it also inverts on colours that
-    only a test input uses.
+    51 gives VARC's set; `name` and `seed` choose the colours. A recolouring permutes all of 1-9,
+    so it also inverts on colours that only a test input uses.
     """
     variants = [Variant()]
     for index in range(1, count):
         transpose, rows, columns = _SYMMETRIES[(index - 1) % len(_SYMMETRIES)]
         colours = np.arange(COLOURS)
         if index > len(_SYMMETRIES):
-            stream(seed, demonstrations.fingerprint, "colours", index).shuffle(colours[1:])
+            stream(seed, name, "colours", index).shuffle(colours[1:])
         variants.append(
             Variant(
                 transpose=transpose,

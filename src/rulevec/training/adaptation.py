@@ -6,7 +6,6 @@ is `_best_starts`, and its depth search is in `samples.forward`.
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -15,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rulevec.model.devices import seeded
 from rulevec.model.model import Model
 from rulevec.seeds import stream
 from rulevec.settings import Method, Settings
@@ -73,7 +73,7 @@ def _unfitted(model: Model, task: Demonstrations, settings: Settings) -> Fitted:
         model=model,
         settings=settings,
         demonstrations=task,
-        variants=draw_variants(task, settings.variants, settings.seed),
+        variants=draw_variants(task.fingerprint, settings.variants, settings.seed),
         vectors=torch.stack(starts).to(model.device),
         backbone=model.backbone,
         losses={},
@@ -111,13 +111,12 @@ def _embedding_stage(fits: list[Fitted], advance: Advance) -> list[Fitted]:
             steps=settings.embed_steps,
             epochs=settings.embed_epochs,
             batch=settings.embed_batch,
+            max_scale=settings.embed_scale,
         )
         for row, (fit, variant, start) in enumerate(rows)
     ]
     spread = _spread(model)
-    optimiser = EmbeddingOptimiser(
-        embeddings, rate=settings.embed_rate, decay=settings.embed_decay, spread=spread
-    )
+    optimiser = EmbeddingOptimiser(embeddings, settings, spread)
     noises = [_stream(fit, "noise", variant, start) for fit, variant, start in rows]
 
     def shaken() -> Tensor:
@@ -125,7 +124,7 @@ def _embedding_stage(fits: list[Fitted], advance: Advance) -> list[Fitted]:
         noise = np.stack([rng.standard_normal(embeddings.shape[1:], np.float32) for rng in noises])
         return embeddings + settings.embed_noise * spread * embeddings.new_tensor(noise)
 
-    with _seeded_dropout(fits[0], EMBEDDING):
+    with seeded(_stream(fits[0], EMBEDDING.name, "dropout"), model.device):
         curves = train(
             model.backbone, shaken, lessons, optimiser, settings, lambda x: advance(x * len(fits))
         )
@@ -152,6 +151,7 @@ def _best_starts(fits: list[Fitted], embeddings: Tensor) -> list[list[int]]:
             {row: variant},
             _stream(fit, "breadth", variant),
             steps=1,
+            max_scale=settings.embed_scale,
             batch=2 * len(fit.demonstrations.pairs),
         )
         for row, (fit, variant, _) in enumerate(every)
@@ -173,6 +173,7 @@ def _backbone_stage(stage: Stage, fit: Fitted, advance: Advance) -> Fitted:
         steps=settings.backbone_steps,
         epochs=settings.backbone_epochs,
         batch=settings.backbone_batch,
+        max_scale=settings.backbone_scale,
     )
     optimiser = BackboneOptimiser(
         [weight for weight in (*backbone.parameters(), embeddings) if weight.requires_grad],
@@ -180,7 +181,7 @@ def _backbone_stage(stage: Stage, fit: Fitted, advance: Advance) -> Fitted:
         decay=settings.backbone_decay,
         clip=settings.backbone_clip,
     )
-    with _seeded_dropout(fit, stage):
+    with seeded(_stream(fit, stage.name, "dropout"), backbone.device):
         (curve,) = train(backbone, lambda: embeddings, [everything], optimiser, settings, advance)
     return replace(
         fit,
@@ -192,13 +193,3 @@ def _backbone_stage(stage: Stage, fit: Fitted, advance: Advance) -> Fitted:
 
 def _stream(fit: Fitted, *names: str | int) -> np.random.Generator:
     return stream(fit.settings.seed, fit.demonstrations.fingerprint, *names)
-
-
-@contextmanager
-def _seeded_dropout(fit: Fitted, stage: Stage) -> Iterator[None]:
-    """Dropout draws from torch's global generator: seed it by the task, and put it back after."""
-    device = fit.model.device
-    devices = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
-        torch.manual_seed(int(_stream(fit, stage.name, "dropout").integers(2**63)))
-        yield

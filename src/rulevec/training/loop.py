@@ -30,12 +30,13 @@ def lesson(
     variants: dict[int, int],  # the number of the variant that each row of embeddings learns
     rng: np.random.Generator,
     *,
+    max_scale: int,
     batch: int,
     steps: int,
     epochs: int = 0,
 ) -> Lesson:
     """Shuffled passes over the pairs, each placed anew. A short batch fills from the next pass."""
-    canvas, max_scale = fit.backbone.shape.canvas, fit.settings.max_scale
+    canvas = fit.backbone.shape.canvas
     pairs = [
         (x, y, row)
         for row, number in variants.items()
@@ -91,7 +92,7 @@ def mean_losses(
     for chosen in passes(samples, backbone.shape, settings.token_budget):
         owner = torch.tensor([owners[index] for index in chosen], device=backbone.device)
         output = forward(backbone, embeddings, [samples[index] for index in chosen], dropout)
-        losses = summed_losses(output) / pixels[owner]
+        losses = summed_losses(output, settings.foreground) / pixels[owner]
         if learn:
             losses.sum().backward()
         means.index_add_(0, owner, losses.detach())

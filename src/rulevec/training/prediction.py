@@ -36,7 +36,7 @@ def predict(
         rng = stream(settings.seed, demonstrations.fingerprint, "views", row, grid.cells)
         for _ in range(settings.views):
             placement = draw_placement(
-                rng, (source.shape, target.shape), canvas, settings.max_scale
+                rng, (source.shape, target.shape), canvas, settings.view_scale
             )
             views.append(Sample(source, target, placement, row))
 

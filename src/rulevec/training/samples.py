@@ -67,14 +67,18 @@ def forward(
     return Output(packed, logits.float(), targets)
 
 
-def summed_losses(output: Output) -> Tensor:  # (sample,)
-    """Each sample's cross-entropy, summed over its target and border."""
+def summed_losses(output: Output, foreground: float = 1.0) -> Tensor:  # (sample,)
+    """Each sample's cross-entropy, summed over its target and border.
+
+    `foreground` weighs the cells that are not black.
+    """
     wanted = output.pack.wanted
     symbols = output.pack.gather(output.targets, wanted)
     losses = F.cross_entropy(
         output.logits.flatten(0, 1), symbols.flatten(), ignore_index=BACKGROUND, reduction="none"
     )
-    by_token = losses.view_as(symbols).sum(1)
+    weights = torch.where((symbols > 0) & (symbols < COLOURS), foreground, 1.0)
+    by_token = (weights * losses.view_as(symbols)).sum(1)
     return by_token.new_zeros(len(output.targets)).index_add(0, wanted.samples, by_token)
 
 
