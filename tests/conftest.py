@@ -1,9 +1,18 @@
+import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
+
 import pytest
 import torch
 from helpers import random_model
 from hypothesis import settings
 
 import rulevec
+
+# UMAP would compile for minutes to save seconds on these few points.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,3 +31,27 @@ def tiny():
 @pytest.fixture(scope="session")
 def bundled():
     return rulevec.load_model(device="cpu")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """No test reads or writes the user's own cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("RULEVEC_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def server(tmp_path_factory, monkeypatch):
+    """A web server on loopback for the files in its `folder`."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    folder = tmp_path_factory.mktemp("served")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{running.server_port}")
+        running.shutdown()

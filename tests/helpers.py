@@ -12,6 +12,7 @@ from rulevec.model.backbone import Architecture, Backbone
 from rulevec.model.model import assemble
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SHARED = Path(__file__).parents[2] / "shared"  # public data; tests that use it skip without it
 INPUTS = FIXTURES / "inputs"
 BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "variants": 1}
 

@@ -1,19 +1,16 @@
 import json
 import shutil
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import FIXTURES
+from helpers import FIXTURES, SHARED
 
 from rulevec import RulevecError, load_model, load_tasks, save_model
 
 VARC = FIXTURES / "parity/tiny-varc.pt"
-ORIGINAL = Path(__file__).parents[3] / "shared/backbone/arc1-10m.pt"
+ORIGINAL = SHARED / "backbone/arc1-10m.pt"
 
 
 def assert_same(one, other):
@@ -86,18 +83,12 @@ def test_objects_in_a_checkpoint_are_never_unpickled(tmp_path):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A stand-in for Hugging Face on loopback; returns the folder of one repository's files."""
-    files = tmp_path / "hub/owner/repo/resolve/main"
+def hub(server, monkeypatch):
+    """A stand-in for Hugging Face; returns the folder of one repository's files."""
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    files = server.folder / "owner/repo/resolve/main"
     files.mkdir(parents=True)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "hub")
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setenv("RULEVEC_CACHE", str(tmp_path / "cache"))
-        yield files
-        server.shutdown()
+    return files
 
 
 def test_a_hub_checkpoint_is_downloaded_once(hub):

@@ -3,42 +3,54 @@
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePath
 from typing import Any
 
 from rulevec.errors import RulevecError, RulevecWarning, at
 from rulevec.storage import check_size, decode, explained, parse_json, read_bytes
 from rulevec.tasks.layouts import Parser
+from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
 
 # Files by path, each with the function that reads it.
 Files = Mapping[PurePath, Callable[[], bytes]]
 
 
-def read_tasks(path: Path) -> TaskSet:
-    """The tasks of a file, or of every `.json` and `.jsonl` file in a folder or zip."""
+def read_tasks(path: Path, within: str | None = None) -> TaskSet:
+    """The tasks of a file or pack, or of every `.json` and `.jsonl` file in a folder or zip.
+
+    If a folder named `within` is inside, only that is read.
+    """
     with explained("read", path):
         if path.is_dir():
-            found = [p for p in path.rglob("*") if _is_task_file(p.relative_to(path))]
-            return _read({p: partial(read_bytes, p) for p in found if p.is_file()}, path)
-        if path.suffix.lower() == ".zip":
-            return _read_zip(path)
-        solutions = Path(_solutions_of(path))
-        paths = {path, solutions} if solutions.is_file() else {path}
+            found = [p.relative_to(path) for p in path.rglob("*") if p.is_file()]
+            paths = {path / name for name in _task_files(found, within)}
+        elif path.suffix == SUFFIX:
+            return read_pack(path)
+        elif path.suffix.lower() == ".zip":
+            return _read_zip(path, within)
+        else:
+            paths = {path, *filter(Path.is_file, [Path(_solutions_of(path))])}
         return _read({p: partial(read_bytes, p) for p in paths}, path)
 
 
-def _read_zip(path: Path) -> TaskSet:
+def _read_zip(path: Path, within: str | None) -> TaskSet:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [m for m in archive.infolist() if _is_task_file(PurePosixPath(m.filename))]
-            for member in members:
-                check_size(member.file_size, f"{path}/{member.filename}")
-            return _read({path / m.filename: partial(archive.read, m) for m in members}, path)
+            members = {PurePath(member.filename): member for member in archive.infolist()}
+            chosen = {path / name: members[name] for name in _task_files(members, within)}
+            for name, member in chosen.items():
+                check_size(member.file_size, str(name))
+            return _read({name: partial(archive.read, m) for name, m in chosen.items()}, path)
     except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise RulevecError(f"{path}: not a readable zip ({error})") from error
+
+
+def _task_files(names: Iterable[PurePath], within: str | None) -> list[PurePath]:
+    found = list(filter(_is_task_file, names))
+    return [name for name in found if within in name.parts] or found
 
 
 def _is_task_file(path: PurePath) -> bool:
@@ -80,7 +92,8 @@ def _read(files: Files, source: Path) -> TaskSet:
     if parser.null_cells:
         message = f"{source}: read {parser.null_cells} null cells as black (0)"
         warnings.warn(message, RulevecWarning, stacklevel=2)
-    return TaskSet(tasks.values())
+    folders = {id: path.parent.name for id, path in origins.items()}
+    return TaskSet(tasks.values(), folders if len(set(folders.values())) > 1 else None)
 
 
 def _parse(data: bytes, path: PurePath) -> Any:

@@ -4,22 +4,27 @@ import os
 import warnings
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from arckit.data import get_data_json
 
 from rulevec.errors import RulevecError, at
+from rulevec.tasks.datasets import DATASETS, load_dataset
 from rulevec.tasks.files import read_tasks
+from rulevec.tasks.generated import Family, generate, rule_family
 from rulevec.tasks.layouts import Parser
 from rulevec.tasks.task import TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
-NAMED_SETS = {
+_ARC = {
     "arc1/train": ("arcagi", "train"),
     "arc1/eval": ("arcagi", "eval"),
     "arc2/train": ("arcagi2", "train"),
     "arc2/eval": ("arcagi2", "eval"),
 }
+_GENERATED = [f"{family}/{split}" for family in get_args(Family) for split in ("train", "test")]
+BUILT_IN = (*_ARC, *_GENERATED)
+NAMED_SETS = (*BUILT_IN, *DATASETS)
 
 
 def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
@@ -35,7 +40,7 @@ def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
     for cut in cuts:
         name, ids = source[:cut], source[cut + 1 :]
         if name in NAMED_SETS:
-            tasks = _named_set(name)
+            tasks = load_dataset(name) if name in DATASETS else _built_in(name)
         elif os.path.exists(os.path.expanduser(name)):
             tasks = read_tasks(Path(name).expanduser())
         else:
@@ -43,8 +48,8 @@ def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
         with at(name):
             return tasks if cut == len(source) else _pick(tasks, ids)
     raise RulevecError(
-        f"{source!r} is neither a file, a folder nor a named set ({', '.join(NAMED_SETS)}); "
-        "name one task as SET:ID"
+        f"{source!r} is neither a file, a folder nor a named set; `rulevec data` lists the "
+        "sets, and SET:ID names one task"
     )
 
 
@@ -57,12 +62,16 @@ def _pick(tasks: TaskSet, ids: str) -> TaskSet:
         count = next((n for n in range(longest, 1, -1) if ",".join(parts[:n]) in tasks), 1)
         id, parts = ",".join(parts[:count]), parts[count:]
         picked.append(tasks[id if id in tasks else id.strip()])
-    return TaskSet(dict.fromkeys(picked))
+    return TaskSet(dict.fromkeys(picked), tasks.labels)
 
 
 @cache
-def _named_set(name: str) -> TaskSet:
-    version, split = NAMED_SETS[name]
+def _built_in(name: str) -> TaskSet:
+    if name in _GENERATED:
+        family, split = name.split("/")
+        rules = rule_family(family, split)  # type: ignore[arg-type]
+        return generate(rules, split=split, tasks=1 if split == "train" else 10)
+    version, split = _ARC[name]
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # arckit's open file
         raw: dict[str, Any] = get_data_json(version)[split]
     return TaskSet(Parser().task(raw[id], id) for id in sorted(raw))

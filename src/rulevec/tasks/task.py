@@ -3,7 +3,7 @@
 import difflib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, overload
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from rulevec.errors import RulevecError
 from rulevec.tasks import svg
 from rulevec.tasks.grid import Grid
+
+# A task's rule or concept: a name, several names, or the numbers of a parametric rule.
+Label = str | float | tuple[str | float, ...]
 
 
 @dataclass(frozen=True, init=False, slots=True)
@@ -93,7 +96,7 @@ class Demonstrations:
 class TaskSet:
     """Tasks with distinct ids, in order. Index it by id, position or slice; iterate for tasks."""
 
-    def __init__(self, tasks: Iterable[Task]) -> None:
+    def __init__(self, tasks: Iterable[Task], labels: Mapping[str, Label] | None = None) -> None:
         self._tasks: dict[str, Task] = {}
         for task in tasks:
             if not isinstance(task, Task):
@@ -101,6 +104,7 @@ class TaskSet:
             if task.id in self._tasks:
                 raise RulevecError(f"two tasks have the id {task.id!r}; rename one")
             self._tasks[task.id] = task
+        self.labels = {id: label for id, label in (labels or {}).items() if id in self._tasks}
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -112,7 +116,7 @@ class TaskSet:
     def __getitem__(self, key: slice) -> "TaskSet": ...
     def __getitem__(self, key: str | int | slice) -> "Task | TaskSet":
         if isinstance(key, slice):
-            return TaskSet(list(self)[key])
+            return TaskSet(list(self)[key], self.labels)
         if not isinstance(key, str):
             return list(self)[key]
         if key not in self._tasks:
@@ -141,4 +145,6 @@ class TaskSet:
 def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:
     if isinstance(tasks, str | os.PathLike):
         raise RulevecError(f"expected tasks, not a name; pass load_tasks({str(tasks)!r})")
+    if isinstance(tasks, TaskSet):
+        return tasks
     return TaskSet([tasks] if isinstance(tasks, Task) else tasks)

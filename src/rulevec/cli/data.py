@@ -1,0 +1,77 @@
+"""The commands that prepare task sets: `data` and `pack`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+import rulevec
+from rulevec.cli.flags import Json, Tasks, optional
+from rulevec.cli.output import show, show_json, tell
+from rulevec.errors import RulevecError
+from rulevec.pictures import screens
+from rulevec.pictures.terminal import plain
+from rulevec.tasks import datasets
+from rulevec.tasks.sets import BUILT_IN
+from rulevec.tasks.task import TaskSet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """List the named sets; or fetch one into the cache, or register a copy of it."""
+
+    name: Annotated[
+        str | None, tyro.conf.Positional, optional(", ".join(datasets.DATASETS), "NAME")
+    ] = None
+    source: Annotated[
+        Path | None, optional("A folder, zip or pack to use in place of the download.", "PATH")
+    ] = None
+    json: Json = False
+
+    def run(self) -> None:
+        if self.name is not None or self.source is not None:
+            self._install()
+        rows: list[dict[str, Any]] = [
+            {"name": name, "ready": True, "source": "built in"} for name in BUILT_IN
+        ]
+        rows += [
+            {"name": name, "ready": os.path.exists(datasets.cached(name)), "source": dataset.credit}
+            for name, dataset in datasets.DATASETS.items()
+        ]
+        rows = [row for row in rows if self.name in (None, row["name"])]
+        if self.json:
+            show_json(rows)
+        else:
+            cells = [
+                (r["name"], "ready" if r["ready"] else "not fetched", r["source"]) for r in rows
+            ]
+            show(screens.text_table(("set", "state", "source"), cells))
+
+    def _install(self) -> None:
+        if self.name not in datasets.DATASETS:
+            raise RulevecError(f"name one of the sets to fetch: {', '.join(datasets.DATASETS)}")
+        if self.source is None:
+            tasks = datasets.load_dataset(self.name)
+        else:
+            tasks = datasets.register(self.name, self.source)
+        tell(_described(tasks, datasets.cached(self.name)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    """Convert tasks to one compact file that loads fast."""
+
+    tasks: Tasks
+    out: Annotated[Path, tyro.conf.arg(metavar="FILE", help="The .pack to write.")]
+
+    def run(self) -> None:
+        tasks = rulevec.load_tasks(self.tasks)
+        rulevec.save_pack(tasks, self.out)
+        show(plain(_described(tasks, self.out)))
+
+
+def _described(tasks: TaskSet, pack: Path) -> str:
+    pairs = sum(len(task.train) + len(task.test) for task in tasks)
+    return f"{len(tasks):,} tasks, {pairs:,} pairs, {pack.stat().st_size / 1e6:.1f} MB in {pack}"
