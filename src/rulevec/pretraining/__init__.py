@@ -1,0 +1,1 @@
+"""Training a backbone and its task table."""

@@ -1,0 +1,118 @@
+"""The pairs to learn from, and each step's batch as a function of the step alone."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.errors import RulevecError, RulevecWarning
+from rulevec.model.canvas import draw_placement, longest_side
+from rulevec.recipes import Recipe
+from rulevec.seeds import stream
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.sets import load_tasks
+from rulevec.tasks.task import TaskSet
+from rulevec.tasks.variants import Variant, draw_variants
+from rulevec.training.samples import Sample
+
+Example = tuple[Grid, Grid, int]  # input, output, the task's number
+
+_IDENTITY_SHARE = 0.25
+_PLENTY = 20  # demonstrations, of which a task without test answers can spare one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    ids: list[str]
+    examples: list[Example]
+    held_out: list[Example]
+    variants: list[list[Variant]]
+    fingerprint: str
+
+
+def gather(sets: Sequence[TaskSet], repeats: Sequence[int], recipe: Recipe) -> Corpus:
+    """Merge `sets` by task id. Demonstrations are learnt from; test pairs are only held out."""
+    limit = longest_side(recipe.canvas)
+    shown: dict[str, list[tuple[Grid, Grid]]] = {}
+    held: dict[str, list[tuple[Grid, Grid]]] = {}
+    oversize: Counter[str] = Counter()
+    tested = any(pair.output for tasks in sets for task in tasks for pair in task.test)
+    for tasks, repeat in zip(sets, repeats, strict=True):
+        for task in tasks:
+            train, test = (
+                [
+                    (p.input, p.output)
+                    for p in pairs
+                    if p.output and max(*p.input.shape, *p.output.shape) <= limit
+                ]
+                for pairs in (task.train, task.test)
+            )
+            oversize[task.id] += len(task.train) - len(train)
+            if not tested and len(train) >= _PLENTY:
+                test = [train.pop()]
+            shown.setdefault(task.id, []).extend(train * repeat)
+            held.setdefault(task.id, []).extend(test)
+    ids = sorted(id for id, pairs in shown.items() if pairs)
+    if not ids:
+        raise RulevecError(f"no pair fits a canvas of {recipe.canvas}, which holds {limit}×{limit}")
+    if oversize.total():
+        _warn(
+            f"left out {oversize.total():,} pairs of {len(+oversize)} tasks that are larger than "
+            f"{limit}×{limit}; {len(shown) - len(ids)} tasks have no pair left"
+        )
+    if seen := len(set(ids) & set(load_tasks("arc1/eval").ids)):
+        _warn(f"{seen} tasks are in ARC-AGI-1 evaluation: this model's scores there will be void")
+
+    examples = [(x, y, number) for number, id in enumerate(ids) for x, y in shown[id]]
+    held_out = [(x, y, number) for number, id in enumerate(ids) for x, y in held[id]]
+    chosen = stream(recipe.seed, "held out").permutation(len(held_out))[: recipe.held_out]
+    digest = hashlib.sha256(ascii(ids).encode())
+    for x, y, number in examples:
+        digest.update(b"%d %d %d %b %b" % (number, len(x), len(y), x.cells, y.cells))
+    return Corpus(
+        ids=ids,
+        examples=examples,
+        held_out=[held_out[index] for index in chosen],
+        variants=[draw_variants(id, recipe.variants, recipe.seed) for id in ids],
+        fingerprint=digest.hexdigest(),
+    )
+
+
+def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
+    """The next pairs of shuffled passes. A sample's row is `task × variants + variant`."""
+    rng = stream(recipe.seed, "batch", step)
+    samples = []
+    for position in range(step * recipe.batch, (step + 1) * recipe.batch):
+        epoch, place = divmod(position, len(corpus.examples))
+        x, y, task = corpus.examples[_order(recipe.seed, epoch, len(corpus.examples))[place]]
+        number = 0
+        if recipe.variants > 1 and rng.random() >= _IDENTITY_SHARE:
+            number = int(rng.integers(1, recipe.variants))
+            x, y = map(corpus.variants[task][number].apply, (x, y))
+        samples.append(_placed(x, y, task * recipe.variants + number, recipe, rng))
+    return samples
+
+
+def held_out(corpus: Corpus, recipe: Recipe) -> list[Sample]:
+    rng = stream(recipe.seed, "held-out placements")
+    return [_placed(x, y, task * recipe.variants, recipe, rng) for x, y, task in corpus.held_out]
+
+
+def _placed(x: Grid, y: Grid, row: int, recipe: Recipe, rng: np.random.Generator) -> Sample:
+    return Sample(
+        x, y, draw_placement(rng, (x.shape, y.shape), recipe.canvas, recipe.max_scale), row
+    )
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
+    return stream(seed, "order", epoch).permutation(count)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RulevecWarning, stacklevel=3)
