@@ -8,17 +8,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rulevec.analysis.neighbourhoods import neighbourhood_overlap, retrieval_ranks
+    from rulevec.analysis.probes import Probe, probe
+    from rulevec.analysis.projections import project
     from rulevec.analysis.scores import Scores, score
     from rulevec.errors import RulevecError, RulevecWarning
     from rulevec.model.checkpoint import save_model
     from rulevec.model.model import Model
     from rulevec.model.sources import load_model
+    from rulevec.pretraining.pretrain import pretrain
     from rulevec.results.embeddings import Embedding, Embeddings, Neighbour
+    from rulevec.results.exports import export_embeddings, read_embeddings
     from rulevec.results.folder import load_run
     from rulevec.results.run import Result, Run
     from rulevec.results.votes import Candidate
     from rulevec.solving import adapt, embed, similar, solve
+    from rulevec.tasks.generated import generate, rule_family
     from rulevec.tasks.grid import Grid
+    from rulevec.tasks.labels import load_labels
+    from rulevec.tasks.packs import save_pack
     from rulevec.tasks.sets import load_tasks
     from rulevec.tasks.task import Pair, Task, TaskSet
     from rulevec.training.fitted import Fitted
@@ -27,10 +35,18 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "analysis.scores": ("Scores", "score"),
+    "analysis.neighbourhoods": ("neighbourhood_overlap", "retrieval_ranks"),
+    "analysis.probes": ("Probe", "probe"),
+    "analysis.projections": ("project",),
+    "results.exports": ("export_embeddings", "read_embeddings"),
+    "tasks.labels": ("load_labels",),
+    "tasks.packs": ("save_pack",),
     "errors": ("RulevecError", "RulevecWarning"),
     "model.checkpoint": ("save_model",),
     "model.model": ("Model",),
     "model.sources": ("load_model",),
+    "pretraining.pretrain": ("pretrain",),
+    "tasks.generated": ("generate", "rule_family"),
     "results.embeddings": ("Embedding", "Embeddings", "Neighbour"),
     "results.folder": ("load_run",),
     "results.run": ("Result", "Run"),
@@ -51,6 +67,7 @@ __all__ = [
     "Model",
     "Neighbour",
     "Pair",
+    "Probe",
     "Result",
     "RulevecError",
     "RulevecWarning",
@@ -60,10 +77,21 @@ __all__ = [
     "TaskSet",
     "adapt",
     "embed",
+    "export_embeddings",
+    "generate",
+    "load_labels",
     "load_model",
     "load_run",
     "load_tasks",
+    "neighbourhood_overlap",
+    "pretrain",
+    "probe",
+    "project",
+    "read_embeddings",
+    "retrieval_ranks",
+    "rule_family",
     "save_model",
+    "save_pack",
     "score",
     "similar",
     "solve",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
+from rulevec.recipes import Recipe
 from rulevec.settings import Preset, Settings
 
 Tasks = Annotated[
@@ -13,10 +14,11 @@ Tasks = Annotated[
     tyro.conf.Positional,
     tyro.conf.arg(
         metavar="TASKS",
-        help="A file, folder or zip, or arc1/train, arc1/eval, arc2/train or arc2/eval. "
+        help="A file, folder or zip, or a set that `rulevec data` lists, such as arc1/eval. "
         "Add :ID,ID to pick tasks.",
     ),
 ]
+Device = Annotated[str, tyro.conf.arg(metavar="D", help="auto, cpu, mps, cuda or cuda:N.")]
 Json = Annotated[bool, tyro.conf.arg(help="Print JSON.", help_behavior_hint="")]
 
 
@@ -25,22 +27,26 @@ def optional(help: str, metavar: str | None = None) -> Any:
     return tyro.conf.arg(help=help, metavar=metavar, help_behavior_hint="")
 
 
+def _flags_for(options: Any) -> type:
+    """A dataclass with the same fields, in which None leaves the preset's value."""
+    flags = [
+        (f.name, Annotated[f.type | None, optional(f.metadata["help"])], None)
+        for f in fields(options)
+        if f.name != "method"  # commands differ in its default, so each declares it
+    ]
+    about = {"__doc__": "Each replaces the preset's value."}
+    return make_dataclass(f"{options.__name__}Flags", flags, namespace=about, frozen=True)
+
+
 if TYPE_CHECKING:
-
-    @dataclass(frozen=True)
-    class Overrides: ...
-
+    SettingsFlags = object
+    RecipeFlags = object
 else:
-    Overrides = make_dataclass(
-        "Overrides",
-        [
-            (f.name, Annotated[f.type | None, optional(f.metadata["help"])], None)
-            for f in fields(Settings)
-            if f.name != "method"
-        ],
-        namespace={"__doc__": "Each replaces the preset's value."},
-        frozen=True,
-    )
+    SettingsFlags, RecipeFlags = _flags_for(Settings), _flags_for(Recipe)
+
+
+def given(flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in asdict(flags).items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,23 +54,20 @@ class Fitting:
     """The flags of every command that fits tasks."""
 
     tasks: Tasks
-    preset: Annotated[Preset | None, optional("Default: quick on a CPU, standard on a GPU.")] = None
+    preset: Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")] = None
     model: Annotated[
         str | None,
         optional(
             "A model folder, a VARC .pt or hf:OWNER/REPO/FILE. Default: the bundled one.", "M"
         ),
     ] = None
-    device: Annotated[str, tyro.conf.arg(metavar="D", help="auto, cpu, mps, cuda or cuda:N.")] = (
-        "auto"
-    )
+    device: Device = "auto"
     out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
         None
     )
     json: Json = False
-    settings: Overrides = field(default_factory=Overrides)
+    settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def options(self) -> dict[str, Any]:
         """The keywords of `solve`, `embed` and `similar` that the flags stand for."""
-        given = {name: value for name, value in asdict(self.settings).items() if value is not None}
-        return {"preset": self.preset, "out": self.out, **given}
+        return {"preset": self.preset, "out": self.out, **given(self.settings)}

@@ -1,5 +1,6 @@
 """Choosing the command, and turning mistakes into one line and exit status 2."""
 
+import io
 import os
 import sys
 import warnings
@@ -9,8 +10,11 @@ from typing import Any
 import tyro
 
 import rulevec
+from rulevec.cli.analysing import Export, Probe, Project, Retrieval
+from rulevec.cli.data import Data, Pack
 from rulevec.cli.fitting import Embed, Similar, Solve
 from rulevec.cli.output import tell
+from rulevec.cli.training import Pretrain
 from rulevec.cli.viewing import Score, Show
 from rulevec.errors import RulevecError, RulevecWarning
 
@@ -20,6 +24,13 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "similar": Similar,
     "score": Score,
     "show": Show,
+    "pretrain": Pretrain,
+    "data": Data,
+    "pack": Pack,
+    "probe": Probe,
+    "retrieval": Retrieval,
+    "project": Project,
+    "export": Export,
 }
 
 DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.
@@ -32,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"rulevec {rulevec.__version__}")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode ✓ or →
+        sys.stdout.reconfigure(errors="replace")
     command = tyro.extras.subcommand_cli_from_dict(
         COMMANDS,
         prog="rulevec",
@@ -49,7 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         kept = getattr(command, "out", None)
-        tell("interrupted" + (f"; the same command resumes the run in {kept}" if kept else ""))
+        resumes = kept and os.path.isdir(kept)
+        tell("interrupted" + (f"; the same command resumes the work in {kept}" if resumes else ""))
         return 130
     except BrokenPipeError:  # the reader left, as `head` does; keep the final flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -27,8 +27,8 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
-    """A bar on a terminal. In a log, a line for each tenth of the tasks."""
+def progress_bar(label: str, unit: str = "tasks") -> Iterator[Callable[..., None]]:
+    """A bar on a terminal. In a log, a line for each tenth of the work."""
     console = Console(stderr=True)
     bar = Progress(
         TextColumn(label),
@@ -36,21 +36,22 @@ def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
         TextColumn("{task.percentage:3.0f}%"),
         TimeElapsedColumn(),
         TimeRemainingColumn(),
+        TextColumn("{task.description}"),
         console=console,
         disable=not console.is_terminal,
         refresh_per_second=4,
         speed_estimate_period=600,
     )
-    line = bar.add_task(label, total=None)
+    line = bar.add_task("", total=None)
     logged = 0
 
-    def update(done: float, total: int) -> None:
+    def update(done: float, total: int, note: str = "") -> None:
         nonlocal logged
         bar.start()  # only now, so that a mistake found before any work is the only line
-        bar.update(line, completed=done, total=total)
-        if not console.is_terminal and (tenths := 10 * int(done) // total) > logged:
-            logged = tenths
-            tell(f"{label}: {int(done)} of {total} tasks")
+        bar.update(line, completed=done, total=total, description=note)
+        before, logged = logged, 10 * int(done) // total
+        if not console.is_terminal and logged > before:
+            tell(f"{label}: {int(done)} of {total} {unit}" + (note and f", {note}"))
 
     try:
         yield update

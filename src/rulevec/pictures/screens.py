@@ -1,6 +1,6 @@
 """What the commands show: a task, its attempts, its neighbours, scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -108,6 +108,13 @@ def scores_table(scores: Scores) -> RenderableType:
     if scores.not_scored:
         notes.append(f"Not scored, for lack of answers: {len(scores.not_scored)}.")
     return Group(table, Text(" ".join(notes), "dim"))
+
+
+def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableType:
+    table = _table(*headings)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
 
 
 def _table(*headers: str) -> Table:

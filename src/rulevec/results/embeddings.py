@@ -52,11 +52,30 @@ class Embeddings(Mapping[str, Embedding]):
         """The `k` most similar tasks, by cosine after subtracting the mean training embedding."""
         self.check_backbone(embedding.backbone)
         check_count(k)
-        similarities = _unit(self.vectors - self.centre) @ _unit(embedding.vector - self.centre)
+        similarities = self._cosines(embedding.vector)
         return [
-            Neighbour(id=self.ids[row], similarity=float(similarities[row].clip(-1, 1)))
+            Neighbour(id=self.ids[row], similarity=float(similarities[row]))
             for row in np.argsort(-similarities, kind="stable")[:k]
         ]
+
+    def similarities(self, queries: "Embeddings") -> NDArray[np.float32]:
+        """The (query, task) matrix of what `nearest` ranks by."""
+        self.check_backbone(queries.backbone)
+        return self._cosines(queries.vectors)
+
+    def _cosines(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+        cosines: NDArray[np.float32] = (
+            unit(vectors - self.centre) @ unit(self.vectors - self.centre).T
+        )
+        return cosines.clip(-1, 1)
+
+    def subset(self, ids: Iterable[str]) -> "Embeddings":
+        """Some of the rows, with unchanged similarities."""
+        ids = list(ids)
+        vectors = self.vectors[[self._rows[id] for id in ids]]
+        return Embeddings(
+            ids, vectors, backbone=self.backbone, method=self.method, centre=self.centre
+        )
 
     def check_backbone(self, backbone: str) -> None:
         if backbone != self.backbone:
@@ -84,7 +103,7 @@ def check_count(neighbours: int) -> None:
         raise RulevecError(f"the number of neighbours must be at least 1, not {neighbours}")
 
 
-def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+def unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    unit: NDArray[np.float32] = vectors / lengths.clip(min=1e-12)
-    return unit
+    scaled: NDArray[np.float32] = vectors / lengths.clip(min=1e-12)
+    return scaled

@@ -1,0 +1,38 @@
+"""Embeddings as points in a plane."""
+
+import warnings
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.errors import RulevecError, needs_extra
+from rulevec.options import checked
+from rulevec.results.embeddings import Embeddings, unit
+
+Projection = Literal["pca", "umap"]
+
+
+def project(
+    *tables: Embeddings, method: Projection = "pca", seed: int = 0
+) -> list[NDArray[np.float64]]:
+    """One (task, 2) array for each table, all in one plane fitted to their unit-length vectors."""
+    checked("method", method, Projection)
+    if sum(map(len, tables)) < 4:
+        raise RulevecError("a projection needs at least 4 embeddings")
+    for table in tables:
+        tables[0].check_backbone(table.backbone)
+    vectors = unit(np.concatenate([table.vectors - tables[0].centre for table in tables]))
+    if method == "pca":
+        from sklearn.decomposition import PCA  # slow to import
+
+        points = PCA(2, svd_solver="full").fit_transform(vectors)
+    else:
+        with needs_extra("umap"), warnings.catch_warnings(action="ignore", category=ImportWarning):
+            from umap import UMAP
+
+        neighbours = min(15, len(vectors) - 1)
+        points = UMAP(
+            neighbours, metric="cosine", random_state=seed, n_jobs=1, compatibility_layout=True
+        ).fit_transform(vectors)
+    return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1])

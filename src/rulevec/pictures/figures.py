@@ -1,0 +1,43 @@
+"""Matplotlib figures, made without pyplot so that no window or global state is involved."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from rulevec.errors import RulevecError
+from rulevec.pictures.terminal import plain
+from rulevec.storage import write_bytes
+
+_MOST_IN_LEGEND = 20
+
+
+def save(figure: Figure, path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise RulevecError(f"{path}: the name of a figure must end in .png, .svg or .pdf")
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=90)
+    write_bytes(path, buffer.getvalue())
+
+
+def scatter(groups: Mapping[str, Sequence[NDArray[np.float64]]], title: str) -> Figure:
+    """Points in a colour for each group, with a legend if that stays legible."""
+    figure = Figure(figsize=(7.5, 5.5), layout="constrained")
+    axes = figure.subplots()
+    few = len(groups) <= _MOST_IN_LEGEND
+    colours = colormaps["tab10" if len(groups) <= 10 else "tab20" if few else "turbo"]
+    drawn = [
+        axes.scatter(*np.transpose(points), s=18, color=colours(n if few else n / len(groups)))
+        for n, points in enumerate(groups.values())
+    ]
+    if few:
+        names = [plain(name).plain for name in groups]
+        for text in figure.legend(drawn, names, loc="outside right upper").get_texts():
+            text.set_parse_math(False)
+    axes.set(title=title, xticks=[], yticks=[])
+    return figure

@@ -1,0 +1,68 @@
+"""Embeddings as files for other tools: NumPy and CSV."""
+
+import csv
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rulevec.errors import RulevecError, at
+from rulevec.results.embeddings import Embeddings
+from rulevec.storage import check_version, explained, write_bytes
+
+FORMAT, VERSION = "rulevec-embeddings", 1
+
+
+def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> None:
+    """Write a `.npz`, which rulevec also reads, or a `.csv` with a row for each task."""
+    path = Path(path)
+    if path.suffix.lower() == ".csv":
+        headings = ["id", *(f"e{index}" for index in range(embeddings.vectors.shape[1]))]
+        write_csv(path, headings, ([id, *e.vector] for id, e in embeddings.items()))
+    elif path.suffix.lower() == ".npz":
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            format=FORMAT,
+            version=VERSION,
+            ids=np.array(embeddings.ids, str),
+            vectors=embeddings.vectors,
+            centre=embeddings.centre,
+            backbone=embeddings.backbone,
+            method=embeddings.method,
+        )
+        write_bytes(path, buffer.getvalue())
+    else:
+        raise RulevecError(f"{path}: the name must end in .npz or .csv")
+
+
+def read_embeddings(path: str | os.PathLike[str]) -> Embeddings:
+    """Read a `.npz` that `export_embeddings` wrote."""
+    path = Path(path)
+    try:
+        with explained("read", path), np.load(path, allow_pickle=False) as data:
+            check_version({k: data[k].item() for k in ("format", "version")}, path, FORMAT, VERSION)
+            with at(str(path)):
+                return Embeddings(
+                    data["ids"].tolist(),
+                    data["vectors"],
+                    backbone=data["backbone"].item(),
+                    method=data["method"].item(),
+                    centre=data["centre"],
+                )
+    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        raise RulevecError(f"{path}: not a whole {FORMAT} file; export it again") from error
+
+
+def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([headings, *(map(_inert, row) for row in rows)])
+    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that begins like a formula; a quote in front stops it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
