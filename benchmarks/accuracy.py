@@ -1,6 +1,6 @@
 """The accuracy figures of docs/results.md, with the bundled model, `quick` and seed 0.
 
-    python benchmarks/accuracy.py NAME [--mini-arc FOLDER]
+    python benchmarks/accuracy.py NAME
 
 Each measurement is a run under `runs/`, so it resumes, and prints at once when it is finished.
 """
@@ -49,11 +49,10 @@ def ranks(run: rulevec.Run, model: rulevec.Model, expected: dict[str, str]) -> d
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=MEASUREMENTS)
-    parser.add_argument("--mini-arc", default="mini-arc", help="the folder of Mini-ARC's tasks")
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     arguments = parser.parse_args()
     source, method, chosen, samples = MEASUREMENTS[arguments.name]
-    tasks = rulevec.load_tasks(arguments.mini_arc if source == "mini-arc" else source)
+    tasks = rulevec.load_tasks(source)
     model = rulevec.load_model(device="cpu")
     run = rulevec.solve(
         model,
