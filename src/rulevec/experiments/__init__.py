@@ -1,1 +1,0 @@
-"""The experiments of the paper, one in each file, measured through the public API alone."""
