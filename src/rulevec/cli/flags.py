@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import tyro
 
@@ -29,8 +29,9 @@ def optional(help: str, metavar: str | None = None) -> Any:
 
 def _flags_for(options: Any) -> type:
     """A dataclass with the same fields, in which None leaves the preset's value."""
+    types = get_type_hints(options)
     flags = [
-        (f.name, Annotated[f.type | None, optional(f.metadata["help"])], None)
+        (f.name, Annotated[types[f.name] | None, optional(f.metadata["help"])], None)
         for f in fields(options)
         if f.name != "method"  # commands differ in its default, so each declares it
     ]

@@ -32,8 +32,8 @@ def scatter(groups: Mapping[str, Sequence[NDArray[np.float64]]], title: str) -> 
     few = len(groups) <= _MOST_IN_LEGEND
     colours = colormaps["tab10" if len(groups) <= 10 else "tab20" if few else "turbo"]
     drawn = [
-        axes.scatter(*np.transpose(points), s=18, color=colours(n if few else n / len(groups)))
-        for n, points in enumerate(groups.values())
+        axes.scatter(x, y, s=18, color=colours(n if few else n / len(groups)))
+        for n, (x, y) in enumerate(np.transpose(points) for points in groups.values())
     ]
     if few:
         names = [plain(name).plain for name in groups]

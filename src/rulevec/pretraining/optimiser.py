@@ -49,7 +49,7 @@ class Muon:
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Push every singular value towards 1, by five Newton-Schulz steps with Muon's coefficients."""
     tall = matrices.shape[-2] > matrices.shape[-1]
-    x = matrices.mT if tall else matrices
+    x: Tensor = matrices.mT if tall else matrices
     x = x / (x.norm(dim=(-2, -1), keepdim=True) + 1e-7)
     x = x.bfloat16() if x.is_cuda else x
     for _ in range(5):

@@ -1,6 +1,6 @@
 """Tasks made from known rules: any family of your own, and the paper's three."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import Literal, NamedTuple, TypeVar
@@ -84,7 +84,7 @@ def rule_family(name: Family, split: Literal["train", "test"] = "train") -> dict
         names = ("".join(two) for two in combinations_with_replacement("NLUCD", 2))
         return {name: partial(_stamp, _lucd(name), _BLUE) for name in names}
     if name == "moves":
-        return {Move(*step): _move(*step, _BLUE) for step in product(range(-5, 6), repeat=2)}
+        return {Move(x, y): _move(x, y, _BLUE) for x, y in product(range(-5, 6), repeat=2)}
     every = (MoveColour(*key) for key in product(range(-3, 4), range(-3, 4), range(1, 10)))
     return {key: _move(*key) for key in every if key.composed == (split == "test")}
 
@@ -97,7 +97,13 @@ def _lucd(name: str) -> Cells:
     """Nothing, left, up, and growing to a cross or a square. They commute."""
     square = list(product((-1, 0, 1), repeat=2))
     cross = [(y, x) for y, x in square if not (y and x)]
-    steps = {"N": [(0, 0)], "L": [(0, -1)], "U": [(-1, 0)], "C": cross, "D": square}
+    steps: dict[str, Sequence[tuple[int, ...]]] = {
+        "N": [(0, 0)],
+        "L": [(0, -1)],
+        "U": [(-1, 0)],
+        "C": cross,
+        "D": square,
+    }
     first, second = (steps[letter] for letter in name)
     return frozenset((a + c, b + d) for (a, b), (c, d) in product(first, second))
 
