@@ -148,3 +148,8 @@ def test_named_sets_are_whole_and_sorted(name, count):
     ids = load_tasks(name).ids
     assert len(ids) == count
     assert list(ids) == sorted(ids)
+
+
+def test_arcs_own_tasks_pass_the_checks_that_loading_them_skips():
+    for task in load_tasks("arc1/eval"):
+        assert Parser().task(task.to_json(), task.id) == task

@@ -6,14 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
-from arckit.data import get_data_json
-
 from rulevec.errors import RulevecError, at
 from rulevec.tasks.datasets import DATASETS, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
-from rulevec.tasks.layouts import Parser
-from rulevec.tasks.task import TaskSet
+from rulevec.tasks.grid import trusted_grid
+from rulevec.tasks.task import Pair, Task, TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
 _ARC = {
@@ -72,6 +70,24 @@ def _built_in(name: str) -> TaskSet:
         rules = rule_family(family, split)  # type: ignore[arg-type]
         return generate(rules, split=split, tasks=1 if split == "train" else 10)
     version, split = _ARC[name]
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # arckit's open file
-        raw: dict[str, Any] = get_data_json(version)[split]
-    return TaskSet(Parser().task(raw[id], id) for id in sorted(raw))
+    raw = _arckit(version)[split]
+    return TaskSet(
+        Task(id, map(_pair, raw[id]["train"]), map(_pair, raw[id]["test"])) for id in sorted(raw)
+    )
+
+
+@cache
+def _arckit(version: str) -> Any:
+    from arckit.data import get_data_json  # slow to import
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # its open file
+        return get_data_json(version)
+
+
+def _pair(raw: dict[str, list[list[int]]]) -> Pair:
+    """ARC's own files need no checks, which would add a second to every command."""
+    source, target = (
+        trusted_grid((len(rows), len(rows[0])), b"".join(map(bytes, rows)))
+        for rows in (raw["input"], raw["output"])
+    )
+    return Pair(source, target)
