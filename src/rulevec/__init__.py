@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rulevec.analysis.projections import project
     from rulevec.analysis.scores import Scores, score
     from rulevec.errors import RulevecError, RulevecWarning
+    from rulevec.experiments.reproduce import reproduce
     from rulevec.model.checkpoint import save_model
     from rulevec.model.model import Model
     from rulevec.model.sources import load_model
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from rulevec.results.folder import load_run
     from rulevec.results.run import Result, Run
     from rulevec.results.votes import Candidate
-    from rulevec.solving import adapt, embed, similar, solve
+    from rulevec.solving import adapt, apply, embed, similar, solve
     from rulevec.tasks.generated import generate, rule_family
     from rulevec.tasks.grid import Grid
     from rulevec.tasks.labels import load_labels
@@ -41,6 +42,7 @@ _EXPORTS = {
     "results.exports": ("export_embeddings", "read_embeddings"),
     "tasks.labels": ("load_labels",),
     "tasks.packs": ("save_pack",),
+    "experiments.reproduce": ("reproduce",),
     "errors": ("RulevecError", "RulevecWarning"),
     "model.checkpoint": ("save_model",),
     "model.model": ("Model",),
@@ -51,7 +53,7 @@ _EXPORTS = {
     "results.folder": ("load_run",),
     "results.run": ("Result", "Run"),
     "results.votes": ("Candidate",),
-    "solving": ("adapt", "embed", "similar", "solve"),
+    "solving": ("adapt", "apply", "embed", "similar", "solve"),
     "tasks.grid": ("Grid",),
     "tasks.sets": ("load_tasks",),
     "tasks.task": ("Pair", "Task", "TaskSet"),
@@ -76,6 +78,7 @@ __all__ = [
     "Task",
     "TaskSet",
     "adapt",
+    "apply",
     "embed",
     "export_embeddings",
     "generate",
@@ -88,6 +91,7 @@ __all__ = [
     "probe",
     "project",
     "read_embeddings",
+    "reproduce",
     "retrieval_ranks",
     "rule_family",
     "save_model",

@@ -1,4 +1,4 @@
-"""Tasks in, a run out: the entry points `adapt`, `solve`, `embed` and `similar`."""
+"""Tasks in, a run out: the entry points `adapt`, `apply`, `solve`, `embed` and `similar`."""
 
 import os
 import warnings
@@ -8,14 +8,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+from numpy.typing import ArrayLike
+
 from rulevec.errors import RulevecError, RulevecWarning, UnusableTasksError, at
 from rulevec.model.model import Model
-from rulevec.results.embeddings import Neighbour, check_count
+from rulevec.results.embeddings import Embedding, Neighbour, check_count
 from rulevec.results.folder import SUBMISSION, open_run, write_result
 from rulevec.results.run import Result, Run
+from rulevec.results.votes import Candidate
 from rulevec.settings import Method, Preset, Settings, resolve
 from rulevec.storage import write_json
+from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
+from rulevec.tasks.variants import Variant
 from rulevec.training.adaptation import Advance, adapt_all
 from rulevec.training.fitted import Fitted, check_fits
 
@@ -42,6 +48,28 @@ def adapt(
         fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None))
         fitted.check_finite()
     return fitted
+
+
+def apply(
+    model: Model, embedding: Embedding, grid: Grid | ArrayLike, **settings: Any
+) -> tuple[Candidate, ...]:
+    """Carry out any embedding's rule on `grid` with the model's own backbone. Best answer first.
+
+    With no demonstrations to go by, views leave room for an answer as large as the input.
+    """
+    model.embeddings.check_backbone(embedding.backbone)
+    grid = Grid(grid)
+    return Fitted(
+        model=model,
+        settings=resolve("quick", model.device.type, method="embed", **settings),
+        demonstrations=Demonstrations(((grid, grid),)),
+        variants=[Variant()],
+        vectors=torch.tensor(embedding.vector, dtype=torch.float32, device=model.device)[
+            None, None
+        ],
+        backbone=model.backbone,
+        losses={},
+    ).predict(grid)
 
 
 def solve(

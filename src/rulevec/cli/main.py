@@ -1,6 +1,5 @@
 """Choosing the command, and turning mistakes into one line and exit status 2."""
 
-import io
 import os
 import sys
 import warnings
@@ -14,6 +13,7 @@ from rulevec.cli.analysing import Export, Probe, Project, Retrieval
 from rulevec.cli.data import Data, Pack
 from rulevec.cli.fitting import Embed, Similar, Solve
 from rulevec.cli.output import tell
+from rulevec.cli.reproducing import Reproduce
 from rulevec.cli.training import Pretrain
 from rulevec.cli.viewing import Score, Show
 from rulevec.errors import RulevecError, RulevecWarning
@@ -31,6 +31,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "retrieval": Retrieval,
     "project": Project,
     "export": Export,
+    "reproduce": Reproduce,
 }
 
 DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.
@@ -43,8 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"rulevec {rulevec.__version__}")
         return 0
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode ✓ or →
-        sys.stdout.reconfigure(errors="replace")
     command = tyro.extras.subcommand_cli_from_dict(
         COMMANDS,
         prog="rulevec",

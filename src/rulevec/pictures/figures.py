@@ -3,17 +3,28 @@
 import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rulevec.errors import RulevecError
 from rulevec.pictures.terminal import plain
 from rulevec.storage import write_bytes
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.svg import PALETTE
 
 _MOST_IN_LEGEND = 20
+
+
+def panels(rows: int, columns: int, size: tuple[float, float] = (3.4, 3.2)) -> tuple[Figure, Any]:
+    """A figure and its (row, column) array of axes, each `size` inches."""
+    figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False)
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -25,10 +36,16 @@ def save(figure: Figure, path: Path) -> None:
     write_bytes(path, buffer.getvalue())
 
 
+def draw_grid(axes: Axes, grid: Grid) -> None:
+    axes.imshow(
+        np.asarray(grid), cmap=ListedColormap(PALETTE), vmin=0, vmax=9, interpolation="nearest"
+    )
+    axes.set_axis_off()
+
+
 def scatter(groups: Mapping[str, Sequence[NDArray[np.float64]]], title: str) -> Figure:
     """Points in a colour for each group, with a legend if that stays legible."""
-    figure = Figure(figsize=(7.5, 5.5), layout="constrained")
-    axes = figure.subplots()
+    figure, ((axes,),) = panels(1, 1, (7.5, 5.5))
     few = len(groups) <= _MOST_IN_LEGEND
     colours = colormaps["tab10" if len(groups) <= 10 else "tab20" if few else "turbo"]
     drawn = [

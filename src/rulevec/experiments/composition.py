@@ -1,0 +1,60 @@
+"""Move + colour switch (Appendix E, Table 3): a rule can be found that cannot be carried out."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import rulevec
+from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
+from rulevec.pictures.figures import panels
+
+BLUE = 1
+PAPER = {
+    "solved": {"embed": 0.0, "full": 99.95},
+    "both_top10": {"embed": 100.0, "full": 0.0},  # "near zero"
+    "nearest_switch": {"embed": 100.0, "full": 13.3},
+    "nearest_move": {"embed": 99.5, "full": 40.0},
+}
+
+
+def run(lab: Lab) -> Iterator[Measure]:
+    train = rulevec.generate(rulevec.rule_family("move-colour"), seed=lab.seed)
+    composed = rulevec.rule_family("move-colour", "test")
+    test = rulevec.generate(composed, split="test", seed=lab.seed)[:: lab.scale.composed_every]
+    labels: dict[str, Any] = train.labels | test.labels
+    model = lab.pretrain(train)
+    depths = {}
+    for method in COMPARED:
+        tasks = test if method == "embed" else test[:: lab.scale.control_every]
+        fitted = lab.fit(model, tasks, method, "test", answer=True)
+        depths[method], switches, moves = [], [], []
+        for id, neighbours in fitted.neighbours(model.embeddings, len(train)).items():
+            right, up, colour = labels[id]
+            move, switch = (right, up, BLUE), (0, 0, colour)
+            order = [labels[neighbour.id] for neighbour in neighbours]
+            depths[method].append(1 + max(order.index(move), order.index(switch)))
+            moves.append(next(rule for rule in order if rule.colour == BLUE) == move)
+            switches.append(next(rule for rule in order if rule.colour != BLUE) == switch)
+        outcomes = {
+            "solved": list(pairs_right(fitted).values()),
+            "both_top10": [depth <= 10 for depth in depths[method]],
+            "nearest_switch": switches,
+            "nearest_move": moves,
+        }
+        for metric, hits in outcomes.items():
+            yield from share(metric, method, hits, PAPER[metric][method])
+    lab.draw("top-k", partial(_picture, depths, len(train)))
+
+
+def _picture(depths: dict[Any, list[int]], count: int) -> Figure:
+    """Table 3, for every k."""
+    figure, ((axes,),) = panels(1, 1, (5, 3.2))
+    ks = np.arange(1, count + 1)
+    for method, values in depths.items():
+        axes.plot(ks, 100 * (np.array(values)[:, None] <= ks).mean(axis=0), label=TITLES[method])
+    axes.set(xlabel="k", ylabel="% with both parts in the top k")
+    axes.legend()
+    return figure

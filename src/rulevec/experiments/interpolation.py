@@ -1,0 +1,145 @@
+"""Interpolation (section 4.4, Figure 5): which unseen moves can a frozen backbone carry out?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+import rulevec
+from rulevec import Model, TaskSet
+from rulevec.experiments.lab import COMPARED, Lab, Measure, pairs_right, share
+from rulevec.experiments.moves import rules_within
+from rulevec.pictures.figures import panels
+
+Move = tuple[int, int]
+
+
+def splits(reach: int, seed: int) -> dict[str, set[Move]]:
+    """The training moves of the four panels. With a reach of 5 they number 24, 21, 30 and 33."""
+    rng, side = np.random.default_rng(seed), 2 * reach + 1
+    moves = [(x, y) for x, y in product(range(-reach, reach + 1), repeat=2)]
+    rows, columns = ((rng.permutation(side) - reach).tolist() for _ in range(2))
+    shifts = rng.choice(side, 3, replace=False)
+    return {
+        "ring": {move for move in moves if _radius(move) == _ring(reach)},
+        "axes": {move for move in moves if 0 in move},
+        "random": {moves[index] for index in rng.permutation(len(moves))[: len(moves) // 4]},
+        "three": {(columns[i], rows[(i + shift) % side]) for i in range(side) for shift in shifts},
+    }
+
+
+def _ring(reach: int) -> int:
+    return (reach + 1) // 2
+
+
+def _radius(move: Any) -> int:
+    return int(max(map(abs, move)))
+
+
+def run(lab: Lab) -> Iterator[Measure]:
+    rules, ring = rules_within(lab.scale.reach), _ring(lab.scale.reach)
+    seen, outcomes = splits(lab.scale.reach, lab.seed), {}
+    for split, moves in seen.items():
+        train = rulevec.generate(
+            {m: rule for m, rule in rules.items() if m in moves}, seed=lab.seed
+        )
+        unseen = {move: rule for move, rule in rules.items() if move not in moves}
+        test = rulevec.generate(unseen, split="test", tasks=lab.scale.move_tasks, seed=lab.seed)
+        model = lab.pretrain(train, split)
+        for method in COMPARED:
+            tasks = test if method == "embed" else test[:: 2 * lab.scale.control_every]
+            by_move: dict[Any, list[float]] = defaultdict(list)
+            for id, right in pairs_right(lab.fit(model, tasks, method, split, answer=True)).items():
+                by_move[test.labels[id]].append(right)
+            solved = {move: fmean(rights) for move, rights in by_move.items()}
+            if split == "ring":
+                yield from share(
+                    "ring_inside", method, [s for m, s in solved.items() if _radius(m) < ring]
+                )
+                yield from share(
+                    "ring_outside", method, [s for m, s in solved.items() if _radius(m) > ring]
+                )
+            else:
+                yield from share(split, method, solved.values())
+            if method == "embed":
+                outcomes[split] = solved
+        if split == "ring":
+            yield from _adding(lab, model, train, test, ring)
+    lab.draw("splits", partial(_picture, seen, outcomes))
+
+
+def _adding(lab: Lab, model: Model, train: TaskSet, test: TaskSet, ring: int) -> Iterator[Measure]:
+    """Two ways to make one step more than the ring out of moves on it. The paper found none."""
+    known = {train.labels[id]: embedding for id, embedding in model.embeddings.items()}
+    tasks = {move: test[id] for id, move in test.labels.items()}
+    beyond, sums = [], []
+    for x, y, turn in product((1, -1), (ring, -ring), (1, -1)):
+        edge, step, none, goal = ((x * length, y)[::turn] for length in (ring, 1, 0, ring + 1))
+        added = replace(
+            known[edge], vector=known[edge].vector + known[step].vector - known[none].vector
+        )
+        views = {
+            key: value for key, value in lab.own_fit.items() if key in ("views", "embed_scale")
+        }
+        answers = [rulevec.apply(model, added, pair.input, **views) for pair in tasks[goal].test]
+        pairs = zip(answers, tasks[goal].test, strict=True)
+        sums.append(fmean(bool(ranked) and ranked[0].grid == pair.output for ranked, pair in pairs))
+        beyond.append(tasks[goal])
+    yield from share("added_vectors", "embed", sums, 0.0)
+    in_sequence = lab.fit(model, beyond, "embed", "ring-depth2", answer=True, depth=2)
+    yield from share("added_in_sequence", "embed", pairs_right(in_sequence).values(), 0.0)
+
+
+def _aligned(move: Move, seen: set[Move]) -> tuple[int, bool]:
+    """The lesser count of training moves in its row and column; and if any two flank it."""
+    lines = [[m[axis] for m in seen if m[1 - axis] == move[1 - axis]] for axis in (0, 1)]
+    inside = any(line and min(line) < move[axis] < max(line) for axis, line in enumerate(lines))
+    return min(map(len, lines)), inside
+
+
+def _picture(seen: dict[str, set[Move]], outcomes: dict[str, dict[Move, float]]) -> Figure:
+    """Figure 5."""
+    figure, ((*maps, violins),) = panels(1, 5, (3.0, 3.2))
+    groups: dict[tuple[int, bool], list[float]] = defaultdict(list)
+    for axes, (split, solved) in zip(maps, outcomes.items(), strict=True):
+        axes.scatter(*np.transpose(list(seen[split])), c="0.6", marker="s", s=110)
+        percents = [100 * value for value in solved.values()]
+        dots = axes.scatter(
+            *np.transpose(list(solved)), c=percents, cmap="RdYlGn", vmin=0, vmax=100, s=80
+        )
+        axes.set(title=f"{split}: {len(seen[split])} training moves", xlabel="right", ylabel="up")
+        for move, percent in zip(solved, percents, strict=True):
+            groups[_aligned(move, seen[split])].append(percent)
+    figure.colorbar(dots, label="% solved by Embed-TTT")
+    colours = {True: "tab:blue", False: "tab:orange"}
+    for (count, inside), values in groups.items():
+        violins.violinplot(
+            [values],
+            [count],
+            widths=0.9,
+            side="low" if inside else "high",
+            showextrema=False,
+            showmeans=True,
+            facecolor=(colours[inside], 0.5),
+            linecolor=colours[inside],
+        )
+    violins.set(
+        xlabel="aligned training moves", ylim=(-5, 105), xticks=sorted({c for c, _ in groups})
+    )
+    handles = [Patch(color=colour) for colour in colours.values()]
+    violins.legend(
+        handles,
+        ["inside", "outside"],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=2,
+        frameon=False,
+    )
+    return figure

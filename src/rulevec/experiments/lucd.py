@@ -1,0 +1,26 @@
+"""LUCD (section 4.1): can a linear probe name a task's rule from its embedding?"""
+
+from collections.abc import Iterator
+
+import rulevec
+from rulevec.experiments.lab import COMPARED, Lab, Measure, share
+
+PAPER = {
+    "probe_table": {"embed": 100.0, "full": 6.7},  # "at chance"
+    "probe_refit": {"embed": 100.0, "full": 39.2},
+}
+
+
+def run(lab: Lab) -> Iterator[Measure]:
+    rules = rulevec.rule_family("lucd")
+    train = rulevec.generate(rules, seed=lab.seed)
+    test = rulevec.generate(rules, split="test", tasks=lab.scale.lucd_tasks, seed=lab.seed)
+    labels = train.labels | test.labels
+    model = lab.pretrain(train)
+    for method in COMPARED:
+        fitted = lab.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        tables = {"probe_table": model.embeddings, "probe_refit": fitted.subset(train.ids)}
+        for metric, table in tables.items():
+            guesses = rulevec.probe(fitted.subset(test.ids), labels, fit_on=table).predictions
+            hits = [guess == labels[id] for id, guess in guesses.items()]
+            yield from share(metric, method, hits, PAPER[metric][method])

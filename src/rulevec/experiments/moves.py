@@ -1,0 +1,113 @@
+"""Moves (sections 4.1 and 4.4, Figures 4, 9 and 10): do embeddings lie as the moves do?"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+import rulevec
+from rulevec import Embeddings, TaskSet
+from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, share
+from rulevec.pictures.figures import panels
+
+PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
+
+Points = NDArray[np.float64]  # (task, 2)
+
+
+def rules_within(reach: int) -> dict[Any, Any]:
+    """The Moves rules by (right, up), up to `reach` cells each way."""
+    every: dict[Any, Any] = rulevec.rule_family("moves")
+    return {move: rule for move, rule in every.items() if max(map(abs, move)) <= reach}
+
+
+def run(lab: Lab) -> Iterator[Measure]:
+    rules = rules_within(lab.scale.reach)
+    train = rulevec.generate(rules, seed=lab.seed)
+    test = rulevec.generate(rules, split="test", tasks=lab.scale.move_tasks, seed=lab.seed)
+    labels = train.labels | test.labels
+    model = lab.pretrain(train)
+    refitted, mapped = {}, {}
+    for method in COMPARED:
+        fitted = lab.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        refitted[method] = fitted.subset(train.ids)
+        for metric, table in (("rmse_table", model.embeddings), ("rmse_refit", refitted[method])):
+            result = rulevec.probe(fitted.subset(test.ids), labels, regression=True, fit_on=table)
+            paper = PAPER.get((metric, method))
+            yield Measure(
+                metric=metric, method=method, value=result.value, tasks=len(test), paper=paper
+            )
+        mapped[method] = np.array(list(result.predictions.values()))
+        yield from share(
+            "atoms", method, atoms(refitted[method], train), PAPER.get(("atoms", method))
+        )
+        fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
+        yield Measure(metric="pca_r2", method=method, value=fit, tasks=len(train))
+    lab.draw("geometry", partial(_geometry, refitted["embed"], mapped, train, test))
+    lab.draw("pca", partial(_components, refitted, _moves(train)))
+
+
+def _moves(tasks: TaskSet) -> NDArray[np.int64]:
+    return np.array([tasks.labels[id] for id in tasks.ids])
+
+
+def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
+    """For each diagonal move: are its two parts among the 2 nearest purely sideways and upright?"""
+    moves = _moves(tasks)
+    hits = []
+    for move, similarities in zip(moves, table.similarities(table), strict=True):
+        if move.all():
+            order = moves[np.argsort(-similarities)]
+            atoms = [
+                order[(order[:, 1 - axis] == 0) & (order[:, axis] != 0), axis] for axis in (0, 1)
+            ]
+            hits.append(move[0] in atoms[0][:2] and move[1] in atoms[1][:2])
+    return hits
+
+
+def _plane_fit(points: Points, moves: NDArray[np.int64]) -> float:
+    """R² of the best affine map from the plane to the moves: 1 for a perfect grid."""
+    design = np.column_stack([points, np.ones(len(points))])
+    errors = design @ np.linalg.lstsq(design, moves)[0] - moves
+    return float(1 - errors.var(axis=0).sum() / moves.var(axis=0).sum())
+
+
+def _geometry(
+    table: Embeddings, mapped: dict[Any, Points], train: TaskSet, test: TaskSet
+) -> Figure:
+    """Figure 4."""
+    moves = _moves(train)
+    x, y = ((moves - moves.min()) / np.ptp(moves)).T
+    colours = np.column_stack([x, y, 1 - (x + y) / 2])
+    figure, ((truth, umap, *maps),) = panels(1, 4)
+    truth.scatter(*moves.T, c=colours, marker="s")
+    truth.set(title="The moves", xlabel="right", ylabel="up")
+    umap.scatter(*rulevec.project(table, method="umap")[0].T, c=colours)
+    umap.set(title="UMAP, Embed-TTT", xticks=[], yticks=[])
+    for axes, (method, points) in zip(maps, mapped.items(), strict=True):
+        errors = np.linalg.norm(points - _moves(test), axis=1)
+        axes.scatter(*moves.T, c="0.85", marker="s")
+        dots = axes.scatter(*points.T, c=errors, cmap="RdYlGn_r", vmin=0, vmax=3, s=14)
+        axes.set(title=f"Linear map, {TITLES[method]}")
+    figure.colorbar(dots, label="error in cells", extend="max")
+    return figure
+
+
+def _components(tables: dict[Any, Embeddings], moves: NDArray[np.int64]) -> Figure:
+    """Figures 9 and 10."""
+    figure, rows = panels(2, 4, (3.4, 2.8))
+    for row, (method, table) in zip(rows, tables.items(), strict=True):
+        (points,) = rulevec.project(table)
+        for axis, name in enumerate(("right", "up")):
+            figure.colorbar(
+                row[axis].scatter(*points.T, c=moves[:, axis], cmap="coolwarm", s=18), label=name
+            )
+            row[axis].set(title=f"{TITLES[method]}: PCA", xticks=[], yticks=[])
+            row[2 + axis].scatter(*moves.T, c=points[:, axis], cmap="PuOr", marker="s", s=170)
+            row[2 + axis].set(
+                title=f"component {axis + 1} of each move", xlabel="right", ylabel="up"
+            )
+    return figure

@@ -1,0 +1,92 @@
+"""Neighbours (section 4.2, Figures 3 and 8): evaluation tasks beside their nearest known rules."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import rulevec
+from rulevec import Neighbour
+from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
+from rulevec.pictures.figures import draw_grid, panels
+
+# Evaluation tasks, and the training tasks that the paper's figures show nearest to them.
+PAPER_PAIRS = {
+    "070dd51e": "40853293",
+    "1d0a4b61": "0dfd9992",
+    "e95e3d8e": "0dfd9992",
+    "27f8ce4f": "c3e719e8",
+    "0f63c0b9": "1bfc4729",
+    "5b6cbef5": "007bbfb7",
+    "ea9794b1": "75b8110e",
+    "ca8f78db": "0dfd9992",
+    "ad7e01d0": "c3e719e8",
+    "551d5bf1": "d4f3cd78",
+    "7039b2d7": "1190e5a7",
+    "73182012": "2013d3e2",
+    "c663677b": "29ec7d0e",
+}
+_SHOWN = 8
+
+
+def run(lab: Lab) -> Iterator[Measure]:
+    closest, scatter = {}, {}
+    for method in COMPARED:
+        # As in the paper, the training tasks are fitted in the same way as the evaluation tasks.
+        known, unseen = (lab.arc_run(source, method) for source in ("arc1/train", "arc1/eval"))
+        nearest = {id: ns[0] for id, ns in unseen.neighbours(known.embeddings, 1).items() if ns}
+        closest[method] = sorted(nearest.items(), key=lambda item: -item[1].similarity)
+        right = pairs_right(unseen, k=2)
+        solved = np.array([right[id] == 1 for id, _ in closest[method]])
+        similarity = np.array([neighbour.similarity for _, neighbour in closest[method]])
+        scatter[method] = similarity, solved
+        if 0 < solved.sum() < len(solved):
+            wins = np.sign(similarity[solved, None] - similarity[~solved]).mean()
+            yield Measure(
+                metric="success_auroc", method=method, value=(1 + wins) / 2, tasks=len(solved)
+            )
+        tenth = max(1, len(solved) // 10)
+        yield from share("solved_closest_tenth", method, solved[:tenth].tolist())
+        yield from share("solved_farthest_tenth", method, solved[-tenth:].tolist())
+        if PAPER_PAIRS.keys() <= nearest.keys():
+            hits = [nearest[id].id == expected for id, expected in PAPER_PAIRS.items()]
+            yield from share(
+                "paper_pairs_first", method, hits, 100.0 if method == "embed" else None
+            )
+    lab.draw("pairs", partial(_pairs, closest))
+    lab.draw("success", partial(_success, scatter))
+
+
+def _pairs(closest: dict[Any, list[tuple[str, Neighbour]]]) -> Figure:
+    """Figures 3 and 8: the closest pairs of each method, a demonstration of each task."""
+    known, unseen = rulevec.load_tasks("arc1/train"), rulevec.load_tasks("arc1/eval")
+    figure = Figure(figsize=(11, 1.35 * _SHOWN), layout="constrained")
+    for half, (method, pairs) in zip(
+        figure.subfigures(1, 2, squeeze=False, wspace=0.1)[0], closest.items(), strict=True
+    ):
+        half.suptitle(f"{TITLES[method]}: evaluation task, nearest training task")
+        rows = half.subplots(min(_SHOWN, len(pairs)), 4, squeeze=False)
+        for row, (id, neighbour) in zip(rows, pairs, strict=False):
+            shown = (unseen[id].train[0], known[neighbour.id].train[0])
+            grids = [grid for pair in shown for grid in (pair.input, pair.output) if grid]
+            titles = (id, "→", f"{neighbour.id} ({neighbour.similarity:.2f})", "→")
+            for axes, grid, title in zip(row, grids, titles, strict=True):
+                draw_grid(axes, grid)
+                axes.set_title(title, fontsize="small")
+    return figure
+
+
+def _success(scatter: dict[Any, tuple[Any, Any]]) -> Figure:
+    figure, (row,) = panels(1, 2, (4.5, 3))
+    for axes, (method, (similarity, solved)) in zip(row, scatter.items(), strict=True):
+        parts = [similarity[solved], similarity[~solved]]
+        axes.hist(
+            parts, 16, stacked=True, color=["tab:green", "0.75"], label=["solved", "not solved"]
+        )
+        axes.set(
+            title=TITLES[method], xlabel="similarity to the nearest training task", ylabel="tasks"
+        )
+        axes.legend()
+    return figure

@@ -1,0 +1,152 @@
+"""How large each experiment is: for a test, for a CPU, or as in the paper."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from rulevec.recipes import RecipeName
+from rulevec.settings import Preset
+
+ScaleName = Literal["toy", "cpu", "paper"]
+Name = Literal[
+    "lucd",
+    "moves",
+    "interpolation",
+    "composition",
+    "retrieval",
+    "neighbours",
+    "concepts",
+    "transfer",
+]
+
+# For the models that the experiments train at CPU scale. docs/experiments.md gives the reasons.
+_SMALL_FIT = {
+    "foreground": 10.0,
+    "views": 1,
+    "embed_optimiser": "sgd",
+    "embed_rate": 0.1,
+    "embed_noise": 0.3,
+    "embed_scale": 1,
+    "backbone_batch": 4,
+    "backbone_rate": 1e-3,
+    "backbone_scale": 1,
+}
+_STIFF_FIT = _SMALL_FIT | {"embed_rate": 0.15, "embed_noise": 1.0, "embed_decay": 0.6}
+_TEN_CELLS = {"canvas": 12, "task_rate": 0.005}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale:
+    """The defaults are the paper's size. A name ending in `every` takes every n-th task."""
+
+    seeds: dict[Name, int] = field(default_factory=dict)
+    """How many; one for an experiment that is not named."""
+    preset: Preset = "paper"
+
+    # Experiments that train their own model.
+    recipe: RecipeName = "varc-18m"
+    training: dict[Name, dict[str, Any]]
+    own_fit: dict[Name, dict[str, Any]] = field(default_factory=dict)
+    reach: int = 5
+    """The longest move."""
+    lucd_tasks: int = 10
+    move_tasks: int = 10
+    composed_every: int = 1
+    control_every: int = 1
+    """For Full-TTT in `interpolation` and `composition`, where it is only a control."""
+
+    # Experiments on the ARC model.
+    model: str | None = "hf:VisionARC/offline_train_ViT/checkpoint_best.pt"
+    arc_fit: dict[str, Any] = field(default_factory=dict)
+    smallest: int | None = None
+    """Use only this many of a set's tasks, those with the fewest cells."""
+    backbone_every: dict[str, int] = field(default_factory=dict)
+    """By set, for the methods that train the backbone."""
+    generated_every: dict[str, int] = field(default_factory=dict)
+    searched: int | None = None
+    """Breadth and depth run on this many of the smallest evaluation tasks."""
+
+
+def paper() -> Scale:
+    """The paper does not say how long its own models trained, so the steps are our guess."""
+    own: tuple[Name, ...] = ("lucd", "moves", "interpolation", "composition", "concepts")
+    return Scale(seeds=dict.fromkeys(own, 3), training={name: {"steps": 20_000} for name in own})
+
+
+def cpu() -> Scale:
+    return Scale(
+        seeds={"lucd": 3, "moves": 3},
+        preset="quick",
+        recipe="small",
+        training={
+            "lucd": _TEN_CELLS | {"steps": 500},
+            "moves": _TEN_CELLS
+            | {
+                "patch": 2,
+                "steps": 2200,
+                "muon_rate": 0.005,
+                "task_rate": 0.004,
+                "task_noise": 0.05,
+                "task_decay": 0.3,
+            },
+            "interpolation": _TEN_CELLS
+            | {"depth": 2, "steps": 1200, "decay": 0.3, "task_noise": 0.1, "task_decay": 0.5},
+            "composition": _TEN_CELLS | {"steps": 700},
+            "concepts": {"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
+        },
+        own_fit={
+            "lucd": _SMALL_FIT,
+            "moves": _SMALL_FIT,
+            "interpolation": _SMALL_FIT,
+            "composition": _STIFF_FIT,
+            "concepts": _STIFF_FIT | {"foreground": 1.0, "backbone_batch": 2},
+        },
+        lucd_tasks=3,
+        move_tasks=1,
+        composed_every=5,
+        control_every=5,
+        model=None,
+        backbone_every={
+            "arc1/train": 16,
+            "arc1/eval": 20,
+            "conceptarc": 10,
+            "mini-arc": 6,
+            "lucd/test": 4,
+            "moves/test": 4,
+        },
+        generated_every={"lucd/test": 10, "moves/test": 80},
+        searched=16,
+    )
+
+
+def toy() -> Scale:
+    """Seconds, to see that an experiment runs. Its figures mean little."""
+    brief = {"embed_steps": 15, "backbone_steps": 2, "backbone_batch": 1, "views": 1}
+    flat = _TEN_CELLS | {
+        "depth": 2,
+        "width": 32,
+        "heads": 1,
+        "mlp": 64,
+        "batch": 12,
+        "task_rate": 0.02,
+    }
+    small = cpu()
+    return replace(
+        small,
+        seeds={},
+        training={
+            "lucd": flat | {"steps": 80, "patch": 2},
+            "moves": flat | {"steps": 200},
+            "interpolation": flat | {"steps": 200},
+            "composition": flat | {"steps": 80, "patch": 2},
+            "concepts": flat | {"steps": 80, "patch": 2, "canvas": 32},
+        },
+        own_fit={name: fit | brief for name, fit in small.own_fit.items()},
+        reach=2,
+        lucd_tasks=1,
+        composed_every=24,
+        arc_fit=brief | {"embed_scale": 1, "backbone_scale": 1},
+        smallest=4,
+        backbone_every={},
+        generated_every={"lucd/test": 150, "moves/test": 1210},
+        searched=1,
+    )

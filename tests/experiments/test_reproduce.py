@@ -1,0 +1,160 @@
+"""Every experiment at toy scale. The figures are rough, so the tests assert orderings."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import rulevec
+from rulevec import RulevecError
+from rulevec.cli.main import main
+from rulevec.experiments import interpolation, moves, scales, table
+from rulevec.experiments.lab import Measure, smallest
+from rulevec.recipes import resolve_recipe
+from rulevec.settings import resolve
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("reproduced")
+
+
+@pytest.fixture
+def reproduce(out, cache):
+    """Runs an experiment and returns its values by (metric, method). LUCD stands in for downloads."""
+    rules = rulevec.rule_family("lucd")
+    concepts = rulevec.generate(
+        {name: rules[name] for name in ("NN", "LU", "DD")}, tasks=5, pairs=3
+    )
+    rulevec.save_pack(concepts, cache / "conceptarc.pack")
+    rulevec.save_pack(concepts[:1], cache / "mini-arc.pack")
+
+    def run(name, *pictures, **options):
+        rows = rulevec.reproduce(name, out, scale="toy", device="cpu", **options)
+        for picture in pictures:
+            assert (out / f"{name}-{picture}.png").stat().st_size > 5000
+        return {(row["metric"], row["method"]): row["value"] for row in rows}
+
+    return run
+
+
+def test_lucd_rules_can_be_read_from_embed_but_not_from_full(reproduce):
+    found = reproduce("lucd")
+    assert found["probe_refit", "embed"] >= found["probe_refit", "full"] + 20
+
+
+def test_moves_can_be_regressed_from_embed_better_than_from_full(reproduce):
+    found = reproduce("moves", "geometry", "pca")
+    assert found["rmse_refit", "embed"] < 0.85 * found["rmse_refit", "full"]
+
+
+def test_moves_among_the_training_moves_are_solved_more_than_those_beyond(reproduce):
+    found = reproduce("interpolation", "splits")
+    assert found["three", "embed"] > found["ring_outside", "embed"] + 20
+    assert found["added_vectors", "embed"] < 50
+
+
+def test_embed_finds_a_composed_rules_colour_without_solving_it(reproduce):
+    found = reproduce("composition", "top-k")
+    assert found["solved", "embed"] < 10
+    assert found["nearest_switch", "embed"] > 3 * 100 / 8  # thrice chance
+
+
+def test_training_tasks_find_themselves_by_embed_but_not_by_full(reproduce):
+    found = reproduce("retrieval", "umap")
+    assert found["top5", "embed"] >= 50 > found["top5", "full"]
+
+
+def test_neighbours_are_ranked_by_their_similarity(reproduce, out):
+    found = reproduce("neighbours", "pairs", "success")
+    known, unseen = (
+        rulevec.load_run(out / f"work/toy-seed0/arc/arc1-{s}-embed") for s in ("train", "eval")
+    )
+    nearest = known.embeddings.similarities(unseen.embeddings).max(axis=1)
+    closest = unseen.results[unseen.embeddings.ids[nearest.argmax()]].task
+    assert (
+        found["solved_closest_tenth", "embed"]
+        == rulevec.score(unseen, closest).pass_at_2.task.value
+    )
+
+
+def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out, tmp_path):
+    first, second, *_ = smallest(rulevec.load_tasks("arc1/train"), 4).ids
+    labels = tmp_path / "labels.csv"
+    labels.write_text(f"id,a,b,c\n{first},nn,lu,dd\n{second},NN,LU,DD\n")
+    found = reproduce("concepts", labels=labels)
+    assert found["probe", "embed"] >= found["probe", "full"] + 20
+    assert found["agreement arc1/train", "embed"] == 100
+    assert len((out / "concepts-nearest.csv").read_text().splitlines()) == 1 + 8
+    labels.write_text(f"id,concept\n{first},Cpoy\n")
+    with pytest.raises(RulevecError, match="'Cpoy'"):
+        reproduce("concepts", labels=labels)
+
+
+def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
+    found = reproduce("transfer")
+    assert len(found) == 2 * (5 * 3 + 3)
+    for (metric, method), value in found.items():
+        assert value <= found[metric.replace("pass@1", "pass@2"), method]
+    run = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-two-step")
+    scores = rulevec.score(run, [result.task for result in run.results.values()])
+    assert found["arc1/eval pass@2", "two-step"] == scores.pass_at_2.task.value
+    searched = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-embed-depth2")
+    assert [result.vectors.shape[1] for result in searched.results.values()] == [2]
+
+
+def test_the_command_prints_the_rows_that_it_stores_and_resumes_to_the_same(out, capsys):
+    printed = []
+    for _ in range(2):
+        assert (
+            main(
+                [
+                    "reproduce",
+                    "lucd",
+                    "--scale",
+                    "toy",
+                    "--device",
+                    "cpu",
+                    "--out",
+                    str(out),
+                    "--json",
+                ]
+            )
+            == 0
+        )
+        printed.append(json.loads(capsys.readouterr().out))
+    stored = json.loads((out / "results.json").read_text())["rows"]
+    assert printed[0] == printed[1] == [row for row in stored if row["experiment"] == "lucd"]
+    assert {"metric", "method", "value", "paper"} <= set(printed[0][0])
+    assert "| lucd | probe_refit | full |" in (out / "results.md").read_text()
+
+
+def test_seeds_give_their_median_and_range():
+    measures = [Measure(metric="rmse", method="embed", value=v, tasks=9) for v in (0.5, 2.0, 0.4)]
+    (row,) = table.gather("moves", "cpu", enumerate(measures))
+    assert (row["value"], row["spread"], row["seeds"]) == (0.5, [0.4, 2.0], [0, 1, 2])
+
+
+def test_the_four_splits_are_the_papers():
+    splits = interpolation.splits(5, seed=0)
+    assert [len(split) for split in splits.values()] == [24, 21, 30, 33]
+    for axis in (0, 1):
+        assert set(Counter(move[axis] for move in splits["three"]).values()) == {3}
+
+
+def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
+    tasks = rulevec.load_tasks("moves/train")
+    parts = np.random.default_rng(0).normal(size=(2, 11, 200))
+    vectors = np.array([parts[0, x] + parts[1, y] for x, y in tasks.labels.values()])
+    for rows, expected in ((vectors, 100), (np.random.default_rng(0).permutation(vectors), 4)):
+        hits = moves.atoms(rulevec.Embeddings(tasks.ids, rows, backbone="", method=""), tasks)
+        assert sum(hits) == pytest.approx(expected, abs=8)
+
+
+@pytest.mark.parametrize("scale", [scales.cpu(), scales.paper()])
+def test_the_larger_scales_name_only_valid_settings(scale):
+    assert len(scale.training) == 5
+    for name, training in scale.training.items():
+        assert resolve_recipe(scale.recipe, "cpu", **training).steps >= 500
+        assert resolve(scale.preset, "cpu", **scale.own_fit.get(name, {})).views > 0
