@@ -1,5 +1,6 @@
 """Small tasks and models that tests share."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -39,3 +40,10 @@ def random_model(seed=0, **changes):
 
 def files_of(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
+
+
+def wait_for(condition, seconds=120):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.005)

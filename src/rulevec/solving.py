@@ -2,33 +2,27 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
 
-from rulevec.errors import RulevecError, RulevecWarning, UnusableTasksError, at
+from rulevec.errors import RulevecError, RulevecWarning, at
 from rulevec.model.model import Model
 from rulevec.results.embeddings import Embedding, Neighbour, check_count
-from rulevec.results.folder import SUBMISSION, open_run, write_result
-from rulevec.results.run import Result, Run
+from rulevec.results.run import Run
 from rulevec.results.votes import Candidate
-from rulevec.settings import Method, Preset, Settings, resolve
-from rulevec.storage import write_json
+from rulevec.running.plan import Plan
+from rulevec.running.run import Progress, check_task, run_tasks
+from rulevec.settings import Method, Preset, resolve
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
+from rulevec.tasks.task import Demonstrations, Task, as_tasks
 from rulevec.tasks.variants import Variant
-from rulevec.training.adaptation import Advance, adapt_all
-from rulevec.training.fitted import Fitted, check_fits
-
-Progress = Callable[[float, int], None]
-"""Called with the number of tasks done, in fractions, and the number of all."""
-
-_TYPICAL_TOKENS = 128  # of one sample
+from rulevec.training.adaptation import adapt_all
+from rulevec.training.fitted import Fitted
 
 
 def adapt(
@@ -44,7 +38,7 @@ def adapt(
     if not isinstance(task, Task):
         raise RulevecError(f"adapt takes one Task, not {task!r:.30}; pick one with tasks[id]")
     with at(f"task {task.id!r}"):
-        _check_task(task, model, answers=False)
+        check_task(task, model, answers=False)
         fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None))
         fitted.check_finite()
     return fitted
@@ -80,11 +74,18 @@ def solve(
     preset: Preset | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    workers: int = 0,
+    scheduler: str | None = None,
+    time_limit: float | None = None,
     **settings: Any,
 ) -> Run:
-    """Fit each task and answer its test inputs. With `out`, keep the run there or resume it."""
+    """Fit each task and answer its test inputs. With `out`, keep the run there or resume it.
+
+    `workers` starts a local Dask cluster, and `scheduler` joins one. `time_limit` is in seconds.
+    """
+    plan = Plan(workers=workers, scheduler=scheduler, time_limit=time_limit)
     chosen = resolve(preset, model.device.type, method=method, **settings)
-    return _run(model, as_tasks(tasks), chosen, out, progress, answers=True)
+    return run_tasks(model, as_tasks(tasks), chosen, plan, _folder(out), progress, answers=True)
 
 
 def embed(
@@ -95,13 +96,16 @@ def embed(
     preset: Preset | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    workers: int = 0,
+    scheduler: str | None = None,
     **settings: Any,
 ) -> Run:
     """Fit each task's embedding and answer nothing. They are in the run's `embeddings`."""
+    plan = Plan(workers=workers, scheduler=scheduler)
     chosen = resolve(preset, model.device.type, method=method, **settings)
     if chosen.method != "full":  # neither other variants nor a second stage change the embedding
         chosen = replace(chosen, method="embed", variants=settings.get("variants", 1))
-    return _run(model, as_tasks(tasks), chosen, out, progress, answers=False)
+    return run_tasks(model, as_tasks(tasks), chosen, plan, _folder(out), progress, answers=False)
 
 
 def similar(
@@ -126,108 +130,5 @@ def similar(
     return run.neighbours(known, top)
 
 
-def _run(
-    model: Model,
-    tasks: TaskSet,
-    settings: Settings,
-    out: str | os.PathLike[str] | None,
-    progress: Progress | None,
-    *,
-    answers: bool,
-) -> Run:
-    refused = _refusals(tasks, model, answers)
-    empty = Run(
-        answers=answers,
-        model=model.name,
-        backbone=model.embeddings.backbone,
-        settings=asdict(settings),
-        centre=model.embeddings.centre,
-    )
-    folder = None if out is None else Path(out).expanduser()
-    with open_run(folder, empty) if folder else nullcontext(empty) as run:
-
-        def keep(result: Result) -> None:
-            if folder:
-                write_result(folder, result)
-            run.results[result.task.id] = result
-
-        for result in [*_with_new_answers(run, tasks, folder), *refused]:
-            keep(result)
-        waiting = [task for task in tasks if task.id not in run.results]
-        done = float(len(tasks) - len(waiting))
-
-        def advance(more: float) -> None:
-            nonlocal done
-            done = min(done + more, len(tasks))
-            if progress:
-                progress(done, len(tasks))
-
-        advance(0)
-        for result in _results(model, waiting, settings, advance, answers):
-            keep(result)
-        advance(len(tasks))
-        if folder and answers:
-            write_json(folder / SUBMISSION, dict(sorted(run.submission().items())))
-        return replace(run, results={task.id: run.results[task.id] for task in tasks})
-
-
-def _refusals(tasks: TaskSet, model: Model, answers: bool) -> list[Result]:
-    """A failed result for each task that cannot run. It is an error if that is all of them."""
-    refused = []
-    for task in tasks:
-        try:
-            _check_task(task, model, answers=answers)
-        except RulevecError as error:
-            refused.append(Result(task=task, error=str(error)))
-    if len(refused) == len(tasks):
-        cause = f"task {refused[0].task.id!r}: {refused[0].error}" if refused else "no tasks given"
-        raise UnusableTasksError(cause)
-    return refused
-
-
-def _check_task(task: Task, model: Model, *, answers: bool) -> None:
-    for index, (source, target) in enumerate(Demonstrations.of(task).pairs):
-        check_fits(source, f"train[{index}].input", model)
-        check_fits(target, f"train[{index}].output", model)
-    if answers and not task.test:
-        raise RulevecError("no test inputs, so nothing to answer; embed and similar need none")
-    for index, pair in enumerate(task.test if answers else ()):
-        check_fits(pair.input, f"test[{index}].input", model)
-
-
-def _with_new_answers(run: Run, tasks: TaskSet, folder: Path | None) -> list[Result]:
-    """Finished results whose task now comes with other answers. Any other change is refused."""
-    changed = [t for t in tasks if t.id in run.results and run.results[t.id].task != t]
-    for task in changed:
-        if run.results[task.id].task.without_answers() != task.without_answers():
-            raise RulevecError(
-                f"{folder} holds a different task with the id {task.id!r}; choose another folder"
-            )
-    return [replace(run.results[task.id], task=task) for task in changed]
-
-
-def _results(
-    model: Model, tasks: Sequence[Task], settings: Settings, advance: Advance, answers: bool
-) -> Iterator[Result]:
-    """Fit in groups just large enough to fill a pass, so that an interruption costs little."""
-    samples = settings.variants * settings.starts * settings.embed_batch
-    size = 1 if settings.dropout else max(1, settings.token_budget // (samples * _TYPICAL_TOKENS))
-    for first in range(0, len(tasks), size):
-        group = tasks[first : first + size]
-        fits = adapt_all(model, [Demonstrations.of(task) for task in group], settings, advance)
-        for task in group:
-            yield _result(task, next(fits), answers)
-
-
-def _result(task: Task, fitted: Fitted, answers: bool) -> Result:
-    try:
-        fitted.check_finite()
-    except RulevecError as error:
-        return Result(task=task, error=str(error))
-    return Result(
-        task=task,
-        candidates=tuple(fitted.predict(pair.input) for pair in task.test) if answers else (),
-        vectors=fitted.vectors.cpu().numpy(),
-        variants=tuple(fitted.variants),
-        losses=fitted.losses,
-    )
+def _folder(out: str | os.PathLike[str] | None) -> Path | None:
+    return None if out is None else Path(out).expanduser()

@@ -22,7 +22,7 @@ def out(tmp_path_factory):
 
 @pytest.fixture
 def reproduce(out, cache):
-    """Runs an experiment and returns its values by (metric, method). LUCD stands in for downloads."""
+    """An experiment's values by (metric, method). LUCD stands in for downloads."""
     rules = rulevec.rule_family("lucd")
     concepts = rulevec.generate(
         {name: rules[name] for name in ("NN", "LU", "DD")}, tasks=5, pairs=3

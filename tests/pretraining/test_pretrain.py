@@ -232,6 +232,13 @@ def test_compiled_blocks_give_the_same_loss_and_do_not_compile_again_for_new_pac
     assert 0 < counts[0] == counts[-1] <= 4
 
 
+def test_batches_made_in_advance_by_other_processes_are_the_same():
+    recipe = resolve_recipe("small", "cpu", **TINY | {"variants": 7})
+    corpus = data.gather([TASKS], [1], recipe)
+    ahead = data.batches(corpus, recipe, 5, helpers=2)
+    assert [next(ahead) for _ in range(4)] == [data.batch(corpus, recipe, n) for n in range(5, 9)]
+
+
 def test_tensorboard_gets_the_same_metrics(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     pretrain(tmp_path, tensorboard=True, check_every=4)

@@ -1,15 +1,16 @@
-from dataclasses import fields
+import copy
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
 import torch
 from helpers import BRIEF, INPUTS, mirror_task
+from torch._dynamo.testing import CompileCounterWithBackend
 
 import rulevec
 from rulevec import RulevecError, adapt
 from rulevec.model.model import hash_backbone
 from rulevec.settings import Settings, resolve
-from rulevec.tasks.task import Demonstrations
 from rulevec.training import adaptation
 from rulevec.training.optimisers import BackboneOptimiser, schedule
 
@@ -36,6 +37,17 @@ def test_each_method_trains_what_it_says_and_never_the_model(tiny, method):
     assert fitted.embedding.method == method
 
 
+def test_a_compiled_backbone_fits_the_same_and_its_copies_share_the_code(tiny):
+    counter = CompileCounterWithBackend("eager")
+    model = replace(tiny, backbone=copy.deepcopy(tiny.backbone))
+    model.backbone.compile_blocks(lambda *graph: counter(*graph))  # a function is not copied
+    compiled, eager = fit(model), fit(tiny)
+    assert compiled.losses["backbone"] == pytest.approx(eager.losses["backbone"], rel=1e-3)
+    count = counter.frame_count
+    fit(model, mirror_task(seed=1, side=4))
+    assert counter.frame_count == count > 0
+
+
 def test_the_second_stage_leaves_the_embeddings_bit_for_bit(tiny):
     first, both = (fit(tiny, method=method, variants=3) for method in ("embed", "two-step"))
     assert torch.equal(first.vectors, both.vectors)
@@ -57,12 +69,11 @@ def test_a_seed_repeats_a_fit_exactly_even_with_dropout(tiny, method):
     [{}, {"dropout": 0.1}, {"starts": 2, "depth": 2}, {"embed_steps": 0, "embed_epochs": 2}],
 )
 def test_a_task_alone_equals_it_batched(tiny, extra):
-    settings = Settings(**BRIEF | {"method": "embed", "variants": 2} | extra)
-    tasks = [Demonstrations.of(mirror_task(seed=n, side=n, pairs=n)) for n in (2, 3, 5)]
-    batched = adaptation.adapt_all(tiny, tasks, settings, lambda _: None)
-    for task, together in zip(tasks, batched, strict=True):
-        (alone,) = adaptation.adapt_all(tiny, [task], settings, lambda _: None)
-        torch.testing.assert_close(alone.vectors, together.vectors, atol=1e-4, rtol=0)
+    settings = BRIEF | {"variants": 2} | extra
+    tasks = [mirror_task(str(n), seed=n, side=n, pairs=n) for n in (2, 3, 5)]
+    for together in rulevec.embed(tiny, tasks, **settings).results.values():
+        alone = adapt(tiny, together.task, method="embed", **settings)
+        np.testing.assert_allclose(alone.vectors, together.vectors, atol=1e-4, rtol=0)
         assert alone.losses["embedding"] == pytest.approx(together.losses["embedding"], abs=1e-5)
 
 

@@ -1,5 +1,6 @@
 """The commands that need a model: `solve`, `embed` and `similar`."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -37,11 +38,17 @@ class Solve(Fitting):
 
     method: MethodFlag = "two-step"
     top: Top = 5
+    time_limit: Annotated[
+        float | None, optional("Share this time among the tasks, and answer them all.", "SECONDS")
+    ] = None
 
     def run(self) -> None:
         check_count(self.top)
+        start, limit = time.monotonic(), self.time_limit
         with _working(self, "solving") as (model, tasks, options):
-            run = rulevec.solve(model, tasks, method=self.method, **options)
+            if limit and limit > 0:  # loading counts too
+                limit = max(limit - (time.monotonic() - start), 1e-9)
+            run = rulevec.solve(model, tasks, method=self.method, time_limit=limit, **options)
         found = run.neighbours(model.embeddings, self.top)
         scores = rulevec.score(run, tasks) if any(map(has_answers, tasks)) else None
         if self.json:

@@ -66,9 +66,12 @@ class Fitting:
     out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
         None
     )
+    workers: Annotated[int, optional("Start this many worker processes.", "N")] = 0
+    scheduler: Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")] = None
     json: Json = False
     settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def options(self) -> dict[str, Any]:
         """The keywords of `solve`, `embed` and `similar` that the flags stand for."""
-        return {"preset": self.preset, "out": self.out, **given(self.settings)}
+        own = ("preset", "out", "workers", "scheduler")
+        return {name: getattr(self, name) for name in own} | given(self.settings)

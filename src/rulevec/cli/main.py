@@ -10,6 +10,7 @@ import tyro
 
 import rulevec
 from rulevec.cli.analysing import Export, Probe, Project, Retrieval
+from rulevec.cli.benching import Bench
 from rulevec.cli.data import Data, Pack
 from rulevec.cli.fitting import Embed, Similar, Solve
 from rulevec.cli.output import tell
@@ -32,6 +33,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "project": Project,
     "export": Export,
     "reproduce": Reproduce,
+    "bench": Bench,
 }
 
 DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.

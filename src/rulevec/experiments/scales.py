@@ -19,6 +19,7 @@ Name = Literal[
 ]
 
 # For the models that the experiments train at CPU scale. docs/experiments.md gives the reasons.
+_SMALL = {"patch": 2, "canvas": 12, "muon_rate": 0.005, "task_rate": 0.004, "task_decay": 0.3}
 _SMALL_FIT = {
     "foreground": 10.0,
     "views": 1,
@@ -31,6 +32,16 @@ _SMALL_FIT = {
     "backbone_scale": 1,
 }
 _STIFF_FIT = _SMALL_FIT | {"embed_rate": 0.15, "embed_noise": 1.0, "embed_decay": 0.6}
+_LONG_FIT = _SMALL_FIT | {
+    "views": 6,
+    "embed_steps": 120,
+    "embed_batch": 2,
+    "embed_rate": 0.15,
+    "embed_decay": 0.02,
+    "embed_noise": 0.1,
+    "embed_scale": 2,
+    "backbone_scale": 2,
+}
 _TEN_CELLS = {"canvas": 12, "task_rate": 0.005}
 
 
@@ -78,7 +89,7 @@ def cpu() -> Scale:
         preset="quick",
         recipe="small",
         training={
-            "lucd": _TEN_CELLS | {"steps": 500},
+            "lucd": _SMALL | {"steps": 1200, "task_noise": 0.05},
             "moves": _TEN_CELLS
             | {
                 "patch": 2,
@@ -88,19 +99,25 @@ def cpu() -> Scale:
                 "task_noise": 0.05,
                 "task_decay": 0.3,
             },
-            "interpolation": _TEN_CELLS
-            | {"depth": 2, "steps": 1200, "decay": 0.3, "task_noise": 0.1, "task_decay": 0.5},
+            "interpolation": _SMALL
+            | {
+                "canvas": 24,
+                "max_scale": 2,
+                "steps": 2200,
+                "task_rate": 0.003,
+                "task_dropout": 0.1,
+            },
             "composition": _TEN_CELLS | {"steps": 700},
             "concepts": {"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
         },
         own_fit={
             "lucd": _SMALL_FIT,
             "moves": _SMALL_FIT,
-            "interpolation": _SMALL_FIT,
+            "interpolation": _LONG_FIT,
             "composition": _STIFF_FIT,
             "concepts": _STIFF_FIT | {"foreground": 1.0, "backbone_batch": 2},
         },
-        lucd_tasks=3,
+        lucd_tasks=10,
         move_tasks=1,
         composed_every=5,
         control_every=5,

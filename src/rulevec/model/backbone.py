@@ -1,6 +1,8 @@
 """The VARC transformer, on packed tokens. It owns no task table: an embedding is an input."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -42,6 +44,8 @@ class Turned(NamedTuple):
 class Block(nn.Module):
     """A post-norm transformer block."""
 
+    compiler: str | None = None
+
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.heads = shape.heads
@@ -62,8 +66,9 @@ class Block(nn.Module):
         keys: Turned,
         dropout: float,
     ) -> Tensor:  # (query, width)
-        q, k, v = self.before(x, context, queries.turns, keys.turns)
-        return self.after(x, attend(q, k, v, queries.tokens, keys.tokens, dropout), dropout)
+        before, after = _compiled(self.compiler) if self.compiler else (Block.before, Block.after)
+        q, k, v = before(self, x, context, queries.turns, keys.turns)
+        return after(self, x, attend(q, k, v, queries.tokens, keys.tokens, dropout), dropout)
 
     def before(
         self, x: Tensor, context: Tensor, q_turns: Tensor, k_turns: Tensor
@@ -78,6 +83,15 @@ class Block(nn.Module):
         hidden = F.dropout(F.gelu(self.linear1(x)), dropout)
         out: Tensor = self.norm2(x + F.dropout(self.linear2(hidden), dropout))
         return out
+
+
+@cache
+def _compiled(backend: str) -> tuple[Callable[..., tuple[Tensor, ...]], Callable[..., Tensor]]:
+    """The block is an argument, so every block and every copy of a backbone shares the code."""
+    return (
+        torch.compile(Block.before, dynamic=True, backend=backend),
+        torch.compile(Block.after, dynamic=True, backend=backend),
+    )
 
 
 class Backbone(nn.Module):
@@ -106,10 +120,7 @@ class Backbone(nn.Module):
     def compile_blocks(self, backend: str = "inductor") -> None:
         """Compile what surrounds attention. It sees only tensors, so any pack reuses the code."""
         for block in self.blocks:
-            for half in ("before", "after"):
-                setattr(
-                    block, half, torch.compile(getattr(block, half), dynamic=True, backend=backend)
-                )
+            block.compiler = backend  # type: ignore[assignment]
 
     def forward(
         self,

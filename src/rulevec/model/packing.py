@@ -85,14 +85,19 @@ def pack(
 
 def count_tokens(source: Shape, target: Shape, placement: Placement, patch: int) -> int:
     """How many tokens `pack` keeps of one placed pair, known without painting it."""
-    scale, top, left = placement
-
-    def span(shape: Shape, border: int) -> Shape:
-        rows = (top + shape[0] * scale + border - 1) // patch - top // patch + 1
-        return rows, (left + shape[1] * scale + border - 1) // patch - left // patch + 1
-
-    (a, b), (c, d) = span(source, 0), span(target, 1)
+    (a, b), (c, d) = _span(source, placement, patch, 0), _span(target, placement, patch, 1)
     return 1 + a * b + c * d - min(a, c) * min(b, d)
+
+
+def count_patches(shape: Shape, placement: Placement, patch: int, border: int = 0) -> int:
+    rows, columns = _span(shape, placement, patch, border)
+    return rows * columns
+
+
+def _span(shape: Shape, placement: Placement, patch: int, border: int) -> Shape:
+    scale, top, left = placement
+    rows = (top + shape[0] * scale + border - 1) // patch - top // patch + 1
+    return rows, (left + shape[1] * scale + border - 1) // patch - left // patch + 1
 
 
 def _patches(canvases: Tensor, patch: int) -> Tensor:

@@ -3,12 +3,14 @@
 import hashlib
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch.utils.data import DataLoader
 
 from rulevec.errors import RulevecError, RulevecWarning
 from rulevec.model.canvas import draw_placement, longest_side
@@ -96,6 +98,19 @@ def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
             x, y = map(corpus.variants[task][number].apply, (x, y))
         samples.append(_placed(x, y, task * recipe.variants + number, recipe, rng))
     return samples
+
+
+def batches(corpus: Corpus, recipe: Recipe, first: int, helpers: int) -> Iterator[list[Sample]]:
+    """The batch of each step from `first` on, which `helpers` forked processes make in advance."""
+    loader = DataLoader(
+        range(first, 2**62),  # type: ignore[arg-type, var-annotated]
+        batch_size=None,
+        collate_fn=partial(batch, corpus, recipe),  # type: ignore[arg-type]
+        num_workers=helpers,
+        multiprocessing_context="fork" if helpers else None,
+        generator=torch.Generator(),  # or it would draw from torch's global one
+    )
+    return iter(loader)
 
 
 def held_out(corpus: Corpus, recipe: Recipe) -> list[Sample]:

@@ -1,6 +1,8 @@
 """One step of pre-training, and the held-out check."""
 
 import math
+import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 
 import torch
@@ -17,7 +19,7 @@ from rulevec.pretraining.optimiser import optimisers, rate_share
 from rulevec.pretraining.ranks import Ranks
 from rulevec.recipes import Recipe
 from rulevec.seeds import stream
-from rulevec.training.samples import forward, passes, summed_losses
+from rulevec.training.samples import Sample, forward, passes, summed_losses
 
 
 class Trainer:
@@ -35,6 +37,7 @@ class Trainer:
         if ranks.device.type == "cuda":
             self.learner.backbone.compile_blocks()
         self.optimisers = optimisers(self.learner, recipe)
+        self.upcoming: dict[int, Iterator[list[Sample]]] = {}  # by the step that it gives next
         self.module: nn.Module = self.learner
         if ranks.count > 1:
             self.module = DistributedDataParallel(self.learner, broadcast_buffers=False)
@@ -52,7 +55,7 @@ class Trainer:
     def step(self, step: int) -> float:
         """Learn from one batch, of which each rank takes a share. Returns its loss."""
         recipe, ranks = self.recipe, self.ranks
-        batch = data.batch(self.corpus, recipe, step)
+        batch = self._batch(step)
         pixels = sum(sample.pixels for sample in batch)
         mine = slice(ranks.rank, None, ranks.count)
         keep, add = (part[mine] for part in self.learner.shake(step, self.steps))
@@ -73,6 +76,14 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.step(rate_share(step, self.steps, recipe))
         return float(ranks.total(total))
+
+    def _batch(self, step: int) -> list[Sample]:
+        if step not in self.upcoming:
+            # A GPU uses up a batch faster than Python makes one.
+            helpers = 3 if self.ranks.device.type == "cuda" and sys.platform == "linux" else 0
+            self.upcoming = {step: data.batches(self.corpus, self.recipe, step, helpers)}
+        self.upcoming = {step + 1: self.upcoming[step]}
+        return next(self.upcoming[step + 1])
 
     @torch.no_grad()
     def check(self) -> dict[str, float | None]:

@@ -1,11 +1,12 @@
 """Variants: a symmetry and a recolouring, with an exact inverse."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rulevec.seeds import stream
-from rulevec.tasks.grid import COLOURS, Grid
+from rulevec.tasks.grid import COLOURS, Grid, trusted_grid
 from rulevec.tasks.task import Demonstrations
 
 
@@ -19,9 +20,15 @@ class Variant:
     colours: tuple[int, ...] = tuple(range(COLOURS))
 
     def apply(self, grid: Grid) -> Grid:
-        cells = np.asarray(grid).T if self.transpose else np.asarray(grid)
+        cells = np.ndarray(grid.shape, np.uint8, grid.cells)
+        cells = cells.T if self.transpose else cells
         cells = cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
-        return Grid(np.array(self.colours, np.uint8)[cells])
+        height, width = cells.shape
+        return trusted_grid((height, width), cells.tobytes().translate(self._table))
+
+    @cached_property
+    def _table(self) -> bytes:
+        return bytes(self.colours).ljust(256, b"\0")
 
     def inverse(self) -> "Variant":
         # Undoing the flips before a transpose is undoing them after it, on the other axes.

@@ -5,7 +5,7 @@ is `_best_starts`, and its depth search is in `samples.forward`.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -21,10 +21,8 @@ from rulevec.settings import Method, Settings
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import draw_variants
 from rulevec.training.fitted import Fitted
-from rulevec.training.loop import lesson, mean_losses, train
+from rulevec.training.loop import Advance, lesson, mean_losses, train
 from rulevec.training.optimisers import BackboneOptimiser, EmbeddingOptimiser
-
-Advance = Callable[[float], None]
 
 RANDOM_STD = 0.02  # VARC's, for a new embedding
 
@@ -50,21 +48,29 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
 def adapt_all(
     model: Model, tasks: Sequence[Demonstrations], settings: Settings, advance: Advance
 ) -> Iterator[Fitted]:
-    """Fit each task, in order. `advance` is told of progress in fractions of a task."""
+    """Fit each task, in order. `advance` is told of each step, as a fraction of a task."""
     stages = METHODS[settings.method]
-
-    def advance_stage(tasks_done: float) -> None:
-        advance(tasks_done / len(stages))
-
     fits: Iterable[Fitted] = [_unfitted(model, task, settings) for task in tasks]
     for stage in stages:
+        share = _cost(stage, settings) / sum(_cost(each, settings) for each in stages)
         if stage.trains_backbone:  # lazily, so that only one copy of the backbone is alive
-            fits = map(partial(_backbone_stage, stage, advance=advance_stage), fits)
-        elif settings.dropout:  # a pass has one stream of dropout masks, so tasks cannot share it
-            fits = [_embedding_stage([fit], advance_stage)[0] for fit in fits]
+            fits = map(partial(_backbone_stage, stage, advance=_scaled(advance, share)), fits)
         else:
-            fits = _embedding_stage(list(fits), advance_stage)
+            fits = _embedding_stage(list(fits), _scaled(advance, share * len(tasks)))
     return iter(fits)
+
+
+def _cost(stage: Stage, settings: Settings) -> float:
+    """Roughly, in forward passes of one sample, for a task of three pairs."""
+    if stage.trains_backbone:
+        pairs = 3 * settings.variants * settings.backbone_epochs
+        return 3 * (pairs or settings.backbone_steps * settings.backbone_batch)
+    pairs = 3 * settings.embed_epochs or settings.embed_steps * settings.embed_batch
+    return 2 * pairs * settings.variants * settings.starts
+
+
+def _scaled(advance: Advance, factor: float) -> Advance:
+    return lambda share: advance(factor * share)
 
 
 def _unfitted(model: Model, task: Demonstrations, settings: Settings) -> Fitted:
@@ -125,9 +131,7 @@ def _embedding_stage(fits: list[Fitted], advance: Advance) -> list[Fitted]:
         return embeddings + settings.embed_noise * spread * embeddings.new_tensor(noise)
 
     with seeded(_stream(fits[0], EMBEDDING.name, "dropout"), model.device):
-        curves = train(
-            model.backbone, shaken, lessons, optimiser, settings, lambda x: advance(x * len(fits))
-        )
+        curves = train(model.backbone, shaken, lessons, optimiser, settings, advance)
     return [
         replace(
             fit,

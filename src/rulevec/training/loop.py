@@ -16,6 +16,9 @@ from rulevec.training.fitted import Fitted
 from rulevec.training.optimisers import BackboneOptimiser, EmbeddingOptimiser, schedule
 from rulevec.training.samples import Sample, forward, passes, summed_losses
 
+Advance = Callable[[float], bool | None]
+"""Told the share of the work that the next step is. True means that there is no time for it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Lesson:
@@ -60,18 +63,19 @@ def train(
     lessons: Sequence[Lesson],
     optimiser: EmbeddingOptimiser | BackboneOptimiser,
     settings: Settings,
-    advance: Callable[[float], None],
+    advance: Advance,
 ) -> list[list[float]]:
-    """Minimise each lesson's loss, and return its curve. `advance` is told each share done."""
+    """Minimise each lesson's loss, and return its curve."""
     steps = max(lesson.steps for lesson in lessons)
     curves = []
     for step in range(steps):
+        if advance(1 / steps):
+            continue  # the steps that remain still follow the whole schedule, down to 0
         batches = [next(lesson.batches, []) for lesson in lessons]
         with torch.enable_grad():
             curves.append(mean_losses(backbone, embeddings(), batches, settings, learn=True))
         optimiser.step([schedule(step, lesson.steps, settings.warmup) for lesson in lessons])
-        advance(1 / steps)
-    by_lesson = torch.stack(curves, dim=1).tolist()
+    by_lesson = torch.stack(curves, dim=1).tolist() if curves else [[] for _ in lessons]
     return [curve[: lesson.steps] for curve, lesson in zip(by_lesson, lessons, strict=True)]
 
 

@@ -19,7 +19,6 @@ from rulevec.tasks.variants import Variant
 from rulevec.training.samples import Sample, forward, passes
 
 
-@torch.no_grad()
 def predict(
     backbone: Backbone,
     embeddings: Tensor,  # (variant, depth, width)
@@ -40,10 +39,10 @@ def predict(
             )
             views.append(Sample(source, target, placement, row))
 
-    answers = _read(backbone, embeddings, list(dict.fromkeys(views)), settings.token_budget)
+    answers = read_views(backbone, embeddings, list(dict.fromkeys(views)), settings.token_budget)
     # The room is only a guess. Where no border lies in it, look at the rest of the canvas too.
     wider = {view: _widen(view, canvas) for view, answer in answers.items() if answer is None}
-    retried = _read(backbone, embeddings, list(wider.values()), settings.token_budget)
+    retried = read_views(backbone, embeddings, list(wider.values()), settings.token_budget)
     answers |= {view: retried[widened] for view, widened in wider.items()}
 
     inverses = [variant.inverse() for variant in variants]
@@ -71,7 +70,8 @@ def estimate_room(demonstrations: Demonstrations, shape: Shape, limit: int) -> S
     return side(0), side(1)
 
 
-def _read(
+@torch.no_grad()
+def read_views(
     backbone: Backbone, embeddings: Tensor, views: Sequence[Sample], budget: int
 ) -> dict[Sample, tuple[Grid, float] | None]:
     answers = {}

@@ -1,0 +1,1 @@
+"""Timing each kind of work beside the official computation and the device's limit."""

@@ -1,0 +1,61 @@
+"""The benchmark compares like with like. Nothing here asserts a speed."""
+
+import json
+
+import pytest
+import torch
+from helpers import mirror_task, random_model
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+import rulevec
+from rulevec.bench import works
+from rulevec.bench.baseline import Baseline
+from rulevec.cli.main import main
+from rulevec.pretraining import data
+from rulevec.recipes import Recipe
+from rulevec.settings import Settings
+from rulevec.training.loop import mean_losses
+
+RECIPE = Recipe(canvas=12, batch=6, variants=1)
+CORPUS = data.gather([rulevec.TaskSet(mirror_task(id, side=4) for id in "abc")], [1], RECIPE)
+
+
+def test_the_baseline_computes_the_same_loss_and_gradient(tiny):
+    samples, rows = data.batch(CORPUS, RECIPE, 0), torch.tensor(tiny.embeddings.vectors)
+    baseline = Baseline(tiny.backbone, rows, trains_backbone=False)
+    theirs = baseline.loss(samples)
+    theirs.backward()
+    embeddings = rows[:, None].clone().requires_grad_()
+    ours = mean_losses(tiny.backbone, embeddings, [samples], Settings(), learn=True)
+    assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
+    torch.testing.assert_close(embeddings.grad[:, 0], baseline.dense.embeddings.grad)
+    assert all(weight.grad is not None for weight in baseline.dense.parameters())
+
+
+@pytest.mark.parametrize("work", ["embedding", "backbone", "prediction"])
+def test_the_count_of_operations_is_torchs_own_or_just_below(work):
+    model = random_model(width=64, mlp=96, depth=6)
+    step = works.step_of(work, model, CORPUS, RECIPE)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        step(0)
+    counted = works.operations(work, data.batch(CORPUS, RECIPE, 0), model.backbone.shape)
+    assert 0.9 < counted / counter.get_total_flops() <= 1
+
+
+def test_the_command_gives_consistent_rows_for_every_work(tmp_path, capsys):
+    rulevec.save_model(random_model(canvas=32, patch=4), tmp_path)
+    arguments = ["--models", str(tmp_path), "--seconds", "0.01", "--device", "cpu", "--json"]
+    assert main(["bench", *arguments]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    for work in ("embedding", "backbone", "pretraining", "prediction"):
+        found = {row["metric"]: row["value"] for row in rows if row["work"] == work}
+        assert min(found.values()) > 0
+        ratio = found["samples_per_second"] / found["baseline_samples_per_second"]
+        assert found["ratio"] == pytest.approx(ratio)
+
+
+@pytest.mark.cuda
+def test_the_benchmark_runs_on_cuda(capsys):
+    assert main(["bench", "--models", "default", "--seconds", "0.1", "--json"]) == 0
+    assert min(row["value"] for row in json.loads(capsys.readouterr().out)) > 0
