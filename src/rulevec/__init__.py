@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from rulevec.analysis.probes import Probe, probe
     from rulevec.analysis.projections import project
     from rulevec.analysis.scores import Scores, score
+    from rulevec.analysis.verdicts import Explanation
     from rulevec.errors import RulevecError, RulevecWarning
     from rulevec.experiments.reproduce import reproduce
+    from rulevec.explaining import explain
     from rulevec.model.checkpoint import save_model
     from rulevec.model.model import Model
     from rulevec.model.sources import load_model
     from rulevec.pretraining.pretrain import pretrain
+    from rulevec.reporting import report
     from rulevec.results.embeddings import Embedding, Embeddings, Neighbour
     from rulevec.results.exports import export_embeddings, read_embeddings
     from rulevec.results.folder import load_run
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from rulevec.tasks.generated import generate, rule_family
     from rulevec.tasks.grid import Grid
     from rulevec.tasks.labels import load_labels
+    from rulevec.tasks.overlap import Overlap, overlap
     from rulevec.tasks.packs import save_pack
     from rulevec.tasks.sets import load_tasks
     from rulevec.tasks.task import Pair, Task, TaskSet
@@ -41,8 +45,12 @@ _EXPORTS = {
     "analysis.projections": ("project",),
     "results.exports": ("export_embeddings", "read_embeddings"),
     "tasks.labels": ("load_labels",),
+    "tasks.overlap": ("Overlap", "overlap"),
     "tasks.packs": ("save_pack",),
     "experiments.reproduce": ("reproduce",),
+    "analysis.verdicts": ("Explanation",),
+    "explaining": ("explain",),
+    "reporting": ("report",),
     "errors": ("RulevecError", "RulevecWarning"),
     "model.checkpoint": ("save_model",),
     "model.model": ("Model",),
@@ -64,10 +72,12 @@ __all__ = [
     "Candidate",
     "Embedding",
     "Embeddings",
+    "Explanation",
     "Fitted",
     "Grid",
     "Model",
     "Neighbour",
+    "Overlap",
     "Pair",
     "Probe",
     "Result",
@@ -80,6 +90,7 @@ __all__ = [
     "adapt",
     "apply",
     "embed",
+    "explain",
     "export_embeddings",
     "generate",
     "load_labels",
@@ -87,10 +98,12 @@ __all__ = [
     "load_run",
     "load_tasks",
     "neighbourhood_overlap",
+    "overlap",
     "pretrain",
     "probe",
     "project",
     "read_embeddings",
+    "report",
     "reproduce",
     "retrieval_ranks",
     "rule_family",

@@ -10,19 +10,19 @@ from typing import Any
 import torch
 from numpy.typing import ArrayLike
 
-from rulevec.errors import RulevecError, RulevecWarning, at
+from rulevec.errors import RulevecWarning, at
 from rulevec.model.model import Model
 from rulevec.results.embeddings import Embedding, Neighbour, check_count
 from rulevec.results.run import Run
 from rulevec.results.votes import Candidate
 from rulevec.running.plan import Plan
 from rulevec.running.run import Progress, check_task, run_tasks
-from rulevec.settings import Method, Preset, resolve
+from rulevec.settings import Method, Preset, Settings, resolve
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Demonstrations, Task, as_tasks
-from rulevec.tasks.variants import Variant
+from rulevec.tasks.task import Demonstrations, Task, as_tasks, one_task
 from rulevec.training.adaptation import adapt_all
-from rulevec.training.fitted import Fitted
+from rulevec.training.fitted import Fitted, check_fits
+from rulevec.training.prediction import carry_out
 
 
 def adapt(
@@ -35,8 +35,7 @@ def adapt(
 ) -> Fitted:
     """Fit `model` to the demonstrations of one task. The model itself does not change."""
     chosen = resolve(preset, model.device.type, method=method, **settings)
-    if not isinstance(task, Task):
-        raise RulevecError(f"adapt takes one Task, not {task!r:.30}; pick one with tasks[id]")
+    task = one_task(task)
     with at(f"task {task.id!r}"):
         check_task(task, model, answers=False)
         fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None))
@@ -45,25 +44,18 @@ def adapt(
 
 
 def apply(
-    model: Model, embedding: Embedding, grid: Grid | ArrayLike, **settings: Any
+    model: Model, embedding: Embedding, grid: Grid | ArrayLike, *, views: int = 8, scale: int = 2
 ) -> tuple[Candidate, ...]:
-    """Carry out any embedding's rule on `grid` with the model's own backbone. Best answer first.
+    """Carry out any embedding's rule on `grid` with the frozen backbone. Best answer first.
 
-    With no demonstrations to go by, views leave room for an answer as large as the input.
+    `views` placements vote, at a scale of up to `scale`, or at any for 0.
     """
     model.embeddings.check_backbone(embedding.backbone)
     grid = Grid(grid)
-    return Fitted(
-        model=model,
-        settings=resolve("quick", model.device.type, method="embed", **settings),
-        demonstrations=Demonstrations(((grid, grid),)),
-        variants=[Variant()],
-        vectors=torch.tensor(embedding.vector, dtype=torch.float32, device=model.device)[
-            None, None
-        ],
-        backbone=model.backbone,
-        losses={},
-    ).predict(grid)
+    check_fits(grid, "the input", model)
+    settings = Settings(method="embed", views=views, embed_scale=scale)
+    vector = torch.tensor(embedding.vector, dtype=torch.float32, device=model.device)
+    return carry_out(model.backbone, vector, grid, settings)
 
 
 def solve(

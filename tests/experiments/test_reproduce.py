@@ -62,7 +62,7 @@ def test_embed_finds_a_composed_rules_colour_without_solving_it(reproduce):
 
 
 def test_training_tasks_find_themselves_by_embed_but_not_by_full(reproduce):
-    found = reproduce("retrieval", "umap")
+    found = reproduce("retrieval", "map")
     assert found["top5", "embed"] >= 50 > found["top5", "full"]
 
 
@@ -105,24 +105,9 @@ def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
 
 
 def test_the_command_prints_the_rows_that_it_stores_and_resumes_to_the_same(out, capsys):
-    printed = []
+    printed, command = [], ["reproduce", "lucd", "--scale", "toy", "--device", "cpu", "--json"]
     for _ in range(2):
-        assert (
-            main(
-                [
-                    "reproduce",
-                    "lucd",
-                    "--scale",
-                    "toy",
-                    "--device",
-                    "cpu",
-                    "--out",
-                    str(out),
-                    "--json",
-                ]
-            )
-            == 0
-        )
+        assert main([*command, "--out", str(out)]) == 0
         printed.append(json.loads(capsys.readouterr().out))
     stored = json.loads((out / "results.json").read_text())["rows"]
     assert printed[0] == printed[1] == [row for row in stored if row["experiment"] == "lucd"]

@@ -10,9 +10,10 @@ from statistics import NormalDist, fmean
 from typing import Any
 
 from rulevec.errors import RulevecError
-from rulevec.results.folder import load_run
+from rulevec.results.folder import SUBMISSION, load_run
 from rulevec.results.run import Result, Run
 from rulevec.results.submission import Attempts, parse_submission, read_submission
+from rulevec.tasks.exposure import Exposure, read_exposure
 from rulevec.tasks.task import Task, as_tasks
 
 
@@ -45,6 +46,8 @@ class Scores:
     """Tasks that failed or were left out. They count as wrong."""
     not_scored: tuple[str, ...]
     """Tasks whose answers are unknown."""
+    seen: tuple[str, ...] = ()
+    """Scored tasks that the model was trained on, as far as the run records."""
 
     def to_json(self) -> dict[str, Any]:
         passes = {"pass@1": asdict(self.pass_at_1), "pass@2": asdict(self.pass_at_2)}
@@ -56,6 +59,7 @@ class Scores:
             "tasks": self.tasks,
             "missing": list(self.missing),
             "not_scored": list(self.not_scored),
+            "seen": list(self.seen),
         }
 
 
@@ -67,7 +71,9 @@ def score(
     scored = [task for task in tasks if has_answers(task)]
     if not scored:
         raise RulevecError("not scored: the tasks hold no test answers")
-    attempts = _attempts(submission, scored)
+    if not isinstance(submission, Run | Mapping) and os.path.isdir(submission):
+        submission = load_run(submission)
+    attempts, exposure = _attempts(submission, scored), _exposure(submission)
     first, second = (
         [_marks(task, attempts.get(task.id, []), k) for task in scored] for k in (1, 2)
     )
@@ -77,6 +83,7 @@ def score(
         tasks=len(scored),
         missing=tuple(task.id for task in scored if not attempts.get(task.id)),
         not_scored=tuple(task.id for task in tasks if not has_answers(task)),
+        seen=tuple(task.id for task in scored if task in exposure),
     )
 
 
@@ -99,9 +106,7 @@ def _attempts(
     if isinstance(source, Mapping):
         return parse_submission(dict(source))
     if not isinstance(source, Run):
-        if not os.path.isdir(source):
-            return read_submission(Path(source))
-        source = load_run(source)
+        return read_submission(Path(source))
     source.check_answers()
     for task in tasks:
         result = source.results.get(task.id)
@@ -110,6 +115,14 @@ def _attempts(
                 f"task {task.id!r} has other test inputs in the run; give the tasks that it solved"
             )
     return {id: _grids(result) for id, result in source.results.items()}
+
+
+def _exposure(source: Run | Mapping[str, Any] | str | os.PathLike[str]) -> Exposure:
+    if isinstance(source, Run):
+        return source.exposure
+    if isinstance(source, Mapping) or Path(source).name != SUBMISSION:
+        return Exposure()
+    return read_exposure(Path(source).parent)  # it may still lie in its run
 
 
 def _marks(task: Task, attempts: Sequence[Attempts], k: int) -> list[bool]:

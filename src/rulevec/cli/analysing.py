@@ -11,22 +11,17 @@ import tyro
 
 import rulevec
 from rulevec.analysis.projections import Projection
-from rulevec.cli.flags import Json, optional
+from rulevec.cli.flags import Json, Labels, merged_labels, optional
 from rulevec.cli.output import show, show_json
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
 from rulevec.results.embeddings import Embeddings
 from rulevec.results.folder import MANIFEST
-from rulevec.tasks.task import Label
 
 _SOURCES = "A run, an exported .npz, or a model's training table ('default' is the bundled one)."
 _SOURCE = tyro.conf.arg(metavar="EMBEDDINGS", help=_SOURCES)
 Source = Annotated[str, tyro.conf.Positional, _SOURCE]
-Labels = Annotated[
-    tuple[str, ...],
-    optional("CSV files, folders with a folder for each label, or named sets.", "LABELS…"),
-]
 
 
 def _embeddings(source: str) -> Embeddings:
@@ -37,15 +32,6 @@ def _embeddings(source: str) -> Embeddings:
     if source == "default" or source.startswith("hf:") or os.path.exists(source):
         return rulevec.load_model(None if source == "default" else source, device="cpu").embeddings
     raise RulevecError(f"no embeddings at {source}; give a run, a .npz, a model or 'default'")
-
-
-def _labels(sources: tuple[str, ...]) -> dict[str, Label]:
-    labels: dict[str, Label] = {}
-    for source in sources:
-        for id, label in rulevec.load_labels(source).items():
-            if labels.setdefault(id, label) != label:
-                raise RulevecError(f"{source} gives {id!r} another label than an earlier source")
-    return labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +52,7 @@ class Probe:
         table = _embeddings(self.embeddings)
         result = rulevec.probe(
             table,
-            _labels(self.labels),
+            merged_labels(self.labels),
             regression=self.regression,
             fit_on=None if self.fit_on is None else _embeddings(self.fit_on),
             folds=self.folds,
@@ -125,7 +111,7 @@ class Project:
 
         if not self.out and not self.json:
             raise RulevecError("give --out FILE for a picture, or --json for the points")
-        tables, labels = list(map(_embeddings, self.embeddings)), _labels(self.labels)
+        tables, labels = list(map(_embeddings, self.embeddings)), merged_labels(self.labels)
         planes = rulevec.project(*tables, method=self.method, seed=self.seed)
         groups, rows = defaultdict(list), []
         for source, table, points in zip(self.embeddings, tables, planes, strict=True):

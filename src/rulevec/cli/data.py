@@ -13,18 +13,18 @@ from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
-from rulevec.tasks import datasets
+from rulevec.tasks import datasets, larc
 from rulevec.tasks.sets import BUILT_IN
 from rulevec.tasks.task import TaskSet
+
+_FETCHED = (*datasets.DATASETS, larc.NAME)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
     """List the named sets; or fetch one into the cache, or register a copy of it."""
 
-    name: Annotated[
-        str | None, tyro.conf.Positional, optional(", ".join(datasets.DATASETS), "NAME")
-    ] = None
+    name: Annotated[str | None, tyro.conf.Positional, optional(", ".join(_FETCHED), "NAME")] = None
     source: Annotated[
         Path | None, optional("A folder, zip or pack to use in place of the download.", "PATH")
     ] = None
@@ -40,6 +40,7 @@ class Data:
             {"name": name, "ready": os.path.exists(datasets.cached(name)), "source": dataset.credit}
             for name, dataset in datasets.DATASETS.items()
         ]
+        rows += [{"name": larc.NAME, "ready": os.path.exists(larc.cached()), "source": larc.CREDIT}]
         rows = [row for row in rows if self.name in (None, row["name"])]
         if self.json:
             show_json(rows)
@@ -50,8 +51,12 @@ class Data:
             show(screens.text_table(("set", "state", "source"), cells))
 
     def _install(self) -> None:
+        if self.name == larc.NAME:
+            found = larc.fetch() if self.source is None else larc.register(self.source)
+            tell(f"descriptions of {len(found)} tasks in {larc.cached()}")
+            return
         if self.name not in datasets.DATASETS:
-            raise RulevecError(f"name one of the sets to fetch: {', '.join(datasets.DATASETS)}")
+            raise RulevecError(f"name one of the sets to fetch: {', '.join(_FETCHED)}")
         if self.source is None:
             tasks = datasets.load_dataset(self.name)
         else:

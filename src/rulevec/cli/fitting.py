@@ -12,13 +12,15 @@ import tyro
 import rulevec
 from rulevec.analysis.scores import has_answers, solved
 from rulevec.cli.flags import Fitting, optional
-from rulevec.cli.output import progress_bar, show, show_json, tell
+from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
 from rulevec.results.embeddings import Neighbour, check_count
 from rulevec.results.run import Run
 from rulevec.settings import Method
+from rulevec.tasks import larc
+from rulevec.tasks.sets import training_tasks
 from rulevec.tasks.task import TaskSet
 
 if TYPE_CHECKING:
@@ -53,7 +55,8 @@ class Solve(Fitting):
         scores = rulevec.score(run, tasks) if any(map(has_answers, tasks)) else None
         if self.json:
             _tell_failures(run)
-            summary = {id: _summary(run, id, found[id]) for id in run.results}
+            words = larc.descriptions()
+            summary = {id: _summary(run, id, _described(found[id], words)) for id in run.results}
             show_json(
                 _about(run, self.out) | {"tasks": summary, "scores": scores and scores.to_json()}
             )
@@ -70,11 +73,16 @@ class Solve(Fitting):
                 if found[id]:
                     show(
                         screens.neighbours_screen(
-                            "Nearest training tasks", found[id], _training(model)
+                            "Nearest training tasks",
+                            found[id],
+                            training_tasks(model.embeddings.ids),
                         )
                     )
+                    show_words(neighbour.id for neighbour in found[id])
         if scores and len(tasks) > 1:
             show(screens.scores_table(scores))
+        else:
+            show(*screens.seen_note([task.id for task in tasks if task in model.exposure]))
         if self.out:
             show(plain(f"The run and its submission.json are in {self.out}", "dim"))
 
@@ -120,14 +128,20 @@ class Similar(Fitting):
                 model, tasks, top=self.top, among=among, method=self.method, **options
             )
         if self.json:
-            show_json({id: [asdict(n) for n in nearest] for id, nearest in found.items()})
+            words = larc.descriptions()
+            show_json({id: _described(nearest, words) for id, nearest in found.items()})
         elif len(tasks) > PICTURED:
             show(screens.neighbours_table(found))
         else:
-            known = TaskSet(r.task for r in among.results.values()) if among else _training(model)
+            known = (
+                TaskSet(r.task for r in among.results.values())
+                if among
+                else training_tasks(model.embeddings.ids)
+            )
             for id, nearest in found.items():
                 show(screens.task_screen(tasks[id]))
                 show(screens.neighbours_screen(f"Nearest to {id}", nearest, known))
+                show_words(neighbour.id for neighbour in nearest)
 
 
 @contextmanager
@@ -141,12 +155,6 @@ def _working(flags: Fitting, label: str) -> Iterator[tuple["Model", TaskSet, dic
             raise RulevecError(f"{flags.tasks}: {error}") from error
 
 
-def _training(model: "Model") -> TaskSet:
-    """The model's training tasks, to draw them. A model keeps only their ids."""
-    arc = rulevec.load_tasks("arc1/train")
-    return arc if arc.ids == model.embeddings.ids else TaskSet([])
-
-
 def _tell_failures(run: Run) -> None:
     for id, result in run.results.items():
         if result.error:
@@ -158,11 +166,19 @@ def _about(run: Run, out: Path | None) -> dict[str, Any]:
     return {"model": run.model, "backbone": run.backbone, "settings": run.settings, "run": folder}
 
 
-def _summary(run: Run, id: str, found: Sequence[Neighbour]) -> Mapping[str, Any]:
+def _described(found: Sequence[Neighbour], words: Mapping[str, str]) -> list[dict[str, Any]]:
+    def extra(id: str) -> dict[str, str]:
+        return {"description": words[id], "credit": larc.CREDIT} if id in words else {}
+
+    return [asdict(neighbour) | extra(neighbour.id) for neighbour in found]
+
+
+def _summary(run: Run, id: str, neighbours: list[dict[str, Any]]) -> Mapping[str, Any]:
     result = run.results[id]
     return {
         "solved": solved(result),
         "attempts": [[c.to_json() for c in ranked[:2]] for ranked in result.ranked()],
-        "neighbours": [asdict(neighbour) for neighbour in found],
+        "neighbours": neighbours,
+        "seen": result.task in run.exposure,
         "error": result.error,
     }

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import tyro
 
+from rulevec.errors import RulevecError
 from rulevec.recipes import Recipe
 from rulevec.settings import Preset, Settings
+from rulevec.tasks.labels import load_labels
+from rulevec.tasks.task import Label
 
 Tasks = Annotated[
     str,
@@ -25,6 +28,26 @@ Json = Annotated[bool, tyro.conf.arg(help="Print JSON.", help_behavior_hint="")]
 def optional(help: str, metavar: str | None = None) -> Any:
     """A flag whose default, None, is not worth showing."""
     return tyro.conf.arg(help=help, metavar=metavar, help_behavior_hint="")
+
+
+Labels = Annotated[
+    tuple[str, ...],
+    optional("CSV files, folders with a folder for each label, or named sets.", "LABELS…"),
+]
+PresetName = Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")]
+ModelSource = Annotated[
+    str | None,
+    optional("A model folder, a VARC .pt or hf:OWNER/REPO/FILE. Default: the bundled one.", "M"),
+]
+
+
+def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
+    labels: dict[str, Label] = {}
+    for source in sources:
+        for id, label in load_labels(source).items():
+            if labels.setdefault(id, label) != label:
+                raise RulevecError(f"{source} gives {id!r} another label than an earlier source")
+    return labels
 
 
 def _flags_for(options: Any) -> type:
@@ -55,13 +78,8 @@ class Fitting:
     """The flags of every command that fits tasks."""
 
     tasks: Tasks
-    preset: Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")] = None
-    model: Annotated[
-        str | None,
-        optional(
-            "A model folder, a VARC .pt or hf:OWNER/REPO/FILE. Default: the bundled one.", "M"
-        ),
-    ] = None
+    preset: PresetName = None
+    model: ModelSource = None
     device: Device = "auto"
     out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
         None

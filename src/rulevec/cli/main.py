@@ -10,10 +10,14 @@ import tyro
 
 import rulevec
 from rulevec.cli.analysing import Export, Probe, Project, Retrieval
+from rulevec.cli.applying import Apply
 from rulevec.cli.benching import Bench
+from rulevec.cli.comparing import Overlap
 from rulevec.cli.data import Data, Pack
+from rulevec.cli.explaining import Explain
 from rulevec.cli.fitting import Embed, Similar, Solve
 from rulevec.cli.output import tell
+from rulevec.cli.reporting import Report
 from rulevec.cli.reproducing import Reproduce
 from rulevec.cli.training import Pretrain
 from rulevec.cli.viewing import Score, Show
@@ -23,8 +27,12 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "solve": Solve,
     "embed": Embed,
     "similar": Similar,
+    "explain": Explain,
+    "apply": Apply,
+    "report": Report,
     "score": Score,
     "show": Show,
+    "overlap": Overlap,
     "pretrain": Pretrain,
     "data": Data,
     "pack": Pack,

@@ -2,20 +2,29 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from rulevec.pictures.screens import text_table
 from rulevec.pictures.terminal import plain
+from rulevec.tasks import larc
 
 
 def show(*parts: RenderableType) -> None:
     console = Console(highlight=False)
     for part in parts:
         console.print(part)
+
+
+def show_words(ids: Iterable[str]) -> None:
+    """What people said these tasks' rules are, if LARC is fetched."""
+    words = larc.descriptions()
+    if rows := [(id, words[id]) for id in ids if id in words]:
+        show(text_table(("rule", f"in words, from {larc.CREDIT}"), rows), "")
 
 
 def show_json(data: Any) -> None:

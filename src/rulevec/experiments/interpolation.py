@@ -85,9 +85,7 @@ def _adding(lab: Lab, model: Model, train: TaskSet, test: TaskSet, ring: int) ->
         added = replace(
             known[edge], vector=known[edge].vector + known[step].vector - known[none].vector
         )
-        views = {
-            key: value for key, value in lab.own_fit.items() if key in ("views", "embed_scale")
-        }
+        views = {"views": lab.own_fit.get("views", 8), "scale": lab.own_fit.get("embed_scale", 0)}
         answers = [rulevec.apply(model, added, pair.input, **views) for pair in tasks[goal].test]
         pairs = zip(answers, tasks[goal].test, strict=True)
         sums.append(fmean(bool(ranked) and ranked[0].grid == pair.output for ranked, pair in pairs))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import rulevec
 from rulevec import Embeddings, TaskSet
+from rulevec.analysis.projections import Projection
 from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, share
 from rulevec.pictures.figures import panels
 
@@ -19,9 +20,13 @@ Points = NDArray[np.float64]  # (task, 2)
 
 
 def rules_within(reach: int) -> dict[Any, Any]:
-    """The Moves rules by (right, up), up to `reach` cells each way."""
+    """The Moves rules by (right, up), up to `reach` cells each way on a grid twice as wide."""
     every: dict[Any, Any] = rulevec.rule_family("moves")
-    return {move: rule for move, rule in every.items() if max(map(abs, move)) <= reach}
+    return {
+        move: partial(rule, side=2 * reach)
+        for move, rule in every.items()
+        if max(map(abs, move)) <= reach
+    }
 
 
 def run(lab: Lab) -> Iterator[Measure]:
@@ -46,7 +51,9 @@ def run(lab: Lab) -> Iterator[Measure]:
         )
         fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
         yield Measure(metric="pca_r2", method=method, value=fit, tasks=len(train))
-    lab.draw("geometry", partial(_geometry, refitted["embed"], mapped, train, test))
+    lab.draw(
+        "geometry", partial(_geometry, refitted["embed"], mapped, train, test, lab.scale.projection)
+    )
     lab.draw("pca", partial(_components, refitted, _moves(train)))
 
 
@@ -76,7 +83,11 @@ def _plane_fit(points: Points, moves: NDArray[np.int64]) -> float:
 
 
 def _geometry(
-    table: Embeddings, mapped: dict[Any, Points], train: TaskSet, test: TaskSet
+    table: Embeddings,
+    mapped: dict[Any, Points],
+    train: TaskSet,
+    test: TaskSet,
+    projection: Projection,
 ) -> Figure:
     """Figure 4."""
     moves = _moves(train)
@@ -85,8 +96,8 @@ def _geometry(
     figure, ((truth, umap, *maps),) = panels(1, 4)
     truth.scatter(*moves.T, c=colours, marker="s")
     truth.set(title="The moves", xlabel="right", ylabel="up")
-    umap.scatter(*rulevec.project(table, method="umap")[0].T, c=colours)
-    umap.set(title="UMAP, Embed-TTT", xticks=[], yticks=[])
+    umap.scatter(*rulevec.project(table, method=projection)[0].T, c=colours)
+    umap.set(title=f"{projection.upper()}, Embed-TTT", xticks=[], yticks=[])
     for axes, (method, points) in zip(maps, mapped.items(), strict=True):
         errors = np.linalg.norm(points - _moves(test), axis=1)
         axes.scatter(*moves.T, c="0.85", marker="s")

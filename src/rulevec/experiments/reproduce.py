@@ -15,7 +15,7 @@ from rulevec.experiments.scales import Name, ScaleName
 from rulevec.folders import claimed
 from rulevec.options import checked
 
-_DRAW_UMAP = {"moves", "retrieval"}
+_DRAW_MAPS = {"moves", "retrieval"}
 
 
 def reproduce(
@@ -39,8 +39,8 @@ def reproduce(
     size = size if model is None else replace(size, model=model)
     if labels is not None and "concepts" not in names:
         raise RulevecError("only the concepts experiment reads labels")
-    if _DRAW_UMAP.intersection(names) and not find_spec("umap"):  # now, not after an hour's work
-        with needs_extra("umap"):
+    if size.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):
+        with needs_extra("umap"):  # now, not after an hour's work
             import_module("umap")
     folder, rows = Path(out).expanduser(), []
     with claimed(folder, table.RESULTS):

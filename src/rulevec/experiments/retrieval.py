@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import rulevec
 from rulevec import Embeddings
+from rulevec.analysis.projections import Projection
 from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
 from rulevec.pictures.figures import panels
 
@@ -50,18 +51,19 @@ def run(lab: Lab) -> Iterator[Measure]:
             yield Measure(
                 metric=metric, method=method, value=curve[10], tasks=len(some), paper=paper
             )
-    lab.draw("umap", partial(_picture, table, fitted, curves))
+    lab.draw("map", partial(_picture, table, fitted, curves, lab.scale.projection))
 
 
 def _picture(
     table: Embeddings,
     fitted: dict[Any, Embeddings],
     curves: dict[str, tuple[dict[int, float], int]],
+    projection: Projection,
 ) -> Figure:
     """Figure 2, and the overlap for k up to 50."""
     figure, ((*maps, overlap),) = panels(1, 3, (4.4, 3.6))
     for axes, (method, some) in zip(maps, fitted.items(), strict=True):
-        known, points = rulevec.project(table, some, method="umap")
+        known, points = rulevec.project(table, some, method=projection)
         ranks = list(rulevec.retrieval_ranks(some, table).values())
         axes.scatter(*known.T, c="0.8", s=22)
         dots = axes.scatter(*points.T, c=ranks, cmap="RdYlGn_r", norm=LogNorm(1, len(table)), s=8)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from rulevec.analysis.projections import Projection
 from rulevec.recipes import RecipeName
 from rulevec.settings import Preset
 
@@ -42,7 +43,7 @@ _LONG_FIT = _SMALL_FIT | {
     "embed_scale": 2,
     "backbone_scale": 2,
 }
-_TEN_CELLS = {"canvas": 12, "task_rate": 0.005}
+_SCALED = _SMALL | {"canvas": 24, "max_scale": 2, "task_rate": 0.003, "task_dropout": 0.1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Scale:
     seeds: dict[Name, int] = field(default_factory=dict)
     """How many; one for an experiment that is not named."""
     preset: Preset = "paper"
+    projection: Projection = "umap"
 
     # Experiments that train their own model.
     recipe: RecipeName = "varc-18m"
@@ -90,45 +92,37 @@ def cpu() -> Scale:
         recipe="small",
         training={
             "lucd": _SMALL | {"steps": 1200, "task_noise": 0.05},
-            "moves": _TEN_CELLS
+            "moves": _SMALL
             | {
-                "patch": 2,
-                "steps": 2200,
-                "muon_rate": 0.005,
-                "task_rate": 0.004,
-                "task_noise": 0.05,
-                "task_decay": 0.3,
+                "steps": 2400,
+                "batch": 24,
+                "muon_rate": 0.004,
+                "task_rate": 0.002,
+                "task_noise": 0.02,
+                "smoothing_from": 0.6,
             },
-            "interpolation": _SMALL
-            | {
-                "canvas": 24,
-                "max_scale": 2,
-                "steps": 2200,
-                "task_rate": 0.003,
-                "task_dropout": 0.1,
-            },
-            "composition": _TEN_CELLS | {"steps": 700},
+            "interpolation": _SCALED | {"steps": 2200},
+            "composition": _SCALED | {"steps": 2000},
             "concepts": {"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
         },
         own_fit={
             "lucd": _SMALL_FIT,
-            "moves": _SMALL_FIT,
+            "moves": _SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.1},
             "interpolation": _LONG_FIT,
-            "composition": _STIFF_FIT,
-            "concepts": _STIFF_FIT | {"foreground": 1.0, "backbone_batch": 2},
+            "composition": _SMALL_FIT | {"embed_scale": 2},
+            "concepts": _SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
         },
-        lucd_tasks=10,
         move_tasks=1,
-        composed_every=5,
+        composed_every=3,
         control_every=5,
         model=None,
         backbone_every={
-            "arc1/train": 16,
-            "arc1/eval": 20,
-            "conceptarc": 10,
-            "mini-arc": 6,
-            "lucd/test": 4,
-            "moves/test": 4,
+            "arc1/train": 25,
+            "arc1/eval": 28,
+            "conceptarc": 20,
+            "mini-arc": 15,
+            "lucd/test": 5,
+            "moves/test": 5,
         },
         generated_every={"lucd/test": 10, "moves/test": 80},
         searched=16,
@@ -138,26 +132,20 @@ def cpu() -> Scale:
 def toy() -> Scale:
     """Seconds, to see that an experiment runs. Its figures mean little."""
     brief = {"embed_steps": 15, "backbone_steps": 2, "backbone_batch": 1, "views": 1}
-    flat = _TEN_CELLS | {
-        "depth": 2,
-        "width": 32,
-        "heads": 1,
-        "mlp": 64,
-        "batch": 12,
-        "task_rate": 0.02,
-    }
-    small = cpu()
+    flat = {"canvas": 12, "depth": 2, "width": 32, "heads": 1, "mlp": 64, "task_rate": 0.02}
+    moves = flat | {"canvas": 6, "steps": 200, "muon_rate": 0.01, "rate": 0.005}
     return replace(
-        small,
+        cpu(),
         seeds={},
+        projection="pca",
         training={
             "lucd": flat | {"steps": 80, "patch": 2},
-            "moves": flat | {"steps": 200},
-            "interpolation": flat | {"steps": 200},
+            "moves": moves,
+            "interpolation": moves,
             "composition": flat | {"steps": 80, "patch": 2},
             "concepts": flat | {"steps": 80, "patch": 2, "canvas": 32},
         },
-        own_fit={name: fit | brief for name, fit in small.own_fit.items()},
+        own_fit=dict.fromkeys(cpu().training, _SMALL_FIT | brief | {"embed_rate": 0.25}),
         reach=2,
         lucd_tasks=1,
         composed_every=24,

@@ -13,6 +13,7 @@ from rulevec.errors import RulevecError, at
 from rulevec.model.backbone import Architecture
 from rulevec.model.model import Model, assemble
 from rulevec.storage import explained, read_versioned, write_bytes, write_json
+from rulevec.tasks.exposure import read_exposure, write_exposure
 
 FORMAT, VERSION = "rulevec-model", 1
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
@@ -31,6 +32,7 @@ def write_model(model: Model, folder: Path) -> None:
     tensors = {**model.backbone.state_dict(), _TABLE: torch.tensor(model.embeddings.vectors)}
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
     write_bytes(folder / WEIGHTS, data)
+    write_exposure(model.exposure, folder)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -57,11 +59,12 @@ def read_folder(folder: Path) -> Model:
             f"{folder / WEIGHTS}: damaged (its checksum is not the one in {MANIFEST}); "
             "copy the model again"
         )
+    exposure = read_exposure(folder)
     with at(str(folder / MANIFEST)):
         try:
             weights = safetensors.torch.load(data)
             table = weights.pop(_TABLE)
             shape = Architecture(**manifest["architecture"])
-            return assemble(manifest["name"], shape, weights, manifest["task_ids"], table)
+            return assemble(manifest["name"], shape, weights, manifest["task_ids"], table, exposure)
         except (KeyError, TypeError, safetensors.SafetensorError) as error:
             raise RulevecError(f"damaged ({error!r}); copy the model again") from error

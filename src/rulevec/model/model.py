@@ -10,6 +10,7 @@ from torch import Tensor
 from rulevec.errors import RulevecError
 from rulevec.model.backbone import Architecture, Backbone
 from rulevec.results.embeddings import Embeddings
+from rulevec.tasks.exposure import Exposure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,6 +20,7 @@ class Model:
     name: str
     embeddings: Embeddings
     backbone: Backbone = field(repr=False)
+    exposure: Exposure = field(default=Exposure(), repr=False)
 
     @property
     def device(self) -> torch.device:
@@ -26,7 +28,12 @@ class Model:
 
 
 def assemble(
-    name: str, shape: Architecture, weights: Mapping[str, Tensor], ids: Sequence[str], table: Tensor
+    name: str,
+    shape: Architecture,
+    weights: Mapping[str, Tensor],
+    ids: Sequence[str],
+    table: Tensor,
+    exposure: Exposure | None = None,
 ) -> Model:
     """Build a frozen float32 model on the CPU, checking the weights against `shape`."""
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
@@ -45,7 +52,8 @@ def assemble(
     embeddings = Embeddings(
         ids, table.float().numpy(), backbone=hash_backbone(backbone), method="pretraining"
     )
-    return Model(name=name, embeddings=embeddings, backbone=backbone)
+    exposure = (exposure or Exposure()) | Exposure(ids=frozenset(ids))
+    return Model(name=name, embeddings=embeddings, backbone=backbone, exposure=exposure)
 
 
 def hash_backbone(backbone: Backbone) -> str:

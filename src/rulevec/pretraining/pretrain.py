@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,6 +19,7 @@ from rulevec.pretraining.folder import Metrics, open_folder, restore, save, writ
 from rulevec.pretraining.ranks import joined
 from rulevec.pretraining.trainer import Trainer
 from rulevec.recipes import RecipeName, resolve_recipe
+from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 
 Report = Callable[[int, int, Metrics], None]
@@ -68,7 +69,9 @@ def pretrain(
             if leads:
                 save(folder, trainer.state(), history)
                 board(row)
+        exposure = Exposure.of(task for tasks in sets for task in tasks)
         model = trainer.learner.to_model(folder.resolve().name)
+        model = replace(model, exposure=exposure | (start or model).exposure)
         if leads:
             write_metrics(folder, history)
             write_model(model, folder)

@@ -69,6 +69,25 @@ class Embeddings(Mapping[str, Embedding]):
         )
         return cosines.clip(-1, 1)
 
+    def mix(self, weights: Mapping[str, float]) -> Embedding:
+        """The mean training embedding, plus each task's difference from it times its weight."""
+        if unknown := [id for id in weights if id not in self]:
+            raise RulevecError(f"no embedding has the id {unknown[0]!r}")
+        factors = np.array(list(weights.values()), np.float32)
+        if not len(factors) or not np.isfinite(factors).all():
+            raise RulevecError("a mix needs at least one task, and weights that are finite")
+        vector = self.centre + factors @ (self.subset(weights).vectors - self.centre)
+        return Embedding(vector=vector, backbone=self.backbone, method="mix")
+
+    def updated(self, other: "Embeddings") -> "Embeddings":
+        """These and `other`, which wins where both have an id."""
+        self.check_backbone(other.backbone)
+        rows = {id: each.vector for table in (self, other) for id, each in table.items()}
+        vectors = np.array(list(rows.values()))
+        return Embeddings(
+            rows, vectors, backbone=self.backbone, method=other.method, centre=self.centre
+        )
+
     def subset(self, ids: Iterable[str]) -> "Embeddings":
         """Some of the rows, with unchanged similarities."""
         ids = list(ids)

@@ -13,14 +13,17 @@ import numpy as np
 
 from rulevec.errors import RulevecError, at
 from rulevec.folders import check_same, claimed
+from rulevec.results.confidence import rate
 from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
 from rulevec.storage import read_versioned, write_json
+from rulevec.tasks.exposure import read_exposure, write_exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import Parser
 from rulevec.tasks.variants import Variant
 
-RUN_FORMAT, RESULT_FORMAT, VERSION = "rulevec-run", "rulevec-result", 1
+RUN_FORMAT, RUN_VERSION = "rulevec-run", 1
+RESULT_FORMAT, RESULT_VERSION = "rulevec-result", 2
 MANIFEST, RESULTS, SUBMISSION = "run.json", "tasks", "submission.json"
 
 # It changes rounding and nothing else, and someone out of memory must be able to resume.
@@ -32,7 +35,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     folder = Path(folder).expanduser()
     if not os.path.isfile(folder / MANIFEST):
         raise RulevecError(f"{folder} is not a run folder: it has no {MANIFEST}")
-    data = read_versioned(folder / MANIFEST, RUN_FORMAT, VERSION)
+    data = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION)
     with _intact(folder / MANIFEST, "restore it, or start another run"):
         run = Run(
             answers=data["answers"],
@@ -42,7 +45,8 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             centre=np.array(data["centre"], np.float32),
         )
     results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]
-    return replace(run, results={r.task.id: r for r in sorted(results, key=lambda r: r.task.id)})
+    by_id = {r.task.id: r for r in sorted(results, key=lambda r: r.task.id)}
+    return replace(run, results=by_id, exposure=read_exposure(folder))
 
 
 @contextmanager
@@ -53,7 +57,9 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
             _write_manifest(folder, wanted)
         found = load_run(folder)
         check_same(folder, _identity(found), _identity(wanted), _FREE_SETTINGS)
-        yield found
+        if found.exposure != wanted.exposure:
+            write_exposure(wanted.exposure, folder)
+        yield replace(found, exposure=wanted.exposure)
 
 
 def _identity(run: Run) -> dict[str, Any]:
@@ -64,7 +70,7 @@ def _identity(run: Run) -> dict[str, Any]:
 def _write_manifest(folder: Path, run: Run) -> None:
     manifest = {
         "format": RUN_FORMAT,
-        "version": VERSION,
+        "version": RUN_VERSION,
         "answers": run.answers,
         "model": run.model,
         "backbone": run.backbone,
@@ -77,7 +83,7 @@ def _write_manifest(folder: Path, run: Run) -> None:
 def write_result(folder: Path, result: Result) -> None:
     data = {
         "format": RESULT_FORMAT,
-        "version": VERSION,
+        "version": RESULT_VERSION,
         "id": result.task.id,
         "task": result.task.to_json(),
         "error": result.error,
@@ -97,20 +103,24 @@ def _file_name(id: str) -> str:
 
 def _read_result(path: Path, run: Run) -> Result:
     with _intact(path, "delete it and resume the run to redo its task"):
-        data = read_versioned(path, RESULT_FORMAT, VERSION)
+        data = read_versioned(path, RESULT_FORMAT, RESULT_VERSION)
         variants = [Variant(**v | {"colours": tuple(v["colours"])}) for v in data["variants"]]
         vectors = None
         if data["vectors"] is not None:
             shape = (len(variants), run.settings["depth"], len(run.centre))
             vectors = np.array(data["vectors"], np.float32).reshape(shape)
         with at(str(path)):
+            candidates = tuple(
+                tuple(Candidate(**c | {"grid": Grid(c["grid"])}) for c in ranked)
+                for ranked in data["candidates"]
+            )
+            if data["version"] == 1:  # it has no confidences, but all that they are made from
+                views = len(variants) * run.settings["views"]
+                candidates = tuple(rate(ranked, data["losses"], views) for ranked in candidates)
             return Result(
                 task=Parser().task(data["task"], data["id"]),
                 error=data["error"],
-                candidates=tuple(
-                    tuple(Candidate(**c | {"grid": Grid(c["grid"])}) for c in ranked)
-                    for ranked in data["candidates"]
-                ),
+                candidates=candidates,
                 vectors=vectors,
                 variants=tuple(variants),
                 losses=data["losses"],

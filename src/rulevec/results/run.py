@@ -10,6 +10,7 @@ from rulevec.errors import RulevecError
 from rulevec.results import submission
 from rulevec.results.embeddings import Embeddings, Neighbour
 from rulevec.results.votes import Candidate
+from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task
 from rulevec.tasks.variants import Variant
 
@@ -43,6 +44,8 @@ class Run:
     centre: NDArray[np.float32] = field(repr=False)
     """The model's mean training embedding, from which similarities are measured."""
     results: dict[str, Result] = field(default_factory=dict, repr=False)
+    exposure: Exposure = field(default=Exposure(), repr=False)
+    """What the model was trained on."""
 
     @property
     def embeddings(self) -> Embeddings:

@@ -17,12 +17,15 @@ class Candidate:
     votes: int
     log_probability: float
     """The log of the probability that a view gave to all its cells, averaged over its views."""
+    confidence: float | None = None
+    """The estimated chance that it is right. None where no demonstrations were fitted."""
 
     def to_json(self) -> dict[str, Any]:
         return {
             "grid": self.grid.tolist(),
             "votes": self.votes,
             "log_probability": self.log_probability,
+            "confidence": self.confidence,
         }
 
 

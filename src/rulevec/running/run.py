@@ -40,6 +40,7 @@ def run_tasks(
         backbone=model.embeddings.backbone,
         settings=asdict(settings),
         centre=model.embeddings.centre,
+        exposure=model.exposure,
     )
     with ExitStack() as stack:
         if folder:

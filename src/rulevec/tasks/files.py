@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
-from rulevec.errors import RulevecError, RulevecWarning, at
+from rulevec.errors import RulevecError, RulevecWarning, at, needs_extra
 from rulevec.storage import check_size, decode, explained, parse_json, read_bytes
-from rulevec.tasks.layouts import Parser
+from rulevec.tasks.layouts import PAIR_KEYS, Parser
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
 
@@ -19,7 +19,7 @@ Files = Mapping[PurePath, Callable[[], bytes]]
 
 
 def read_tasks(path: Path, within: str | None = None) -> TaskSet:
-    """The tasks of a file or pack, or of every `.json` and `.jsonl` file in a folder or zip.
+    """The tasks of a file or pack, or of every such file in a folder or zip.
 
     If a folder named `within` is inside, only that is read.
     """
@@ -56,7 +56,9 @@ def _task_files(names: Iterable[PurePath], within: str | None) -> list[PurePath]
 def _is_task_file(path: PurePath) -> bool:
     hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
     kaggle_sample = path.name == "sample_submission.json"
-    return path.suffix.lower() in (".json", ".jsonl") and not hidden and not kaggle_sample
+    return (
+        path.suffix.lower() in (".json", ".jsonl", ".parquet") and not hidden and not kaggle_sample
+    )
 
 
 def _solutions_of(path: PurePath) -> PurePath:
@@ -88,7 +90,7 @@ def _read(files: Files, source: Path) -> TaskSet:
             if other in (task, task.without_answers()):
                 tasks[task.id], origins[task.id] = task, path
     if not tasks:
-        raise RulevecError(f"{source}: holds no .json or .jsonl task files")
+        raise RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files")
     if parser.null_cells:
         message = f"{source}: read {parser.null_cells} null cells as black (0)"
         warnings.warn(message, RulevecWarning, stacklevel=2)
@@ -97,6 +99,8 @@ def _read(files: Files, source: Path) -> TaskSet:
 
 
 def _parse(data: bytes, path: PurePath) -> Any:
+    if path.suffix.lower() == ".parquet":
+        return _parquet(data, path)
     if path.suffix.lower() != ".jsonl":
         return parse_json(decode(data, str(path)), str(path))
     lines = decode(data, str(path)).split("\n")
@@ -105,3 +109,26 @@ def _parse(data: bytes, path: PurePath) -> Any:
         for number, line in enumerate(lines, 1)
         if line.strip()
     ]
+
+
+def _parquet(data: bytes, path: PurePath) -> Any:
+    """A row for each task, as on Hugging Face. A column of pairs may also hold them as JSON."""
+    with at(str(path)), needs_extra("parquet"):
+        import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        columns = [group.column(n) for group in groups for n in range(group.num_columns)]
+        # Compression can hide any size. A cell would take two bytes as JSON.
+        check_size(
+            sum(max(2 * c.num_values, c.total_uncompressed_size) for c in columns), str(path)
+        )
+        rows = file.read().to_pylist()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise RulevecError(f"{path}: not a readable Parquet file; save it again") from error
+    for number, row in enumerate(rows):
+        for name, cell in row.items():
+            if name.lower() in PAIR_KEYS and isinstance(cell, str):
+                row[name] = parse_json(cell, f"{path}: record {number}, {name}")
+    return rows

@@ -108,11 +108,13 @@ def _lucd(name: str) -> Cells:
     return frozenset((a + c, b + d) for (a, b), (c, d) in product(first, second))
 
 
-def _stamp(cells: Cells, colour: int, rng: np.random.Generator) -> tuple[ArrayLike, ArrayLike]:
+def _stamp(
+    cells: Cells, colour: int, rng: np.random.Generator, side: int = _SIDE
+) -> tuple[ArrayLike, ArrayLike]:
     """One cell, placed so that what it becomes stays on the grid."""
     steps = np.array([(0, 0), *cells])
-    origin = rng.integers(-steps.min(axis=0), _SIDE - steps.max(axis=0))
-    source, target = np.zeros((2, _SIDE, _SIDE), np.uint8)
+    origin = rng.integers(-steps.min(axis=0), side - steps.max(axis=0))
+    source, target = np.zeros((2, side, side), np.uint8)
     source[*origin] = _BLUE
     target[*(origin + steps[1:]).T] = colour
     return source, target

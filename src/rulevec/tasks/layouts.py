@@ -10,6 +10,7 @@ MAX_PAIRS = 10_000
 
 _TRAIN_KEYS = ("train", "fewshots")
 _TEST_KEYS = ("test", "question")
+PAIR_KEYS = _TRAIN_KEYS + _TEST_KEYS
 _ID_KEYS = ("id", "task_id")
 
 
@@ -21,7 +22,7 @@ class Parser:
 
     def tasks(self, value: Any, name: str) -> list[Task]:
         """Every task in one file's content. `name` is the id of a task that stands alone."""
-        if _has(value, _TRAIN_KEYS + _TEST_KEYS) and not _is_table(value):
+        if _has(value, PAIR_KEYS) and not _is_table(value):
             return [self.task(value, name)]
         if isinstance(value, list) and value:
             if _has(value[0], ("input", "output")):

@@ -2,15 +2,18 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
 from rulevec.errors import RulevecError, at
+from rulevec.storage import parse_json, read_json
 from rulevec.tasks.datasets import DATASETS, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
-from rulevec.tasks.grid import trusted_grid
+from rulevec.tasks.grid import Grid, trusted_grid
+from rulevec.tasks.layouts import Parser
 from rulevec.tasks.task import Pair, Task, TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
@@ -49,6 +52,26 @@ def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
         f"{source!r} is neither a file, a folder nor a named set; `rulevec data` lists the "
         "sets, and SET:ID names one task"
     )
+
+
+def training_tasks(ids: Sequence[str]) -> TaskSet:
+    """A model's training tasks, to draw them. It keeps only their ids, so only ARC's are found."""
+    arc, wanted = load_tasks("arc1/train"), set(ids)
+    return TaskSet(task for task in arc if task.id in wanted)
+
+
+def load_grids(source: str) -> list[Grid]:
+    """One grid, as JSON or in a file of it; or the test inputs of tasks."""
+    path, rows = Path(source).expanduser(), None
+    if os.path.isfile(path):
+        rows = read_json(path) if path.suffix.lower() in (".json", ".txt") else None
+    elif source.lstrip().startswith("["):
+        rows, source = parse_json(source, "the grid"), "the grid"
+    if isinstance(rows, list) and not any(isinstance(row, dict) for row in rows):
+        return [Parser().grid(rows, source)]
+    if grids := [pair.input for task in load_tasks(source) for pair in task.test]:
+        return grids
+    raise RulevecError(f"{source}: no test inputs; give a grid such as [[0,1],[1,0]]")
 
 
 def _pick(tasks: TaskSet, ids: str) -> TaskSet:

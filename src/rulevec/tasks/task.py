@@ -3,9 +3,11 @@
 import difflib
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any, overload
 
 from numpy.typing import ArrayLike
@@ -98,7 +100,7 @@ class TaskSet:
 
     def __init__(self, tasks: Iterable[Task], labels: Mapping[str, Label] | None = None) -> None:
         self._tasks: dict[str, Task] = {}
-        for task in tasks:
+        for task in map(_from_arckit, tasks):
             if not isinstance(task, Task):
                 raise RulevecError(f"expected a Task, not {task!r:.30}; see load_tasks")
             if task.id in self._tasks:
@@ -147,4 +149,20 @@ def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:
         raise RulevecError(f"expected tasks, not a name; pass load_tasks({str(tasks)!r})")
     if isinstance(tasks, TaskSet):
         return tasks
+    tasks = _from_arckit(tasks)
     return TaskSet([tasks] if isinstance(tasks, Task) else tasks)
+
+
+def one_task(value: Any) -> Task:
+    task = _from_arckit(value)
+    if not isinstance(task, Task):
+        raise RulevecError(f"expected one Task, not {task!r:.30}; pick one with tasks[id]")
+    return task
+
+
+def _from_arckit(value: Any) -> Any:
+    """An arckit task as one of ours. Anything else stays as it is."""
+    arckit = sys.modules.get("arckit")  # it is slow to import, and whoever has its tasks did that
+    if arckit and isinstance(value, arckit.Task):
+        return Task(value.id, starmap(Pair, value.train), starmap(Pair, value.test))
+    return value

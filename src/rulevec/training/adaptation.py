@@ -132,13 +132,17 @@ def _embedding_stage(fits: list[Fitted], advance: Advance) -> list[Fitted]:
 
     with seeded(_stream(fits[0], EMBEDDING.name, "dropout"), model.device):
         curves = train(model.backbone, shaken, lessons, optimiser, settings, advance)
+    tried = embeddings.detach()[:, -1].unflatten(0, (len(fits), -1))[:, : settings.starts]
     return [
         replace(
             fit,
             vectors=embeddings.detach()[kept],
+            tried=ends,
             losses={EMBEDDING.name: np.mean([curves[row] for row in kept], axis=0).tolist()},
         )
-        for fit, kept in zip(fits, _best_starts(fits, embeddings.detach()), strict=True)
+        for fit, ends, kept in zip(
+            fits, tried, _best_starts(fits, embeddings.detach()), strict=True
+        )
     ]
 
 

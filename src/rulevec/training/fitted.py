@@ -10,6 +10,7 @@ from rulevec.errors import RulevecError
 from rulevec.model.backbone import Backbone
 from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
+from rulevec.results.confidence import rate
 from rulevec.results.embeddings import Embedding
 from rulevec.results.votes import Candidate
 from rulevec.settings import Settings
@@ -32,6 +33,8 @@ class Fitted:
     """The model's own, or this task's copy once a stage has trained it."""
     losses: dict[str, list[float]] = field(repr=False)
     """The loss at each step, by the name of the stage."""
+    tried: Tensor | None = field(default=None, repr=False)  # (start, width)
+    """Where each start of the identity variant ended, in an embedding stage."""
 
     @property
     def embedding(self) -> Embedding:
@@ -46,9 +49,10 @@ class Fitted:
         """Every distinct answer to `grid`, best first. Empty if no view drew a border."""
         grid = Grid(grid)
         check_fits(grid, "the input", self.model)
-        return prediction.predict(
+        ranked = prediction.predict(
             self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.settings
         )
+        return rate(ranked, self.losses, len(self.variants) * self.settings.views)
 
     def check_finite(self) -> None:
         losses = [loss for curve in self.losses.values() for loss in curve]

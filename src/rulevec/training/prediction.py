@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rulevec.model.backbone import Backbone
-from rulevec.model.canvas import draw_placement, longest_side, read_answer
+from rulevec.model.canvas import Placement, draw_placement, longest_side, read_answer
 from rulevec.results.votes import Candidate, tally
 from rulevec.seeds import stream
 from rulevec.settings import Settings
@@ -51,6 +51,20 @@ def predict(
         for view in views
         if (answer := answers[view]) is not None
     )
+
+
+def carry_out(
+    backbone: Backbone,
+    embedding: Tensor,  # (width,)
+    grid: Grid,
+    settings: Settings,
+) -> tuple[Candidate, ...]:
+    """Answer without demonstrations. A first view, with all the room there is, gives the size."""
+    rows = embedding[None, None]
+    first = _widen(Sample(grid, grid, Placement(1, 1, 1), 0), backbone.shape.canvas)
+    seen = read_views(backbone, rows, [first], settings.token_budget)[first]
+    sized = Demonstrations(((grid, seen[0] if seen else grid),))
+    return predict(backbone, rows, [Variant()], sized, grid, settings)
 
 
 def estimate_room(demonstrations: Demonstrations, shape: Shape, limit: int) -> Shape:

@@ -1,0 +1,38 @@
+"""The evidence of `explain`, and the verdict that follows from it."""
+
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any, Literal
+
+from rulevec.results.embeddings import Neighbour
+
+Verdict = Literal["known", "recognised", "unfamiliar"]
+
+_AGREEING = 0.5
+_COMPOSED = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    demonstrations: tuple[bool, ...]
+    """For each, whether the frozen backbone reproduces it within two attempts."""
+    held_out: tuple[bool, ...]
+    """The same, with an embedding that was fitted without it. Empty if there is only one."""
+    agreement: float
+    """The mean similarity between the embeddings from different starts."""
+    nearest: Neighbour
+    percentile: float
+    """The percentage of known rules that have a nearer neighbour than this one has."""
+    parts: dict[str, float]
+    """The few known rules, with weights, whose mix comes nearest."""
+    parts_similarity: float
+
+    @property
+    def verdict(self) -> Verdict:
+        if fmean(self.demonstrations) > 0.5 and fmean(self.held_out or [True]) >= 0.5:
+            return "known"
+        found = self.agreement >= _AGREEING and self.parts_similarity >= _COMPOSED
+        return "recognised" if found else "unfamiliar"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **asdict(self)}

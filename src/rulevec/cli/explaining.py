@@ -1,0 +1,55 @@
+"""The `explain` command."""
+
+from dataclasses import dataclass, field
+
+import rulevec
+from rulevec.analysis.verdicts import Explanation
+from rulevec.cli.flags import Device, Json, ModelSource, PresetName, SettingsFlags, Tasks, given
+from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
+from rulevec.errors import RulevecError
+from rulevec.pictures import screens
+from rulevec.tasks.sets import training_tasks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explain:
+    """Tell finding a task's rule from carrying it out, by its demonstrations alone."""
+
+    tasks: Tasks
+    preset: PresetName = None
+    model: ModelSource = None
+    device: Device = "auto"
+    json: Json = False
+    settings: SettingsFlags = field(default_factory=SettingsFlags)
+
+    def run(self) -> None:
+        tasks = rulevec.load_tasks(self.tasks)
+        model = rulevec.load_model(self.model, device=self.device)
+        found: dict[str, Explanation] = {}
+        errors: list[RulevecError] = []
+        with progress_bar("explaining") as bar:
+            for number, task in enumerate(tasks):
+                done = float(number)
+
+                def advance(share: float) -> None:
+                    nonlocal done
+                    done += share
+                    bar(done, len(tasks))
+
+                try:
+                    found[task.id] = rulevec.explain(
+                        model, task, preset=self.preset, progress=advance, **given(self.settings)
+                    )
+                except RulevecError as error:
+                    errors.append(error)
+        if not found:
+            raise RulevecError(f"{self.tasks}: {errors[0]}")
+        for failure in errors:
+            tell(f"warning: {failure}")
+        if self.json:
+            show_json({id: found[id].to_json() if id in found else None for id in tasks.ids})
+            return
+        known = training_tasks(model.embeddings.ids)
+        for id, explanation in found.items():
+            show(screens.explanation_screen(id, explanation, known))
+            show_words(explanation.parts)

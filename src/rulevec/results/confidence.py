@@ -1,0 +1,37 @@
+"""How likely an answer is to be right, from its votes and the fit. No true answer is involved."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from rulevec.results.votes import Candidate
+
+Losses = Mapping[str, Sequence[float]]
+
+# Logistic regressions on `evidence`, for a frozen and for a trained backbone.
+# benchmarks/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
+WEIGHTS = {
+    "frozen": (-4.0, 1.6, -0.67, -0.82),
+    "trained": (-5.0, 1.6, -0.67, -0.5),
+}
+
+
+def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, ...]:
+    """A constant, its share of the votes, the doubt of its views, and how far the loss fell."""
+    curves = [curve for curve in losses.values() if curve] or [[1.0]]
+    first, last = curves[0], curves[-1]
+    begin, end = fmean(first[: len(first) // 12 or 1]), fmean(last[-(len(last) // 4 or 1) :])
+    doubt = math.log(1e-3 - candidate.log_probability)
+    return 1.0, candidate.votes / views, doubt, math.log((end + 1e-4) / (begin + 1e-4))
+
+
+def rate(ranked: Sequence[Candidate], losses: Losses, views: int) -> tuple[Candidate, ...]:
+    """The same candidates with their confidences, which add up to at most 1."""
+    weights = WEIGHTS["frozen" if list(losses) == ["embedding"] else "trained"]
+    chances = []
+    for candidate in ranked:
+        terms = zip(weights, evidence(candidate, losses, views), strict=True)
+        chances.append(1 / (1 + math.exp(-sum(weight * value for weight, value in terms))))
+    total = max(1.0, sum(chances))
+    return tuple(replace(c, confidence=p / total) for c, p in zip(ranked, chances, strict=True))

@@ -1,0 +1,86 @@
+"""Rules in words: people's descriptions of the ARC-AGI-1 training tasks, from LARC."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rulevec.downloads import cache_folder, download
+from rulevec.errors import RulevecError
+from rulevec.storage import decode, read_bytes, read_versioned, write_json
+
+NAME, FORMAT, VERSION = "larc", "rulevec-descriptions", 1
+CREDIT = "LARC (Acquaviva et al.), CC BY 4.0"
+URL = (
+    "https://github.com/samacqua/LARC/raw/068abeaa4563c2ff56cd5276e09fd99e8c17cfec/dataset/summary"
+)
+CHECKSUM = "35af4be3a495ebdc2d2d100f41603c28662934f6997fe0bef69870e8720adb7a"
+"""Of the chosen descriptions, so that it holds for any line ending."""
+
+_TABLES = ("task", "description", "build", "join")
+_PARTS = ("description_input", "description_output_grid_size", "description_output")
+
+
+def cached() -> Path:
+    return cache_folder() / f"{NAME}.json"
+
+
+def descriptions() -> dict[str, str]:
+    """By task id. Empty until LARC is fetched, which is never done unasked."""
+    if not os.path.exists(cached()):
+        return {}
+    return dict(read_versioned(cached(), FORMAT, VERSION).get("descriptions", {}))
+
+
+def fetch() -> dict[str, str]:
+    remedy = f"get it another way, then run: rulevec data {NAME} --source FOLDER"
+    with TemporaryDirectory() as folder:
+        for name in _TABLES:
+            download(f"{URL}/{name}.csv", Path(folder, f"{name}.csv"), remedy)
+        return register(Path(folder))
+
+
+def register(source: Path) -> dict[str, str]:
+    """Read a checkout of LARC, or its folder `dataset/summary`, into the cache."""
+    summary = source / "dataset" / "summary"
+    try:
+        best = _best(summary if os.path.isdir(summary) else source)
+    except (KeyError, TypeError, csv.Error):
+        best = {}
+    if checksum(best) != CHECKSUM:
+        raise RulevecError(f"{source}: these tables are not the published LARC's")
+    content = {"format": FORMAT, "version": VERSION, "credit": CREDIT, "descriptions": best}
+    write_json(cached(), content, indent=1)
+    return best
+
+
+def checksum(best: dict[str, str]) -> str:
+    return hashlib.sha256(json.dumps(best, sort_keys=True).encode()).hexdigest()
+
+
+def _best(folder: Path) -> dict[str, str]:
+    """For each task, the description from which most other people built the answer, if any did."""
+    tasks, texts, builds, links = (_rows(folder / f"{name}.csv") for name in _TABLES)
+    ids = {row["task_id"]: row["task_name"].removesuffix(".json") for row in tasks}
+    words = {row["description_id"]: " ".join(_sentence(row[p]) for p in _PARTS) for row in texts}
+    built = {row["build_id"]: row["is_success"].lower() == "true" for row in builds}
+    outcomes = defaultdict(list)
+    for link in links:
+        if link["build_id"] in built:
+            outcomes[ids[link["task_id"]], link["description_id"]].append(built[link["build_id"]])
+    worst_first = sorted(outcomes, key=lambda k: (sum(outcomes[k]), -len(outcomes[k]), k))
+    return {id: words[text] for id, text in worst_first if any(outcomes[id, text])}
+
+
+def _sentence(answer: str) -> str:
+    """People completed a prompt that ends in dots."""
+    return " ".join(re.sub(r"\.{3,}", " ", answer, count=1).split()).rstrip(".") + "."
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(decode(read_bytes(path), str(path)), newline="")))
