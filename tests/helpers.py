@@ -11,6 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from rulevec import Grid, Pair, Task
 from rulevec.model.backbone import Architecture, Backbone
 from rulevec.model.model import assemble
+from rulevec.tasks.variants import Variant
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).parents[2] / "shared"  # public data; tests that use it skip without it
@@ -21,6 +22,15 @@ BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "variants": 1}
 def grids(max_side=6):
     shapes = array_shapes(min_dims=2, max_dims=2, max_side=max_side)
     return arrays(np.uint8, shapes, elements=st.integers(0, 9)).map(Grid)
+
+
+any_variant = st.builds(
+    Variant,
+    transpose=st.booleans(),
+    flip_rows=st.booleans(),
+    flip_columns=st.booleans(),
+    colours=st.permutations(range(10)).map(tuple),
+)
 
 
 def mirror_task(id="mirror", seed=0, side=3, pairs=3):

@@ -8,6 +8,8 @@ import pytest
 from helpers import FIXTURES, files_of, mirror_task
 
 import rulevec
+from rulevec.experiments import table
+from rulevec.tasks import larc
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
@@ -67,4 +69,39 @@ def test_pretraining_1_restores_its_model_from_the_checkpoint(tmp_path):
     recipe = json.loads((folder / "pretraining.json").read_text())
     settings = {k: v for k, v in recipe.items() if k not in ("format", "version", "data", "start")}
     rulevec.pretrain("small", TASKS, out=folder, device="cpu", **settings)
-    assert files_of(folder) == files_of(FORMATS / "pretraining-1")
+    assert files_of(folder).items() >= files_of(FORMATS / "pretraining-1").items()
+
+
+def test_result_1_gets_the_confidences_that_a_new_fit_gives():
+    run = rulevec.load_run(FORMATS / "run-1")
+    model = rulevec.load_model(FORMATS / "pretraining-1", device="cpu")
+    (new,) = rulevec.solve(model, TASKS[0], **run.settings).results["a"].candidates
+    (old,) = run.results["a"].candidates
+    assert [c.confidence for c in old] == pytest.approx([c.confidence for c in new], rel=1e-2)
+
+
+def test_result_2_keeps_the_confidences_that_it_stored():
+    (result,) = rulevec.load_run(FORMATS / "run-1-result-2").results.values()
+    (path,) = (FORMATS / "run-1-result-2/tasks").iterdir()
+    stored = json.loads(path.read_text())
+    assert stored["version"] == 2
+    assert [[c.to_json() for c in ranked] for ranked in result.candidates] == stored["candidates"]
+
+
+def test_exposure_1_still_knows_its_tasks_under_other_ids():
+    exposure = rulevec.load_run(FORMATS / "run-1-result-2").exposure
+    assert mirror_task("renamed", 0) in exposure
+    assert mirror_task("new", 5) not in exposure
+
+
+def test_descriptions_1_open(cache):
+    shutil.copy(FORMATS / "descriptions-1.json", cache / "larc.json")
+    assert larc.descriptions() == {"a": "Mirror each row."}
+
+
+def test_results_1_keep_their_rows_when_more_are_added(tmp_path):
+    path = shutil.copy(FORMATS / "results-1.json", tmp_path / "results.json")
+    before = json.loads(path.read_text())["rows"]
+    table.store(tmp_path, [before[0] | {"experiment": "transfer"}])
+    assert json.loads(path.read_text())["rows"][:-1] == before
+    assert "| lucd | probe_refit | embed |" in (tmp_path / "results.md").read_text()

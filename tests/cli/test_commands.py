@@ -46,7 +46,7 @@ def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
 def test_solve_and_score_agree_on_a_run_and_its_submission(cli_json, tmp_path):
     summary = cli_json("solve", MIRROR, *BRIEF, "--out", tmp_path, "--seed", 3)
     assert set(summary) == {"model", "backbone", "settings", "run", "tasks", "scores"}
-    assert set(summary["tasks"]["mirror"]) == {"solved", "attempts", "neighbours", "error"}
+    assert set(summary["tasks"]["mirror"]) == {"solved", "attempts", "neighbours", "error", "seen"}
     assert (summary["settings"]["method"], summary["settings"]["seed"]) == ("two-step", 3)
     assert set(summary["scores"]["pass@2"]) == {"task", "fractional", "pair"}
     for source in (tmp_path, tmp_path / "submission.json"):
@@ -125,3 +125,41 @@ def test_what_needs_no_model_never_imports_torch(arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "rulevec.cli.main" in done.stderr
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+
+
+def test_apply_runs_a_known_rule_on_a_grid_that_it_never_saw(cli, cli_json):
+    grid = [[1, 2, 0], [0, 3, 0], [4, 0, 0]]
+    (ranked,) = cli_json("apply", "67a3c6ac", "--to", json.dumps(grid))  # its rule: mirror
+    assert ranked[0]["grid"] == [row[::-1] for row in grid]
+    assert cli_json("apply", "67a3c6ac=1", "007bbfb7=0", "--to", json.dumps(grid)) == [ranked]
+    (ranked,) = cli_json("apply", "007bbfb7", "--to", "arc1/train:007bbfb7", "--views", 2)
+    assert ranked[0]["grid"] == rulevec.load_tasks("arc1/train")[0].test[0].output.tolist()
+
+
+def test_apply_takes_a_fitted_rule_from_a_run(cli, cli_json, tmp_path, bundled):
+    run = rulevec.embed(bundled, mirror_task("x=1"), out=tmp_path, embed_steps=2)
+    (ranked,) = cli_json("apply", "x=1", "--among", tmp_path, "--to", "[[1,2]]", "--device", "cpu")
+    expected = rulevec.apply(bundled, run.embeddings["x=1"], [[1, 2]])
+    assert [c["grid"] for c in ranked] == [c.grid.tolist() for c in expected]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"), [("nothing", "no embedding"), ("007bbfb7=0,5", "-0.5"), ("a=nan", "no emb")]
+)
+def test_apply_names_a_bad_rule(cli, rule, cause):
+    status, _, err = cli("apply", rule, "--to", "[[1]]")
+    assert (status, cause in err) == (2, True)
+
+
+def test_overlap_prints_its_rows(cli, cli_json):
+    pair = ("overlap", "arc1/train:40853293", "arc1/eval")
+    assert cli_json(*pair) == [{"a": "40853293", "b": "070dd51e", "kind": "identical", "pairs": 3}]
+    assert "1 of 1 (1 identical)" in cli(*pair)[1]
+
+
+def test_solve_and_score_say_that_the_model_saw_a_task(cli, cli_json, tmp_path):
+    tasks = "arc1/eval:070dd51e"
+    solving = ("solve", tasks, "--method", "embed", "--views", 1, "--out", tmp_path, *BRIEF)
+    for command in (solving, ("score", tmp_path, tasks)):
+        assert "trained on 1 of these: 070dd51e" in cli(*command)[1]
+    assert cli_json(*solving)["tasks"]["070dd51e"]["seen"]

@@ -94,12 +94,12 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
 
 def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
     found = reproduce("transfer")
-    assert len(found) == 2 * (5 * 3 + 3)
+    assert len(found) == 2 * (5 * 3 + 2 + 3)
     for (metric, method), value in found.items():
         assert value <= found[metric.replace("pass@1", "pass@2"), method]
     run = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-two-step")
     scores = rulevec.score(run, [result.task for result in run.results.values()])
-    assert found["arc1/eval pass@2", "two-step"] == scores.pass_at_2.task.value
+    assert found["arc1/eval sample pass@2", "two-step"] == scores.pass_at_2.task.value
     searched = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-embed-depth2")
     assert [result.vectors.shape[1] for result in searched.results.values()] == [2]
 

@@ -1,17 +1,13 @@
 import numpy as np
-from helpers import grids
+from helpers import any_variant, grids
 from hypothesis import given
-from hypothesis import strategies as st
 
 from rulevec import Grid
 from rulevec.tasks.variants import Variant, draw_variants
 
 
-@given(grids(), st.booleans(), st.booleans(), st.booleans(), st.permutations(range(10)))
-def test_every_variant_inverts_exactly(grid, transpose, rows, columns, colours):
-    variant = Variant(
-        transpose=transpose, flip_rows=rows, flip_columns=columns, colours=tuple(colours)
-    )
+@given(grids(), any_variant)
+def test_every_variant_inverts_exactly(grid, variant):
     assert variant.inverse().apply(variant.apply(grid)) == grid
 
 

@@ -133,7 +133,8 @@ def toy() -> Scale:
     """Seconds, to see that an experiment runs. Its figures mean little."""
     brief = {"embed_steps": 15, "backbone_steps": 2, "backbone_batch": 1, "views": 1}
     flat = {"canvas": 12, "depth": 2, "width": 32, "heads": 1, "mlp": 64, "task_rate": 0.02}
-    moves = flat | {"canvas": 6, "steps": 200, "muon_rate": 0.01, "rate": 0.005}
+    moves = flat | {"canvas": 6, "steps": 150, "muon_rate": 0.01, "rate": 0.005}
+    fit = _SMALL_FIT | brief | {"embed_rate": 0.25}
     return replace(
         cpu(),
         seeds={},
@@ -142,16 +143,17 @@ def toy() -> Scale:
             "lucd": flat | {"steps": 80, "patch": 2},
             "moves": moves,
             "interpolation": moves,
-            "composition": flat | {"steps": 80, "patch": 2},
+            "composition": flat | {"steps": 150, "patch": 2, "rate": 0.005},
             "concepts": flat | {"steps": 80, "patch": 2, "canvas": 32},
         },
-        own_fit=dict.fromkeys(cpu().training, _SMALL_FIT | brief | {"embed_rate": 0.25}),
+        own_fit=dict.fromkeys(("lucd", "moves", "concepts"), fit)
+        | dict.fromkeys(("interpolation", "composition"), fit | {"embed_steps": 40}),
         reach=2,
         lucd_tasks=1,
         composed_every=24,
         arc_fit=brief | {"embed_scale": 1, "backbone_scale": 1},
         smallest=4,
-        backbone_every={},
+        backbone_every={"arc1/eval": 4, "conceptarc": 4},
         generated_every={"lucd/test": 150, "moves/test": 1210},
         searched=1,
     )

@@ -58,7 +58,7 @@ def _attempt(number: int, candidate: Candidate, views: int, answer: Grid | None)
         title.append(*((" ✓ right", "green") if candidate.grid == answer else (" ✗ wrong", "red")))
     caption = [title, Text(f"{candidate.votes} of {views} votes", "dim")]
     if candidate.confidence is not None:
-        caption.append(Text(f"confidence {candidate.confidence:.0%}", "dim"))
+        caption.append(Text(f"confidence {candidate.confidence:.2f}", "dim"))
     return Figure(caption, [candidate.grid])
 
 
@@ -96,7 +96,7 @@ def run_table(run: Run, found: Mapping[str, Sequence[Neighbour]]) -> RenderableT
     table = _table("task", "result", "votes", "confidence", "nearest rule")
     for id, result in run.results.items():
         votes = ", ".join("+".join(str(c.votes) for c in r[:2]) or "0" for r in result.candidates)
-        sure = ", ".join(f"{r[0].confidence or 0:.0%}" if r else "0%" for r in result.candidates)
+        sure = ", ".join(f"{r[0].confidence or 0:.2f}" if r else "0" for r in result.candidates)
         table.add_row(plain(id), _verdict(result), votes, sure, _listed(found[id][:1]))
     return table
 

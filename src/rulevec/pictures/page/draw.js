@@ -93,7 +93,7 @@ function attemptPicture(attempt, number, votes, answer) {
     `attempt ${number}${answer ? ": " : ""}`,
     answer && html("b", {class: right ? "right" : "wrong"}, right ? "right" : fault),
     html("br", {}),
-    `${attempt.votes} of ${votes.reduce((a, b) => a + b)} votes, confidence ${Math.round(100 * attempt.confidence)}%`,
+    `${attempt.votes} of ${votes.reduce((a, b) => a + b)} votes, confidence ${attempt.confidence.toFixed(2)}`,
   ];
   return figure(caption, gridPicture(attempt.grid, 150, wrong ?? []));
 }
