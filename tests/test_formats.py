@@ -9,10 +9,13 @@ from helpers import FIXTURES, files_of, mirror_task
 
 import rulevec
 from rulevec.experiments import table
+from rulevec.model.variant_rows import read_variant_rows
 from rulevec.tasks import larc
+from rulevec.tasks.variants import Variant
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
+VARIANTS = [Variant(), Variant(transpose=True, colours=(0, 2, 1, *range(3, 10)))]
 
 
 def test_pack_1_opens():
@@ -92,6 +95,12 @@ def test_exposure_1_still_knows_its_tasks_under_other_ids():
     exposure = rulevec.load_run(FORMATS / "run-1-result-2").exposure
     assert mirror_task("renamed", 0) in exposure
     assert mirror_task("new", 5) not in exposure
+
+
+def test_variants_1_open():
+    rows = read_variant_rows(FORMATS / "variants-1")
+    assert (rows.variants("b"), rows.variants("c")) == (VARIANTS, [])
+    assert rows.vectors.ravel().tolist() == list(range(8))
 
 
 def test_descriptions_1_open(cache):

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,6 +86,33 @@ def test_starting_from_a_model_keeps_what_it_knows(trained, tmp_path):
     assert np.array_equal(model.embeddings.vectors[1:], start.embeddings.vectors)
     with pytest.raises(RulevecError, match="width is 32 in the model"):
         pretrain(tmp_path / "b", start=start)
+
+
+def test_starting_from_a_model_keeps_its_variants_and_their_embeddings(tmp_path):
+    pretrain(tmp_path / "first", variants=8)
+    start = load_model(tmp_path / "first")
+    still = {"rate": 0, "muon_rate": 0, "task_rate": 0, "variant_rate": 0, "steps": 1}
+    rows = pretrain(tmp_path / "next", start=start, variants=9, seed=1, **still).variant_rows
+    assert rows.vectors[:, :8] == pytest.approx(start.variant_rows.vectors, abs=1e-6)
+    assert rows.variants(TASKS.ids[0])[:8] == start.variant_rows.variants(TASKS.ids[0])
+
+
+def test_a_run_that_began_without_its_starts_variants_goes_on_without_them(tmp_path):
+    start = pretrain(tmp_path / "first", variants=8)
+    bare, options = replace(start, variant_rows=None), {"variants": 8, "seed": 1}
+    whole = pretrain(tmp_path / "whole", start=bare, **options)
+    pretrain(tmp_path / "legs", start=bare, minutes=1e-9, **options)
+    resumed = pretrain(tmp_path / "legs", start=start, **options)
+    assert resumed.embeddings.backbone == whole.embeddings.backbone
+
+
+def test_the_bundled_variant_rows_are_those_that_the_backbone_learnt(tmp_path, bundled):
+    tasks, losses = load_tasks("arc1/train"), {}
+    for name, start in (("kept", bundled), ("lost", replace(bundled, variant_rows=None))):
+        options = {"start": start, "steps": 1, "batch": 12, "held_out": 1, "smoothing": 0}
+        rulevec.pretrain("arc1-10m", tasks[::10], out=tmp_path / name, device="cpu", **options)
+        losses[name] = metrics(tmp_path / name)[0]["loss"]
+    assert losses["kept"] < losses["lost"] / 3
 
 
 def test_a_time_budget_leaves_a_model_and_going_on_equals_an_unbroken_run(tmp_path):

@@ -75,7 +75,7 @@ def _measure(
 
     # Whichever side has had less time goes next, so a machine's changes of pace hit both alike.
     numbers, spent = {side: count() for side in steps}, dict.fromkeys(steps, 0.0)
-    limits = []
+    limits: list[float] = []
     while min(spent.values()) < seconds:
         side = min(spent, key=spent.__getitem__)
         spent[side] += _timed(partial(steps[side], next(numbers[side])), device)
@@ -132,14 +132,14 @@ def _peak_memory(step: Step, device: torch.device) -> float:
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
     with _Tally() as tally:
         step(0)
-    return tally.peak / 1e6
+    return float(tally.peak) / 1e6
 
 
 class _Tally(TorchDispatchMode):
     """Follows the tensors that operations make, as only CUDA's allocator keeps a count."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.alive = self.peak = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

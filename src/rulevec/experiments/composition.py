@@ -1,6 +1,6 @@
 """Move + colour switch (Appendix E, Table 3): a rule can be found that cannot be carried out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ def run(lab: Lab) -> Iterator[Measure]:
     test = rulevec.generate(composed, split="test", seed=lab.seed)[:: lab.scale.composed_every]
     labels: dict[str, Any] = train.labels | test.labels
     model = lab.pretrain(train)
-    depths = {}
+    depths: dict[str, list[int]] = {}
     for method in COMPARED:
         tasks = test if method == "embed" else test[:: lab.scale.control_every]
         fitted = lab.fit(model, tasks, method, "test", answer=True)
@@ -38,7 +38,7 @@ def run(lab: Lab) -> Iterator[Measure]:
             depths[method].append(1 + max(order.index(move), order.index(switch)))
             moves.append(next(rule for rule in order if rule.colour == BLUE) == move)
             switches.append(next(rule for rule in order if rule.colour != BLUE) == switch)
-        outcomes = {
+        outcomes: dict[str, Sequence[float]] = {
             "solved": list(pairs_right(fitted).values()),
             "both_top10": [depth <= 10 for depth in depths[method]],
             "nearest_switch": switches,

@@ -32,7 +32,6 @@ _SMALL_FIT = {
     "backbone_rate": 1e-3,
     "backbone_scale": 1,
 }
-_STIFF_FIT = _SMALL_FIT | {"embed_rate": 0.15, "embed_noise": 1.0, "embed_decay": 0.6}
 _LONG_FIT = _SMALL_FIT | {
     "views": 6,
     "embed_steps": 120,
@@ -109,7 +108,15 @@ def cpu() -> Scale:
             "lucd": _SMALL_FIT,
             "moves": _SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.1},
             "interpolation": _LONG_FIT,
-            "composition": _SMALL_FIT | {"embed_scale": 2},
+            "composition": _SMALL_FIT
+            | {
+                "embed_scale": 2,
+                "embed_steps": 80,
+                "embed_batch": 2,
+                "embed_decay": 0.4,
+                "foreground": 100.0,
+                "views": 3,
+            },
             "concepts": _SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
         },
         move_tasks=1,
@@ -146,8 +153,10 @@ def toy() -> Scale:
             "composition": flat | {"steps": 150, "patch": 2, "rate": 0.005},
             "concepts": flat | {"steps": 80, "patch": 2, "canvas": 32},
         },
-        own_fit=dict.fromkeys(("lucd", "moves", "concepts"), fit)
-        | dict.fromkeys(("interpolation", "composition"), fit | {"embed_steps": 40}),
+        own_fit={
+            name: fit | {"embed_steps": 40 if name in ("interpolation", "composition") else 15}
+            for name in cpu().training
+        },
         reach=2,
         lucd_tasks=1,
         composed_every=24,

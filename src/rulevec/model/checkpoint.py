@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from rulevec.errors import RulevecError, at
 from rulevec.model.backbone import Architecture
 from rulevec.model.model import Model, assemble
+from rulevec.model.variant_rows import read_variant_rows, write_variant_rows
 from rulevec.storage import explained, read_versioned, write_bytes, write_json
 from rulevec.tasks.exposure import read_exposure, write_exposure
 
@@ -33,6 +34,8 @@ def write_model(model: Model, folder: Path) -> None:
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
     write_bytes(folder / WEIGHTS, data)
     write_exposure(model.exposure, folder)
+    if model.variant_rows:
+        write_variant_rows(model.variant_rows, folder)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -59,12 +62,13 @@ def read_folder(folder: Path) -> Model:
             f"{folder / WEIGHTS}: damaged (its checksum is not the one in {MANIFEST}); "
             "copy the model again"
         )
-    exposure = read_exposure(folder)
     with at(str(folder / MANIFEST)):
         try:
             weights = safetensors.torch.load(data)
             table = weights.pop(_TABLE)
             shape = Architecture(**manifest["architecture"])
-            return assemble(manifest["name"], shape, weights, manifest["task_ids"], table, exposure)
+            model = assemble(manifest["name"], shape, weights, manifest["task_ids"], table)
         except (KeyError, TypeError, safetensors.SafetensorError) as error:
             raise RulevecError(f"damaged ({error!r}); copy the model again") from error
+    exposure = model.exposure | read_exposure(folder)
+    return replace(model, exposure=exposure, variant_rows=read_variant_rows(folder))

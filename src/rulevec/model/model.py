@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rulevec.errors import RulevecError
 from rulevec.model.backbone import Architecture, Backbone
+from rulevec.model.variant_rows import VariantRows
 from rulevec.results.embeddings import Embeddings
 from rulevec.tasks.exposure import Exposure
 
@@ -21,6 +22,7 @@ class Model:
     embeddings: Embeddings
     backbone: Backbone = field(repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
+    variant_rows: VariantRows | None = field(default=None, repr=False)
 
     @property
     def device(self) -> torch.device:
@@ -28,12 +30,7 @@ class Model:
 
 
 def assemble(
-    name: str,
-    shape: Architecture,
-    weights: Mapping[str, Tensor],
-    ids: Sequence[str],
-    table: Tensor,
-    exposure: Exposure | None = None,
+    name: str, shape: Architecture, weights: Mapping[str, Tensor], ids: Sequence[str], table: Tensor
 ) -> Model:
     """Build a frozen float32 model on the CPU, checking the weights against `shape`."""
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
@@ -52,7 +49,7 @@ def assemble(
     embeddings = Embeddings(
         ids, table.float().numpy(), backbone=hash_backbone(backbone), method="pretraining"
     )
-    exposure = (exposure or Exposure()) | Exposure(ids=frozenset(ids))
+    exposure = Exposure(ids=frozenset(ids))
     return Model(name=name, embeddings=embeddings, backbone=backbone, exposure=exposure)
 
 

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from rulevec.errors import RulevecError, RulevecWarning
 from rulevec.model.canvas import draw_placement, longest_side
+from rulevec.model.variant_rows import VariantRows
 from rulevec.recipes import Recipe
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
@@ -37,8 +38,16 @@ class Corpus:
     fingerprint: str
 
 
-def gather(sets: Sequence[TaskSet], repeats: Sequence[int], recipe: Recipe) -> Corpus:
-    """Merge `sets` by task id. Demonstrations are learnt from; test pairs are only held out."""
+def gather(
+    sets: Sequence[TaskSet],
+    repeats: Sequence[int],
+    recipe: Recipe,
+    known: VariantRows | None = None,
+) -> Corpus:
+    """Merge `sets` by task id. Demonstrations are learnt from; test pairs are only held out.
+
+    A task keeps the variants that it has in `known`.
+    """
     limit = longest_side(recipe.canvas)
     shown: dict[str, list[tuple[Grid, Grid]]] = {}
     held: dict[str, list[tuple[Grid, Grid]]] = {}
@@ -76,11 +85,16 @@ def gather(sets: Sequence[TaskSet], repeats: Sequence[int], recipe: Recipe) -> C
     digest = hashlib.sha256(ascii(ids).encode())
     for x, y, number in examples:
         digest.update(b"%d %d %d %b %b" % (number, len(x), len(y), x.cells, y.cells))
+
+    def variants(id: str) -> list[Variant]:
+        kept = known.variants(id)[: recipe.variants] if known else []
+        return kept + draw_variants(id, recipe.variants, recipe.seed)[len(kept) :]
+
     return Corpus(
         ids=ids,
         examples=examples,
         held_out=[held_out[index] for index in chosen],
-        variants=[draw_variants(id, recipe.variants, recipe.seed) for id in ids],
+        variants=list(map(variants, ids)),
         fingerprint=digest.hexdigest(),
     )
 
@@ -105,7 +119,7 @@ def batches(corpus: Corpus, recipe: Recipe, first: int, helpers: int) -> Iterato
     loader = DataLoader(
         range(first, 2**62),  # type: ignore[arg-type, var-annotated]
         batch_size=None,
-        collate_fn=partial(batch, corpus, recipe),  # type: ignore[arg-type]
+        collate_fn=partial(batch, corpus, recipe),
         num_workers=helpers,
         multiprocessing_context="fork" if helpers else None,
         generator=torch.Generator(),  # or it would draw from torch's global one

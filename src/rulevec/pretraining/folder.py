@@ -1,6 +1,7 @@
 """The pre-training folder: a manifest, the last checkpoint, the metrics, and then the model."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,6 +34,13 @@ def open_folder(folder: Path, identity: dict[str, Any]) -> Iterator[None]:
         found = read_versioned(folder / MANIFEST, FORMAT, VERSION)
         check_same(folder, found, identity, _FREE_SETTINGS)
         yield
+
+
+def drew_own_variants(folder: Path) -> bool:
+    """Whether `folder` holds a run that began without its start's variants, and must go on so."""
+    if not os.path.exists(folder / MANIFEST):
+        return False
+    return not read_versioned(folder / MANIFEST, FORMAT, VERSION).get("start_variants")
 
 
 def save(folder: Path, state: dict[str, Tensor], history: list[Metrics]) -> None:

@@ -24,14 +24,18 @@ class Learner(nn.Module):
         self.recipe, self.ids = recipe, ids
         self.backbone = _new_backbone(recipe) if start is None else copy.deepcopy(start.backbone)
         tasks = 0.02 * torch.randn(len(ids), recipe.width)
+        variants = torch.zeros(len(ids), recipe.variants, recipe.width)
         if start is not None:
-            known = start.embeddings
+            known, rows = start.embeddings, start.variant_rows
             tasks += torch.tensor(known.centre)
             for row, id in enumerate(ids):
                 if id in known:
                     tasks[row] = torch.tensor(known[id].vector)
+                if rows and id in rows.numbers:
+                    vectors = torch.tensor(rows.vectors[rows.numbers[id], : recipe.variants])
+                    variants[row, : len(vectors)] = vectors.float() - vectors[0]
         self.tasks = nn.Parameter(tasks)
-        self.variants = nn.Parameter(torch.zeros(len(ids), recipe.variants, recipe.width))
+        self.variants = nn.Parameter(variants)
         self.requires_grad_()
         self.variants.requires_grad_(recipe.variants > 1)
 

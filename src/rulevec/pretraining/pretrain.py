@@ -15,7 +15,14 @@ from rulevec.errors import RulevecError, RulevecWarning, needs_extra
 from rulevec.model.checkpoint import write_model
 from rulevec.model.model import Model
 from rulevec.pretraining.data import gather
-from rulevec.pretraining.folder import Metrics, open_folder, restore, save, write_metrics
+from rulevec.pretraining.folder import (
+    Metrics,
+    drew_own_variants,
+    open_folder,
+    restore,
+    save,
+    write_metrics,
+)
 from rulevec.pretraining.ranks import joined
 from rulevec.pretraining.trainer import Trainer
 from rulevec.recipes import RecipeName, resolve_recipe
@@ -55,13 +62,17 @@ def pretrain(
         ranks = stack.enter_context(joined(device))
         leads = ranks.rank == 0
         recipe = resolve_recipe(preset, ranks.device.type, **settings | _shape_of(start, settings))
+        if start and drew_own_variants(folder):
+            start = replace(start, variant_rows=None)
+        known = start.variant_rows if start else None
         with warnings.catch_warnings(action=None if leads else "ignore", category=RulevecWarning):
-            corpus = gather(sets, repeats or [1] * len(sets), recipe)
+            corpus = gather(sets, repeats or [1] * len(sets), recipe, known)
         trainer = Trainer(corpus, recipe, start, ranks)
         board = stack.enter_context(_board(folder, wanted=tensorboard and leads))
         if leads:
             origin = start and start.embeddings.backbone[:12]
             identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(recipe)}
+            identity["start_variants"] = True if known else None
             stack.enter_context(open_folder(folder, identity))
         ranks.agree(True)  # the others read the folder only once it is known to be this run's
         history = restore(folder, trainer.state())
@@ -70,7 +81,7 @@ def pretrain(
                 save(folder, trainer.state(), history)
                 board(row)
         exposure = Exposure.of(task for tasks in sets for task in tasks)
-        model = trainer.learner.to_model(folder.resolve().name)
+        model = trainer.to_model(folder.resolve().name)
         model = replace(model, exposure=exposure | (start or model).exposure)
         if leads:
             write_metrics(folder, history)

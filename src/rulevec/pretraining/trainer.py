@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from rulevec.errors import RulevecError
 from rulevec.model.canvas import read_answer
 from rulevec.model.devices import seeded
 from rulevec.model.model import Model
+from rulevec.model.variant_rows import VariantRows
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.optimiser import optimisers, rate_share
@@ -76,6 +78,14 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.step(rate_share(step, self.steps, recipe))
         return float(ranks.total(total))
+
+    def to_model(self, name: str) -> Model:
+        model = self.learner.to_model(name)
+        if self.recipe.variants == 1:
+            return model
+        vectors = self.learner.table().detach().cpu().unflatten(0, (len(self.corpus.ids), -1))
+        variants = dict(zip(self.corpus.ids, self.corpus.variants, strict=True))
+        return replace(model, variant_rows=VariantRows.of(variants, vectors.numpy()))
 
     def _batch(self, step: int) -> list[Sample]:
         if step not in self.upcoming:

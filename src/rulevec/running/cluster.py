@@ -111,7 +111,7 @@ def _installed(
 
 
 @dataclass(kw_only=True)
-class _Resident(distributed.WorkerPlugin):
+class _Resident(distributed.WorkerPlugin):  # type: ignore[misc]
     """What a worker keeps for a run: its model is loaded, and compiled, once."""
 
     parts: tuple[Any, ...]
