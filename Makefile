@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/rulevec solve arc1/eval:27f8ce4f
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q --durations 5
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --durations 5
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

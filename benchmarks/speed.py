@@ -1,8 +1,7 @@
-"""Time and memory of the commands on this machine's CPU: the figures of docs/results.md.
+"""What a user waits for, and the memory it takes: whole commands, as in docs/speed.md.
 
-    python benchmarks/speed.py
-
-Each task is a command of its own, as a user would type it. It needs an idle Linux or macOS machine.
+python benchmarks/speed.py commands    # with the bundled model, on single evaluation tasks
+python benchmarks/speed.py scaling     # runs of 400 to 4,000 tasks
 """
 
 import argparse
@@ -10,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from statistics import fmean
 
@@ -17,7 +17,7 @@ import rulevec
 
 
 def measure(*arguments: str) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of one command."""
+    """Seconds and peak gigabytes of one command."""
     begin = time.perf_counter()
     command = [sys.executable, "-m", "rulevec", *arguments]
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -34,27 +34,35 @@ def report(name: str, measures: list[tuple[float, float]]) -> None:
     print(json.dumps(row | {"seconds": [round(value, 1) for value in seconds]}), flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=5, help="spread evenly over arc1/eval")
-    count = parser.parse_args().tasks
-    ids = rulevec.load_tasks("arc1/eval").ids[:: 400 // count][:count]
+def commands() -> None:
+    ids = rulevec.load_tasks("arc1/eval").ids
     report("--help", [measure("--help") for _ in range(3)])
     for name in ("similar", "solve"):
-        report(name, [measure(name, f"arc1/eval:{id}", "--device", "cpu") for id in ids])
-    # The same work without the imports and the loading of the model.
-    model, tasks = (
-        rulevec.load_model(device="cpu"),
-        rulevec.load_tasks(f"arc1/eval:{','.join(ids)}"),
-    )
-    begin = time.perf_counter()
-    rulevec.similar(model, tasks)
-    print(
-        json.dumps(
-            {"command": "similar, batched", "mean": round((time.perf_counter() - begin) / count, 2)}
-        )
-    )
+        report(name, [measure(name, f"arc1/eval:{id}", "--device", "cpu") for id in ids[::100]])
+    model = rulevec.load_model(device="cpu")  # only now, as a child inherits this one's peak
+    for source in ("arc1/train", "arc1/eval"):
+        measures = []
+        for task in rulevec.load_tasks(source)[::40]:
+            begin = time.perf_counter()
+            rulevec.similar(model, task)
+            measures.append((time.perf_counter() - begin, 0.0))
+        report(f"similar, after imports, {source}", measures)
+
+
+def scaling() -> None:
+    """A small model and a brief fit, so that what the run itself costs stands out."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = f"{folder}/model"
+        measure("pretrain", "small", "--data=lucd/train", "--patch=4", "--steps=1", "--out", model)
+        for count in (400, 1000, 4000):
+            rules = {"NN": rulevec.rule_family("lucd")["NN"]}
+            rulevec.save_pack(rulevec.generate(rules, tasks=count, pairs=2), f"{folder}/t.pack")
+            brief = ["--method=embed", "--embed-steps=4", "--views=2", "--json"]
+            where = ["--model", model, "--out", f"{folder}/{count}"]
+            report(f"solve, {count} tasks", [measure("solve", f"{folder}/t.pack", *brief, *where)])
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=("commands", "scaling"))
+    {"commands": commands, "scaling": scaling}[parser.parse_args().name]()

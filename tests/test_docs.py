@@ -1,10 +1,13 @@
 import re
+import shlex
+import subprocess
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import rulevec
+from rulevec.cli.main import main
 from rulevec.recipes import Recipe, resolve_recipe
 from rulevec.settings import Settings, resolve
 
@@ -20,6 +23,25 @@ def test_links_lead_somewhere_and_python_examples_run(page, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, {})
+
+
+def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(block, {})
+            continue
+        plain_shell, *commands = re.split(r"^rulevec ", block, flags=re.MULTILINE)
+        subprocess.run(plain_shell, shell=True, check=True)
+        for command in commands:  # in this process, which has torch loaded
+            assert main(shlex.split(command)) == 0
+    out = capsys.readouterr().out
+    (attempts,) = rulevec.load_run("runs/mirror").submission()["mirror"]
+    assert attempts["attempt_1"] == [[0, 1, 7], [3, 3, 0], [5, 0, 2]]
+    assert "67a3c6ac" in out
+    assert "Accuracy 100.00%" in out
+    assert '"id":"mirror"' in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -1,6 +1,7 @@
 """The `reproduce` command."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -45,5 +46,7 @@ class Reproduce:
         if self.json:
             show_json(rows)
         else:
-            where = plain(f"The rows and figures are in {self.out}", "dim")
-            show(text_table(table.HEADINGS, map(table.cells, rows)), where)
+            for experiment, some in groupby(map(table.cells, rows), key=lambda cells: cells[0]):
+                lines = (cells[1:-1] for cells in some)
+                show(text_table((experiment, *table.HEADINGS[2:-1]), lines), "")
+            show(plain(f"The rows and figures of the {self.scale} scale are in {self.out}", "dim"))

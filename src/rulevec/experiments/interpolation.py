@@ -113,6 +113,7 @@ def _picture(seen: dict[str, set[Move]], outcomes: dict[str, dict[Move, float]])
             *np.transpose(list(solved)), c=percents, cmap="RdYlGn", vmin=0, vmax=100, s=80
         )
         axes.set(title=f"{split}: {len(seen[split])} training moves", xlabel="right", ylabel="up")
+        axes.locator_params(integer=True)
         for move, percent in zip(solved, percents, strict=True):
             groups[_aligned(move, seen[split])].append(percent)
     figure.colorbar(dots, label="% solved by Embed-TTT")

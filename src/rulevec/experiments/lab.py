@@ -96,7 +96,7 @@ class Lab:
             seed=self.seed,
             device=self.device,
             progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
-            **self.scale.training[self.name],
+            **self.scale.training[self.name] | self.scale.longer.get(part, {}),
         )
 
     def fit(

@@ -57,6 +57,8 @@ class Scale:
     # Experiments that train their own model.
     recipe: RecipeName = "varc-18m"
     training: dict[Name, dict[str, Any]]
+    longer: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Laid over `training` for one split of `interpolation`."""
     own_fit: dict[Name, dict[str, Any]] = field(default_factory=dict)
     reach: int = 5
     """The longest move."""
@@ -104,6 +106,7 @@ def cpu() -> Scale:
             "composition": _SCALED | {"steps": 2000},
             "concepts": {"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
         },
+        longer={"three": {"steps": 4400}},
         own_fit={
             "lucd": _SMALL_FIT,
             "moves": _SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.1},
@@ -115,6 +118,7 @@ def cpu() -> Scale:
                 "embed_batch": 2,
                 "embed_decay": 0.4,
                 "foreground": 100.0,
+                "backbone_steps": 150,
                 "views": 3,
             },
             "concepts": _SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
@@ -146,6 +150,7 @@ def toy() -> Scale:
         cpu(),
         seeds={},
         projection="pca",
+        longer={},
         training={
             "lucd": flat | {"steps": 80, "patch": 2},
             "moves": moves,
