@@ -12,29 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import rulevec
-
-# Evaluation tasks, and the training tasks that the paper's Figures 3 and 8 show nearest to them.
-PAPER_PAIRS = {
-    "070dd51e": "40853293",
-    "1d0a4b61": "0dfd9992",
-    "e95e3d8e": "0dfd9992",
-    "27f8ce4f": "c3e719e8",
-    "0f63c0b9": "1bfc4729",
-    "5b6cbef5": "007bbfb7",
-    "ea9794b1": "75b8110e",
-    "ca8f78db": "0dfd9992",
-    "ad7e01d0": "c3e719e8",
-    "551d5bf1": "d4f3cd78",
-    "7039b2d7": "1190e5a7",
-    "73182012": "2013d3e2",
-    "c663677b": "29ec7d0e",
-}
+from rulevec.experiments.neighbours import PAPER_PAIRS
 
 # name: (set, method, the tasks to run, the prototype's samples among them)
 MEASUREMENTS = {
     "train-embed": ("arc1/train", "embed", slice(None), [slice(0, None, 8)]),
     "eval-embed": ("arc1/eval", "embed", slice(None), [slice(1, None, 4), slice(1, 120, 4)]),
     "eval-two-step": ("arc1/eval", "two-step", slice(1, None, 4), [slice(1, 120, 4)]),
+    "even-two-step": ("arc1/eval", "two-step", slice(0, None, 4), []),
     "mini-embed": ("mini-arc", "embed", slice(None), [slice(0, None, 3), slice(0, 72, 3)]),
     "mini-two-step": ("mini-arc", "two-step", slice(None), [slice(0, 72, 3)]),
 }

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 
 from rulevec.analysis.familiarity import decompose, distance_percentile
 from rulevec.analysis.verdicts import Explanation
@@ -13,11 +14,12 @@ from rulevec.errors import RulevecError, at
 from rulevec.model.model import Model
 from rulevec.results.embeddings import unit
 from rulevec.running.run import check_task
-from rulevec.settings import Preset, resolve
+from rulevec.settings import Preset, Settings, resolve
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations, Task, one_task
 from rulevec.training.adaptation import adapt_all
 from rulevec.training.fitted import Fitted
+from rulevec.training.prediction import carry_out
 
 _STARTS = 3
 _FOLDS = 3  # demonstrations that are left out, one at a time
@@ -49,7 +51,7 @@ def explain(
     folds = [Demonstrations(pairs[:n] + pairs[n + 1 :]) for n in left_out]
 
     def fit(tasks: Sequence[Demonstrations], starts: int) -> list[Fitted]:
-        weight, tell = starts / (chosen.starts + len(folds)), progress or (lambda _: None)
+        weight, tell = starts / (2 * chosen.starts + len(folds)), progress or (lambda _: None)
         fits = list(
             adapt_all(model, tasks, replace(chosen, starts=starts), lambda x: tell(weight * x))
         )
@@ -61,16 +63,31 @@ def explain(
         check_task(task, model, answers=False)
         (best,) = fit([whole], chosen.starts)
         without = fit(folds, 1) if folds else []
+        nearest = model.embeddings.nearest(best.embedding, 1)[0]
+        (control,) = fit([_under_rule(model, nearest.id, pairs[:_CHECKED], chosen)], chosen.starts)
     parts, explained = decompose(best.embedding, model.embeddings)
     return Explanation(
         demonstrations=tuple(_right(best, *pair) for pair in pairs[:_CHECKED]),
         held_out=tuple(_right(fitted, *pair) for fitted, pair in zip(without, pairs, strict=False)),
         agreement=_agreement(best),
-        nearest=model.embeddings.nearest(best.embedding, 1)[0],
+        usual_agreement=_agreement(control),
+        nearest=nearest,
         percentile=distance_percentile(best.embedding, model.embeddings),
         parts=parts,
         parts_similarity=explained,
     )
+
+
+def _under_rule(
+    model: Model, id: str, pairs: Sequence[tuple[Grid, Grid]], settings: Settings
+) -> Demonstrations:
+    """The same inputs, with what the backbone makes of them under a known rule.
+
+    How far starts agree depends on the model and the settings, so this task is the yardstick.
+    """
+    vector = torch.tensor(model.embeddings[id].vector, device=model.device)
+    answers = [(x, carry_out(model.backbone, vector, x, settings)) for x, _ in pairs]
+    return Demonstrations(tuple((x, ranked[0].grid if ranked else x) for x, ranked in answers))
 
 
 def _right(fitted: Fitted, source: Grid, target: Grid) -> bool:

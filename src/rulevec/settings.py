@@ -13,10 +13,13 @@ from rulevec.options import (
     validate,
 )
 
-Method = Literal["embed", "full", "two-step"]
+Method = Literal["embed", "full", "two-step", "auto"]
 Preset = Literal["quick", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
 Start = Literal["mean", "random"]
+
+ADDED = {"sure": 0.5}
+"""The settings that a stored run may lack, each at the value under which nothing differs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,7 @@ class Settings:
     backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
     backbone_scale: int = option(0, "Backbone stage and its views: largest scale; 0 for any.")
 
+    sure: float = option(0.5, "auto: the confidence that spares the backbone stage.", 0, 1)
     token_budget: int = option(2048, "Tokens in one pass; lower it to save memory.", 1)
 
     def __post_init__(self) -> None:

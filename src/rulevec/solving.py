@@ -38,7 +38,8 @@ def adapt(
     task = one_task(task)
     with at(f"task {task.id!r}"):
         check_task(task, model, answers=False)
-        fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None))
+        inputs = [pair.input for pair in task.test]
+        fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None, [inputs]))
         fitted.check_finite()
     return fitted
 

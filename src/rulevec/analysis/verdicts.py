@@ -20,6 +20,8 @@ class Explanation:
     """The same, with an embedding that was fitted without it. Empty if there is only one."""
     agreement: float
     """The mean similarity between the embeddings from different starts."""
+    usual_agreement: float
+    """The same for the nearest known rule, on these inputs."""
     nearest: Neighbour
     percentile: float
     """The percentage of known rules that have a nearer neighbour than this one has."""
@@ -31,7 +33,10 @@ class Explanation:
     def verdict(self) -> Verdict:
         if fmean(self.demonstrations) > 0.5 and fmean(self.held_out or [True]) >= 0.5:
             return "known"
-        found = self.agreement >= _AGREEING and self.parts_similarity >= _COMPOSED
+        found = (
+            self.agreement >= _AGREEING * self.usual_agreement
+            and self.parts_similarity >= _COMPOSED
+        )
         return "recognised" if found else "unfamiliar"
 
     def to_json(self) -> dict[str, Any]:

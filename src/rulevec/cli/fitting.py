@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 PICTURED = 3  # up to this many tasks are drawn; more are listed
 
 MethodFlag = Annotated[
-    Method, tyro.conf.arg(help="Train the embedding, everything, or one and then the other.")
+    Method,
+    tyro.conf.arg(
+        help="Train the embedding, everything, both in turn, or the second only if unsure."
+    ),
 ]
 Top = Annotated[int, tyro.conf.arg(metavar="K", help="How many nearest rules to show.")]
 

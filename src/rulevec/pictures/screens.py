@@ -138,7 +138,10 @@ def explanation_screen(id: str, found: Explanation, known: TaskSet) -> Renderabl
     evidence = [
         ("demonstrations reproduced", tally(found.demonstrations)),
         ("predicted when left out", tally(found.held_out)),
-        ("similarity between starts", f"{found.agreement:.2f}"),
+        (
+            "similarity between starts",
+            f"{found.agreement:.2f}; {found.usual_agreement:.2f} for a known rule",
+        ),
         ("nearest known rule", nearest),
         ("its distance", f"percentile {found.percentile:.0f} among known rules; 100 is farthest"),
         ("similarity to the mix below", f"{found.parts_similarity:.2f}"),

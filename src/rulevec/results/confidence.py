@@ -12,8 +12,8 @@ Losses = Mapping[str, Sequence[float]]
 # Logistic regressions on `evidence`, for a frozen and for a trained backbone.
 # benchmarks/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
 WEIGHTS = {
-    "frozen": (-4.0, 1.6, -0.67, -0.82),
-    "trained": (-5.0, 1.6, -0.67, -0.5),
+    "frozen": (-3.78, 1.27, -0.93, -0.66),
+    "trained": (-3.46, 1.82, -1.24, -0.11),
 }
 
 

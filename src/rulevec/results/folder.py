@@ -16,6 +16,7 @@ from rulevec.folders import check_same, claimed
 from rulevec.results.confidence import rate
 from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
+from rulevec.settings import ADDED
 from rulevec.storage import read_versioned, write_json
 from rulevec.tasks.exposure import read_exposure, write_exposure
 from rulevec.tasks.grid import Grid
@@ -41,7 +42,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             answers=data["answers"],
             model=data["model"],
             backbone=data["backbone"],
-            settings=dict(data["settings"]),
+            settings=ADDED | dict(data["settings"]),
             centre=np.array(data["centre"], np.float32),
         )
     results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]

@@ -76,7 +76,9 @@ class Fitter:
             report(share)
             return time.monotonic() - start > done * each
 
-        fits = adapt_all(self.model, list(map(Demonstrations.of, group)), self.settings, advance)
+        shown = list(map(Demonstrations.of, group))
+        inputs = [[pair.input for pair in task.test] for task in group]
+        fits = adapt_all(self.model, shown, self.settings, advance, inputs)
         for task in group:
             yield self._result(task, next(fits))
 

@@ -18,6 +18,7 @@ from rulevec.model.devices import seeded
 from rulevec.model.model import Model
 from rulevec.seeds import stream
 from rulevec.settings import Method, Settings
+from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import draw_variants
 from rulevec.training.fitted import Fitted
@@ -42,18 +43,28 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
     "embed": (EMBEDDING,),  # Embed-TTT
     "full": (JOINT,),  # Full-TTT
     "two-step": (EMBEDDING, BACKBONE),  # Embed-Full-TTT
+    "auto": (EMBEDDING, BACKBONE),  # ours: the second stage only where the first is unsure
 }
 
 
 def adapt_all(
-    model: Model, tasks: Sequence[Demonstrations], settings: Settings, advance: Advance
+    model: Model,
+    tasks: Sequence[Demonstrations],
+    settings: Settings,
+    advance: Advance,
+    inputs: Sequence[Sequence[Grid]] = (),
 ) -> Iterator[Fitted]:
-    """Fit each task, in order. `advance` is told of each step, as a fraction of a task."""
+    """Fit each task, in order. `advance` is told of each step, as a fraction of a task.
+
+    Only `auto` needs each task's test `inputs`, and only to decide whether to go on.
+    """
     stages = METHODS[settings.method]
     fits: Iterable[Fitted] = [_unfitted(model, task, settings) for task in tasks]
     for stage in stages:
         share = _cost(stage, settings) / sum(_cost(each, settings) for each in stages)
-        if stage.trains_backbone:  # lazily, so that only one copy of the backbone is alive
+        if stage.trains_backbone and settings.method == "auto":
+            fits = map(partial(_unless_sure, advance=_scaled(advance, share)), fits, inputs)
+        elif stage.trains_backbone:  # lazily, so that only one copy of the backbone is alive
             fits = map(partial(_backbone_stage, stage, advance=_scaled(advance, share)), fits)
         else:
             fits = _embedding_stage(list(fits), _scaled(advance, share * len(tasks)))
@@ -197,6 +208,14 @@ def _backbone_stage(stage: Stage, fit: Fitted, advance: Advance) -> Fitted:
         backbone=backbone.requires_grad_(False),
         losses={**fit.losses, stage.name: curve},
     )
+
+
+def _unless_sure(fit: Fitted, inputs: Sequence[Grid], advance: Advance) -> Fitted:
+    best = [max((c.confidence or 0 for c in fit.predict(grid)), default=0) for grid in inputs]
+    if min(best, default=0) < fit.settings.sure:
+        return _backbone_stage(BACKBONE, fit, advance)
+    advance(1)
+    return fit
 
 
 def _stream(fit: Fitted, *names: str | int) -> np.random.Generator:

@@ -1,7 +1,7 @@
 """A task's embeddings together with the backbone that carries them out."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -35,6 +35,9 @@ class Fitted:
     """The loss at each step, by the name of the stage."""
     tried: Tensor | None = field(default=None, repr=False)  # (start, width)
     """Where each start of the identity variant ended, in an embedding stage."""
+    _answers: dict[Grid, tuple[Candidate, ...]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def embedding(self) -> Embedding:
@@ -49,10 +52,15 @@ class Fitted:
         """Every distinct answer to `grid`, best first. Empty if no view drew a border."""
         grid = Grid(grid)
         check_fits(grid, "the input", self.model)
-        ranked = prediction.predict(
-            self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.settings
-        )
-        return rate(ranked, self.losses, len(self.variants) * self.settings.views)
+        if grid not in self._answers:
+            settings = self.settings
+            if self.backbone is self.model.backbone:  # `auto` may have stopped here
+                settings = replace(settings, method="embed")
+            ranked = prediction.predict(
+                self.backbone, self.vectors, self.variants, self.demonstrations, grid, settings
+            )
+            self._answers[grid] = rate(ranked, self.losses, len(self.variants) * settings.views)
+        return self._answers[grid]
 
     def check_finite(self) -> None:
         losses = [loss for curve in self.losses.values() for loss in curve]

@@ -1,0 +1,95 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import BRIEF, INPUTS, mirror_task
+
+import rulevec
+from rulevec import Embeddings, Explanation, Neighbour, Pair, RulevecError, Task
+from rulevec.analysis.familiarity import decompose, distance_percentile
+from rulevec.cli.main import main
+
+VECTORS = np.random.default_rng(0).normal(size=(30, 200))
+KNOWN = Embeddings(map(str, range(30)), VECTORS, backbone="", method="")
+SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "starts": 2}
+
+
+def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundled):
+    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    found = rulevec.explain(bundled, task, **SHORT)
+    assert (found.verdict, found.nearest.id) == ("known", task.id)
+    noise = Task(
+        "noise", [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (2, 2, 3, 3))]
+    )
+    unknown = rulevec.explain(bundled, noise, **SHORT)
+    assert (unknown.verdict, any(unknown.held_out)) == ("unfamiliar", False)
+    assert unknown.percentile > found.percentile
+
+
+def test_test_pairs_change_no_explanation(tiny):
+    task = mirror_task()
+    bare = rulevec.explain(tiny, Task("other", task.train), **BRIEF)
+    assert rulevec.explain(tiny, task, **BRIEF) == bare
+
+
+def test_the_verdict_follows_the_evidence():
+    known = Explanation(
+        demonstrations=(True, True, True),
+        held_out=(True, True, False),
+        agreement=0.7,
+        usual_agreement=0.7,
+        nearest=Neighbour(id="a", similarity=0.6),
+        percentile=50,
+        parts={"a": 1.0},
+        parts_similarity=0.6,
+    )
+    memorised = replace(known, held_out=(False, False, False))
+    assert (known.verdict, memorised.verdict) == ("known", "recognised")
+    for change in ({"agreement": 0.2}, {"parts_similarity": 0.2}):
+        assert replace(memorised, **change).verdict == "unfamiliar"
+
+
+def test_a_mix_decomposes_into_its_parts():
+    parts, similarity = decompose(KNOWN.mix({"3": 0.7, "17": 0.4}), KNOWN)
+    assert (parts, similarity) == (pytest.approx({"3": 0.7, "17": 0.4}), pytest.approx(1))
+    assert distance_percentile(KNOWN["3"], KNOWN) == 0
+
+
+def test_the_command_explains_a_single_demonstration_and_goes_on_past_a_failure(
+    tiny, tmp_path, capsys
+):
+    (one,) = rulevec.load_tasks(INPUTS / "other/one-demo-one-cell.json")
+    rulevec.save_pack([mirror_task("wide", side=11), one], tmp_path / "tasks.pack")
+    rulevec.save_model(tiny, tmp_path / "model")
+    command = ["explain", f"{tmp_path}/tasks.pack", f"--model={tmp_path}/model", "--embed-steps=2"]
+    assert main([*command, "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert (json.loads(out)["wide"], json.loads(out)[one.id]["held_out"]) == (None, [])
+    assert "11×11" in err
+    assert main(command) == 0
+    assert "not tried, as there is only one" in capsys.readouterr().out
+
+
+def test_explain_needs_two_starts(tiny):
+    with pytest.raises(RulevecError, match="at least 2"):
+        rulevec.explain(tiny, mirror_task(), starts=1)
+
+
+@pytest.mark.parametrize(("sure", "same_as"), [(0, "embed"), (1, "two-step")])
+def test_auto_is_embed_when_sure_and_two_step_when_not(tiny, sure, same_as):
+    auto, other = (
+        rulevec.solve(tiny, mirror_task(), method=method, sure=sure, **BRIEF).results["mirror"]
+        for method in ("auto", same_as)
+    )
+    assert (auto.candidates, auto.losses) == (other.candidates, other.losses)
+    assert 0 < sum(candidate.confidence for candidate in auto.candidates[0]) <= 1
+
+
+def test_auto_spares_the_backbone_stage_for_a_known_rule_alone(bundled):
+    known = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    noise = [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (3, 2, 3, 3))]
+    tasks = [known, Task("noise", noise[:2], noise[2:])]
+    brief = {"embed_steps": 20, "embed_scale": 1, "backbone_steps": 1, "backbone_scale": 1}
+    results = rulevec.solve(bundled, tasks, method="auto", **brief).results.values()
+    assert ["backbone" in result.losses for result in results] == [False, True]
