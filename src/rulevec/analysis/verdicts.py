@@ -8,8 +8,10 @@ from rulevec.results.embeddings import Neighbour
 
 Verdict = Literal["known", "recognised", "unfamiliar"]
 
-_AGREEING = 0.5
-_COMPOSED = 0.5
+# Chosen on 18 generated tasks: moves outside a model's range, and move + colour.
+_AGREEING = 0.92  # of the usual agreement
+_LEAST_AGREEMENT = 0.5  # for when the usual agreement itself is low
+_COMPOSED = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,11 +35,8 @@ class Explanation:
     def verdict(self) -> Verdict:
         if fmean(self.demonstrations) > 0.5 and fmean(self.held_out or [True]) >= 0.5:
             return "known"
-        found = (
-            self.agreement >= _AGREEING * self.usual_agreement
-            and self.parts_similarity >= _COMPOSED
-        )
-        return "recognised" if found else "unfamiliar"
+        agreed = self.agreement >= max(_LEAST_AGREEMENT, _AGREEING * self.usual_agreement)
+        return "recognised" if agreed and self.parts_similarity >= _COMPOSED else "unfamiliar"
 
     def to_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, **asdict(self)}

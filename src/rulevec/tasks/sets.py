@@ -13,7 +13,6 @@ from rulevec.tasks.datasets import DATASETS, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
 from rulevec.tasks.grid import Grid, trusted_grid
-from rulevec.tasks.layouts import Parser
 from rulevec.tasks.task import Pair, Task, TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
@@ -68,7 +67,8 @@ def load_grids(source: str) -> list[Grid]:
     elif source.lstrip().startswith("["):
         rows, source = parse_json(source, "the grid"), "the grid"
     if isinstance(rows, list) and not any(isinstance(row, dict) for row in rows):
-        return [Parser().grid(rows, source)]
+        with at(source, ", "):
+            return [Grid(rows)]
     if grids := [pair.input for task in load_tasks(source) for pair in task.test]:
         return grids
     raise RulevecError(f"{source}: no test inputs; give a grid such as [[0,1],[1,0]]")
