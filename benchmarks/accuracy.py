@@ -20,6 +20,7 @@ MEASUREMENTS = {
     "eval-embed": ("arc1/eval", "embed", slice(None), [slice(1, None, 4), slice(1, 120, 4)]),
     "eval-two-step": ("arc1/eval", "two-step", slice(1, None, 4), [slice(1, 120, 4)]),
     "even-two-step": ("arc1/eval", "two-step", slice(0, None, 4), []),
+    "train-two-step": ("arc1/train", "two-step", slice(0, None, 8), []),
     "mini-embed": ("mini-arc", "embed", slice(None), [slice(0, None, 3), slice(0, 72, 3)]),
     "mini-two-step": ("mini-arc", "two-step", slice(None), [slice(0, 72, 3)]),
 }
@@ -35,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=MEASUREMENTS)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
+    parser.add_argument("--voters", choices=("both", "last"), default="both")
     arguments = parser.parse_args()
     source, method, chosen, samples = MEASUREMENTS[arguments.name]
     tasks = rulevec.load_tasks(source)
@@ -44,7 +46,8 @@ def main() -> None:
         tasks[chosen],
         method=method,
         preset="quick",
-        out=arguments.runs / arguments.name,
+        voters=arguments.voters,
+        out=arguments.runs / (arguments.name + "-last" * (arguments.voters == "last")),
         progress=lambda done, total: print(f"{done:.1f} of {total}", end="\r", file=sys.stderr),
     )
     for part in (chosen, *samples):

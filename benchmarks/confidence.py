@@ -2,8 +2,8 @@
 
     python benchmarks/confidence.py
 
-It reads the runs eval-embed, even-two-step and eval-two-step of accuracy.py. It also prints what
-`auto` would answer at each threshold, which follows exactly from the runs of its two stages.
+It reads accuracy.py's runs eval-embed, eval-two-step, and even-two-step with `--voters last`. It
+also prints what `auto` would answer at each threshold, which follows exactly from the first two.
 """
 
 import argparse
@@ -74,14 +74,13 @@ def main() -> None:
     folder = parser.parse_args().runs
     embed, even, odd = (
         list(rulevec.load_run(folder / name).results.values())
-        for name in ("eval-embed", "even-two-step", "eval-two-step")
+        for name in ("eval-embed", "even-two-step-last", "eval-two-step")
     )
     print(json.dumps({"frozen": weights(embed[::2]), "trained": weights(even)}))
     print(json.dumps({"embed": quality(embed[1::2]), "two-step": quality(odd)}))
     first = {result.task.id: result for result in embed}
-    for name, second in (("even", even), ("odd", odd)):
-        for sure in (0, 0.01, 0.1, 0.5, 1):
-            print(json.dumps({"half": name} | auto(first, second, sure)))
+    for sure in (0, 0.01, 0.1, 0.5, 1):
+        print(json.dumps(auto(first, odd, sure)))
 
 
 if __name__ == "__main__":

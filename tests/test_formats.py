@@ -58,6 +58,15 @@ def test_run_1_resumes(tmp_path):
     assert list(rulevec.load_run(folder).results) == ["a", "b", "c", "wide"]
 
 
+def test_run_1_resumes_with_the_settings_of_its_day_and_keeps_its_voters(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    stated = json.loads((folder / "run.json").read_text())["settings"]
+    model = rulevec.load_model(FORMATS / "pretraining-1")
+    run = rulevec.solve(model, mirror_task("c", 2), out=folder, **stated)
+    assert ("voters" in stated, run.settings["voters"]) == (False, "last")
+    assert sum(candidate.votes for candidate in run.results["c"].candidates[0]) <= 4
+
+
 def test_embeddings_1_open():
     exported = rulevec.read_embeddings(FORMATS / "embeddings-1.npz")
     original = rulevec.load_run(FORMATS / "run-1").embeddings

@@ -16,9 +16,10 @@ from rulevec.options import (
 Method = Literal["embed", "full", "two-step", "auto"]
 Preset = Literal["quick", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
+Voters = Literal["both", "last"]
 Start = Literal["mean", "random"]
 
-ADDED = {"sure": 0.5}
+ADDED = {"sure": 0.5, "voters": "last"}
 """The settings that a stored run may lack, each at the value under which nothing differs."""
 
 
@@ -30,6 +31,7 @@ class Settings:
     seed: int = option(0, "Seed of every random choice.")
     variants: int = option(1, "Variants of a task, each with its own embedding.", 1, 1000)
     views: int = option(8, "Placements that vote, for each variant.", 1, 1000)
+    voters: Voters = option("both", "Of two stages, whose views vote.")
     dropout: float = option(0.0, "Dropout while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
     warmup: float = option(0.1, "Share of a stage before its rate peaks.", 0, 1)
@@ -95,6 +97,7 @@ def paper() -> Settings:
         variants=51,
         views=10,
         embed_scale=0,
+        voters="last",
         dropout=0.1,
         start="random",
         embed_steps=0,

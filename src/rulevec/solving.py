@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from rulevec.errors import RulevecWarning, at
 from rulevec.model.model import Model
 from rulevec.results.embeddings import Embedding, Neighbour, check_count
+from rulevec.results.folder import older_settings
 from rulevec.results.run import Run
 from rulevec.results.votes import Candidate
 from rulevec.running.plan import Plan
@@ -77,6 +78,7 @@ def solve(
     `workers` starts a local Dask cluster, and `scheduler` joins one. `time_limit` is in seconds.
     """
     plan = Plan(workers=workers, scheduler=scheduler, time_limit=time_limit)
+    settings = older_settings(_folder(out)) | settings
     chosen = resolve(preset, model.device.type, method=method, **settings)
     return run_tasks(model, as_tasks(tasks), chosen, plan, _folder(out), progress, answers=True)
 
@@ -95,6 +97,7 @@ def embed(
 ) -> Run:
     """Fit each task's embedding and answer nothing. They are in the run's `embeddings`."""
     plan = Plan(workers=workers, scheduler=scheduler)
+    settings = older_settings(_folder(out)) | settings
     chosen = resolve(preset, model.device.type, method=method, **settings)
     if chosen.method != "full":  # neither other variants nor a second stage change the embedding
         chosen = replace(chosen, method="embed", variants=settings.get("variants", 1))

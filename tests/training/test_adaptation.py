@@ -1,4 +1,5 @@
 import copy
+from collections import Counter
 from dataclasses import fields, replace
 
 import numpy as np
@@ -46,6 +47,15 @@ def test_a_compiled_backbone_fits_the_same_and_its_copies_share_the_code(tiny):
     count = counter.frame_count
     fit(model, mirror_task(seed=1, side=4))
     assert counter.frame_count == count > 0
+
+
+def test_after_two_stages_the_views_of_both_vote(tiny):
+    first, last, both = (
+        Counter({c.grid: c.votes for c in fit(tiny, **settings).predict(TASK.test[0].input)})
+        for settings in ({"method": "embed"}, {"voters": "last"}, {})
+    )
+    assert both == first + last
+    assert first.total() > 0 < last.total()
 
 
 def test_the_second_stage_leaves_the_embeddings_bit_for_bit(tiny):

@@ -97,7 +97,7 @@ def _result(result: Result, run: Run) -> Data:
         "solved": solved(result) if run.answers else None,
         "seen": result.task in run.exposure,
         "attempts": attempts,
-        "votes": [[c.votes for c in ranked] for ranked in result.candidates],
+        "views": run.views(result),
         "losses": {stage: _thinned(curve) for stage, curve in result.losses.items() if curve},
     }
 

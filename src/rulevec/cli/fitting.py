@@ -68,11 +68,7 @@ class Solve(Fitting):
             show(screens.run_table(run, found), "")
         else:
             for id, result in run.results.items():
-                show(
-                    screens.attempts_screen(
-                        result, run.settings["variants"] * run.settings["views"]
-                    )
-                )
+                show(screens.attempts_screen(result, run.views(result)))
                 if found[id]:
                     show(
                         screens.neighbours_screen(

@@ -127,6 +127,7 @@ def cpu() -> Scale:
         composed_every=3,
         control_every=5,
         model=None,
+        arc_fit={"voters": "last"},  # as in the paper
         backbone_every={
             "arc1/train": 25,
             "arc1/eval": 28,

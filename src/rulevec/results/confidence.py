@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
 
-from rulevec.results.votes import Candidate
+from rulevec.results.votes import Candidate, with_confidences
 
 Losses = Mapping[str, Sequence[float]]
 
@@ -27,11 +26,10 @@ def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, .
 
 
 def rate(ranked: Sequence[Candidate], losses: Losses, views: int) -> tuple[Candidate, ...]:
-    """The same candidates with their confidences, which add up to at most 1."""
+    """The same candidates with their confidences."""
     weights = WEIGHTS["frozen" if list(losses) == ["embedding"] else "trained"]
     chances = []
     for candidate in ranked:
         terms = zip(weights, evidence(candidate, losses, views), strict=True)
         chances.append(1 / (1 + math.exp(-sum(weight * value for weight, value in terms))))
-    total = max(1.0, sum(chances))
-    return tuple(replace(c, confidence=p / total) for c, p in zip(ranked, chances, strict=True))
+    return with_confidences(ranked, chances)

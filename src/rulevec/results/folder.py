@@ -50,6 +50,14 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     return replace(run, results=by_id, exposure=read_exposure(folder))
 
 
+def older_settings(folder: Path | None) -> dict[str, Any]:
+    """What a run in `folder` goes on with for the settings that it does not state."""
+    if folder is None or not os.path.isfile(folder / MANIFEST):
+        return {}
+    stated = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION).get("settings") or ()
+    return {name: value for name, value in ADDED.items() if name not in stated}
+
+
 @contextmanager
 def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
     """Start a run in `folder`, or resume the same one there. No one else can until it is left."""

@@ -72,6 +72,11 @@ class Run:
             for id, result in self.results.items()
         }
 
+    def views(self, result: Result) -> int:
+        """How many could have voted on each of its test inputs."""
+        stages = len(result.losses) if self.settings["voters"] == "both" else 1
+        return stages * len(result.variants) * int(self.settings["views"])
+
     def check_answers(self) -> None:
         if not self.answers:
             raise RulevecError("this run holds embeddings but no answers; make one with solve")

@@ -1,8 +1,8 @@
 """Counting the answers of many views."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -42,3 +42,21 @@ def tally(views: Iterable[tuple[Grid, float]]) -> tuple[Candidate, ...]:
         for grid, values in ballots.items()
     )
     return tuple(sorted(candidates, key=lambda c: (-c.votes, -c.log_probability, c.grid)))
+
+
+def pool(*rankings: Sequence[Candidate]) -> tuple[Candidate, ...]:
+    """One vote among the views of several. An answer is in doubt only as far as all doubt it."""
+    given = [candidate for ranked in rankings for candidate in ranked]
+    pooled = tally((c.grid, c.log_probability) for c in given for _ in range(c.votes))
+    doubts: dict[Grid, float] = defaultdict(lambda: 1.0)
+    for candidate in given:
+        doubts[candidate.grid] *= 1 - (candidate.confidence or 0)
+    return with_confidences(pooled, [1 - doubts[candidate.grid] for candidate in pooled])
+
+
+def with_confidences(
+    ranked: Sequence[Candidate], chances: Sequence[float]
+) -> tuple[Candidate, ...]:
+    """Only one answer can be right, so chances that add up to more than 1 are scaled down."""
+    total = max(1.0, sum(chances))
+    return tuple(replace(c, confidence=p / total) for c, p in zip(ranked, chances, strict=True))

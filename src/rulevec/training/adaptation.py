@@ -206,6 +206,7 @@ def _backbone_stage(stage: Stage, fit: Fitted, advance: Advance) -> Fitted:
         fit,
         vectors=embeddings.detach(),
         backbone=backbone.requires_grad_(False),
+        earlier=fit if fit.losses else None,
         losses={**fit.losses, stage.name: curve},
     )
 

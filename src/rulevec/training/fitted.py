@@ -12,7 +12,7 @@ from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.results.confidence import rate
 from rulevec.results.embeddings import Embedding
-from rulevec.results.votes import Candidate
+from rulevec.results.votes import Candidate, pool
 from rulevec.settings import Settings
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
@@ -35,6 +35,8 @@ class Fitted:
     """The loss at each step, by the name of the stage."""
     tried: Tensor | None = field(default=None, repr=False)  # (start, width)
     """Where each start of the identity variant ended, in an embedding stage."""
+    earlier: "Fitted | None" = field(default=None, repr=False)
+    """The fit before the backbone stage, which can spoil an answer that was right."""
     _answers: dict[Grid, tuple[Candidate, ...]] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -54,12 +56,15 @@ class Fitted:
         check_fits(grid, "the input", self.model)
         if grid not in self._answers:
             settings = self.settings
-            if self.backbone is self.model.backbone:  # `auto` may have stopped here
+            if self.backbone is self.model.backbone:  # no backbone stage, or not yet
                 settings = replace(settings, method="embed")
             ranked = prediction.predict(
                 self.backbone, self.vectors, self.variants, self.demonstrations, grid, settings
             )
-            self._answers[grid] = rate(ranked, self.losses, len(self.variants) * settings.views)
+            ranked = rate(ranked, self.losses, len(self.variants) * settings.views)
+            if self.earlier and settings.voters == "both":
+                ranked = pool(self.earlier.predict(grid), ranked)
+            self._answers[grid] = ranked
         return self._answers[grid]
 
     def check_finite(self) -> None:

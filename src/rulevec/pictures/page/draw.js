@@ -85,7 +85,7 @@ const figure = (caption, ...content) => html("figure", {}, html("figcaption", {}
 const pairPicture = ([input, output], side) =>
   html("div", {class: "pair"}, gridPicture(input, side), "→", output ? gridPicture(output, side) : "?");
 
-function attemptPicture(attempt, number, votes, answer) {
+function attemptPicture(attempt, number, views, answer) {
   const wrong = answer ? wrongCells(attempt.grid, answer) : [];
   const fault = wrong ? `${wrong.length} wrong (dots)` : "wrong size";
   const right = attempt.grid === answer;
@@ -93,7 +93,7 @@ function attemptPicture(attempt, number, votes, answer) {
     `attempt ${number}${answer ? ": " : ""}`,
     answer && html("b", {class: right ? "right" : "wrong"}, right ? "right" : fault),
     html("br", {}),
-    `${attempt.votes} of ${votes.reduce((a, b) => a + b)} votes, confidence ${attempt.confidence.toFixed(2)}`,
+    `${attempt.votes} of ${views} votes, confidence ${attempt.confidence.toFixed(2)}`,
   ];
   return figure(caption, gridPicture(attempt.grid, 150, wrong ?? []));
 }
@@ -116,7 +116,7 @@ function resultSection(point) {
     html("h3", {}, `${data.runs[point.run].name} `, html("span", {class: point.solved ? "right" : "wrong"}, verdict)),
     point.seen && html("p", {class: "note"}, "The model was trained on this task, or on a part of it."),
     point.attempts.slice(0, tests.length).map((attempts, n) => html("div", {class: "row attempts"},
-      attempts.map((attempt, rank) => attemptPicture(attempt, rank + 1, point.votes[n], tests[n][1])),
+      attempts.map((attempt, rank) => attemptPicture(attempt, rank + 1, point.views, tests[n][1])),
       !attempts.length && html("p", {class: "dim"}, `No view drew an answer to test ${n}.`))),
     html("div", {class: "row"}, Object.entries(point.losses).map(([stage, curve]) =>
       curvePicture(stage, curve, [Math.min(...losses), Math.max(...losses)]))),
