@@ -155,9 +155,10 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [f.name for f in fields(Settings) if f.name not in ("views", "token_budget", "starts")]
-)
+TESTED_APART = ("views", "voters", "sure", "token_budget", "starts")
+
+
+@pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
 def test_every_setting_changes_the_fit(tiny, name):
     base = resolve("quick", "cpu", **BRIEF)
     old = getattr(base, name)

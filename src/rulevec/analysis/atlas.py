@@ -128,7 +128,7 @@ def _place(points: list[Data], rows: Mapping[int, NDArray[np.float32]], known: i
     for row, place in enumerate(_layout(distinct)[which].round(4).tolist()):
         similarities = vectors[among] @ vectors[row]
         order = [other for other in np.argsort(-similarities)[: _NEAREST + 1] if other != row]
-        near = [(int(numbers[n]), round(float(similarities[n]), 3)) for n in order[:_NEAREST]]
+        near = [(int(numbers[n]), round(float(similarities[n]), 2)) for n in order[:_NEAREST]]
         points[numbers[row]] |= {"place": place, "near": near}
 
 

@@ -67,17 +67,11 @@ class Solve(Fitting):
         if len(tasks) > PICTURED:
             show(screens.run_table(run, found), "")
         else:
+            known = training_tasks(model.embeddings.ids)
             for id, result in run.results.items():
                 show(screens.attempts_screen(result, run.views(result)))
                 if found[id]:
-                    show(
-                        screens.neighbours_screen(
-                            "Nearest training tasks",
-                            found[id],
-                            training_tasks(model.embeddings.ids),
-                        )
-                    )
-                    show_words(neighbour.id for neighbour in found[id])
+                    _show_neighbours("Nearest training tasks", found[id], known)
         if scores and len(tasks) > 1:
             show(screens.scores_table(scores))
         else:
@@ -139,8 +133,7 @@ class Similar(Fitting):
             )
             for id, nearest in found.items():
                 show(screens.task_screen(tasks[id]))
-                show(screens.neighbours_screen(f"Nearest to {id}", nearest, known))
-                show_words(neighbour.id for neighbour in nearest)
+                _show_neighbours(f"Nearest to {id}", nearest, known)
 
 
 @contextmanager
@@ -152,6 +145,11 @@ def _working(flags: Fitting, label: str) -> Iterator[tuple["Model", TaskSet, dic
             yield model, tasks, flags.options() | {"progress": progress}
         except UnusableTasksError as error:
             raise RulevecError(f"{flags.tasks}: {error}") from error
+
+
+def _show_neighbours(title: str, found: Sequence[Neighbour], known: TaskSet) -> None:
+    show(screens.neighbours_screen(title, found, known))
+    show_words(neighbour.id for neighbour in found)
 
 
 def _tell_failures(run: Run) -> None:

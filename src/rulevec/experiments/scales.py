@@ -145,27 +145,34 @@ def toy() -> Scale:
     """Seconds, to see that an experiment runs. Its figures mean little."""
     brief = {"embed_steps": 15, "backbone_steps": 2, "backbone_batch": 1, "views": 1}
     flat = {"canvas": 12, "depth": 2, "width": 32, "heads": 1, "mlp": 64, "task_rate": 0.02}
-    moves = flat | {"canvas": 6, "steps": 150, "muon_rate": 0.01, "rate": 0.005}
+    coarse = flat | {"steps": 80, "patch": 2}
     fit = _SMALL_FIT | brief | {"embed_rate": 0.25}
     return replace(
         cpu(),
         seeds={},
         projection="pca",
-        longer={},
+        longer={"three": {"steps": 300}},
         training={
-            "lucd": flat | {"steps": 80, "patch": 2},
-            "moves": moves,
-            "interpolation": moves,
-            "composition": flat | {"steps": 150, "patch": 2, "rate": 0.005},
-            "concepts": flat | {"steps": 80, "patch": 2, "canvas": 32},
+            "lucd": coarse,
+            "moves": flat | {"canvas": 6, "steps": 150, "muon_rate": 0.01, "rate": 0.005},
+            "interpolation": {"canvas": 6, "mlp": 64, "batch": 12, "steps": 200}
+            | {"rate": 0.002, "muon_rate": 0.01, "task_rate": 0.005},
+            "composition": coarse
+            | {"steps": 250, "smoothing": 0.0, "foreground": 40.0}
+            | {"rate": 0.005, "muon_rate": 0.01, "task_rate": 0.01},
+            "concepts": coarse | {"canvas": 32},
         },
         own_fit={
-            name: fit | {"embed_steps": 40 if name in ("interpolation", "composition") else 15}
-            for name in cpu().training
+            "lucd": fit,
+            "moves": fit,
+            "interpolation": fit
+            | {"embed_steps": 40, "embed_rate": 0.15, "embed_noise": 0.0, "embed_decay": 0.0},
+            "composition": fit | {"embed_steps": 20, "embed_rate": 0.1, "foreground": 100.0},
+            "concepts": fit,
         },
         reach=2,
         lucd_tasks=1,
-        composed_every=24,
+        composed_every=23,
         arc_fit=brief | {"embed_scale": 1, "backbone_scale": 1},
         smallest=4,
         backbone_every={"arc1/eval": 4, "conceptarc": 4},

@@ -59,10 +59,10 @@ def run_tasks(
         for result in [*_with_new_answers(run, tasks, folder), *refused]:
             keep(result)
         # A task that failed is tried again, as the cause may have been the machine.
-        settled = {id for id, r in run.results.items() if not r.error} | {
-            r.task.id for r in refused
-        }
+        settled = {id for id, result in run.results.items() if not result.error}
+        settled |= {result.task.id for result in refused}
         waiting = [task for task in tasks if task.id not in settled]
+        # Each is replaced by its result, so only a time limit leaves one standing.
         run.results.update({t.id: Result(task=t, error="the time ran out") for t in waiting})
         if plan.time_limit:  # from now on the submission is complete, whatever happens
             submitted = submit()
