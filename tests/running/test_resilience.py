@@ -76,19 +76,41 @@ def test_ctrl_c_then_kill_then_the_same_command_equals_an_unbroken_run(tiny, tmp
     assert files_of(tmp_path / "broken") == files_of(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("method", ["embed", "two-step"])
+@pytest.mark.parametrize("answered", [1, 2, 3])
+def test_a_run_stopped_after_any_task_resumes_byte_for_byte(
+    tiny, tmp_path, monkeypatch, method, answered
+):
+    options = {"method": method, "token_budget": 384, "backbone_steps": 12}  # groups of 3
+    solve(tiny, out=tmp_path / "whole", **options)
+    result = fitter.Fitter._result
+
+    def stop(self, task, fitted):
+        if task == TASKS[answered]:
+            raise KeyboardInterrupt
+        return result(self, task, fitted)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(fitter.Fitter, "_result", stop)
+        with pytest.raises(KeyboardInterrupt):
+            solve(tiny, out=tmp_path / "broken", **options)
+    solve(tiny, out=tmp_path / "broken", **options)
+    assert files_of(tmp_path / "broken") == files_of(tmp_path / "whole")
+
+
 def test_a_task_that_raises_is_recorded_and_tried_again_later(tiny, tmp_path, before_each_pass):
     def fail_on_b(samples):
         if any(sample.input == TASKS[1].train[0].input for sample in samples):
             raise RuntimeError("a kernel failed\nwith details")
 
-    whole = solve(tiny, out=tmp_path / "whole")
+    whole = solve(tiny, method="embed", out=tmp_path / "whole")
     before_each_pass(fail_on_b)
-    broken = solve(tiny, out=tmp_path / "broken")
+    broken = solve(tiny, method="embed", out=tmp_path / "broken")
     assert [r.error for r in broken.results.values()] == [None, "a kernel failed", None, None]
     assert broken.embeddings["d"].vector == pytest.approx(whole.embeddings["d"].vector, abs=1e-4)
     assert rulevec.load_run(tmp_path / "broken").results["b"].error == "a kernel failed"
     before_each_pass(lambda samples: None)
-    assert solve(tiny, out=tmp_path / "broken").submission() == whole.submission()
+    assert solve(tiny, method="embed", out=tmp_path / "broken").submission() == whole.submission()
 
 
 def test_out_of_memory_halves_the_token_budget_until_a_pass_fits(tiny, before_each_pass):

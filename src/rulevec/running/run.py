@@ -102,8 +102,13 @@ def _results(
             report(1)
         return
     fitter = Fitter(model, settings, answers=answers, tasks=len(tasks))
-    for group, seconds in plan.groups(tasks, group_size(settings)):
-        yield from fitter.results(group, seconds, report)
+    # Company changes rounding. So that a resumed run forms the same groups, tasks that finish
+    # together are kept together, and others go alone, except where a GPU needs the company.
+    together = settings.method == "embed"
+    size = group_size(settings) if together or model.device.type != "cpu" else 1
+    for group, seconds in plan.groups(tasks, size):
+        results = fitter.results(group, seconds, report)
+        yield from list(results) if together else results
 
 
 def _refusals(tasks: TaskSet, model: Model, answers: bool) -> list[Result]:
