@@ -33,6 +33,11 @@ def test_test_pairs_change_no_explanation(tiny):
     assert rulevec.explain(tiny, task, **BRIEF) == bare
 
 
+def test_what_a_progress_function_returns_changes_nothing(tiny):
+    told = rulevec.explain(tiny, mirror_task(), progress=lambda share: True, **BRIEF)
+    assert told == rulevec.explain(tiny, mirror_task(), **BRIEF)
+
+
 def test_the_verdict_follows_the_evidence():
     known = Explanation(
         demonstrations=(True, True, True),

@@ -51,10 +51,11 @@ def explain(
     folds = [Demonstrations(pairs[:n] + pairs[n + 1 :]) for n in left_out]
 
     def fit(tasks: Sequence[Demonstrations], starts: int) -> list[Fitted]:
-        weight, tell = starts / (2 * chosen.starts + len(folds)), progress or (lambda _: None)
-        fits = list(
-            adapt_all(model, tasks, replace(chosen, starts=starts), lambda x: tell(weight * x))
-        )
+        def advance(share: float) -> None:
+            if progress:
+                progress(share * starts / (2 * chosen.starts + len(folds)))
+
+        fits = list(adapt_all(model, tasks, replace(chosen, starts=starts), advance))
         for fitted in fits:
             fitted.check_finite()
         return fits
