@@ -67,11 +67,6 @@ class Settings:
         if self.method == "full" and self.starts > 1:
             raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
 
-    @property
-    def view_scale(self) -> int:
-        """Views are placed as the last stage's pairs were."""
-        return self.embed_scale if self.method == "embed" else self.backbone_scale
-
 
 def quick() -> Settings:
     """Seconds a task on a laptop."""

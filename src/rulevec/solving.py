@@ -55,7 +55,7 @@ def apply(
     model.embeddings.check_backbone(embedding.backbone)
     grid = Grid(grid)
     check_fits(grid, "the input", model)
-    settings = Settings(method="embed", views=views, embed_scale=scale)
+    settings = Settings(views=views, embed_scale=scale)
     vector = torch.tensor(embedding.vector, dtype=torch.float32, device=model.device)
     return carry_out(model.backbone, vector, grid, settings)
 

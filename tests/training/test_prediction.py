@@ -55,7 +55,9 @@ def predict(backbone, demonstrations, grid, **settings):
     settings = Settings(**settings)
     variants = draw_variants("task", settings.variants, 0)
     vectors = torch.zeros(settings.variants, 1, 4)
-    return prediction.predict(backbone, vectors, variants, demonstrations, grid, settings)
+    return prediction.predict(
+        backbone, vectors, variants, demonstrations, grid, settings, max_scale=0
+    )
 
 
 def test_all_510_views_invert_to_one_grid_also_in_colours_never_shown(copier):

@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import count
 from statistics import median
 from typing import Any, get_args
 
@@ -74,14 +73,14 @@ def _measure(
     memory = {side: _peak_memory(step, device) for side, step in steps.items()}
 
     # Whichever side has had less time goes next, so a machine's changes of pace hit both alike.
-    numbers, spent = {side: count() for side in steps}, dict.fromkeys(steps, 0.0)
+    batches, spent = dict.fromkeys(steps, 0), dict.fromkeys(steps, 0.0)
     limits: list[float] = []
     while min(spent.values()) < seconds:
         side = min(spent, key=spent.__getitem__)
-        spent[side] += _timed(partial(steps[side], next(numbers[side])), device)
+        spent[side] += _timed(partial(steps[side], batches[side]), device)
+        batches[side] += 1
         if side == "ours" and spent[side] > len(limits) * seconds / 8:
             limits.append(_matmul_rate(device))
-    batches = {side: next(number) for side, number in numbers.items()}
     samples = [s for n in range(batches["ours"]) for s in data.batch(corpus, recipe, n)]
     rate = len(samples) / spent["ours"]
     baseline = BATCH * batches["baseline"] / spent["baseline"]

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
 from typing import Literal
 
 import torch
@@ -36,8 +35,7 @@ def step_of(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> St
     """Each step builds its batch too, from `corpus` as `recipe` says."""
     device, settings = model.device, resolve(None, model.device.type)
     if work == "pretraining":
-        shape = asdict(model.backbone.shape)
-        return Trainer(corpus, replace(recipe, **shape), model, Ranks(device=device)).step
+        return Trainer(corpus, recipe, model, Ranks(device=device)).step
     backbone = copy.deepcopy(model.backbone).requires_grad_(work == "backbone")
     if device.type == "cuda":
         backbone.compile_blocks()

@@ -1,10 +1,10 @@
 """The `explain` command."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import rulevec
 from rulevec.analysis.verdicts import Explanation
-from rulevec.cli.flags import Device, Json, ModelSource, PresetName, SettingsFlags, Tasks, given
+from rulevec.cli.flags import Fitting, given
 from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
@@ -12,15 +12,8 @@ from rulevec.tasks.sets import training_tasks
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explain:
+class Explain(Fitting):
     """Tell finding a task's rule from carrying it out, by its demonstrations alone."""
-
-    tasks: Tasks
-    preset: PresetName = None
-    model: ModelSource = None
-    device: Device = "auto"
-    json: Json = False
-    settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def run(self) -> None:
         tasks = rulevec.load_tasks(self.tasks)

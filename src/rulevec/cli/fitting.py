@@ -11,7 +11,7 @@ import tyro
 
 import rulevec
 from rulevec.analysis.scores import has_answers, solved
-from rulevec.cli.flags import Fitting, optional
+from rulevec.cli.flags import Running, optional
 from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.pictures import screens
@@ -38,7 +38,7 @@ Top = Annotated[int, tyro.conf.arg(metavar="K", help="How many nearest rules to 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solve(Fitting):
+class Solve(Running):
     """Answer tasks, and show the known rules nearest to each."""
 
     method: MethodFlag = "two-step"
@@ -81,7 +81,7 @@ class Solve(Fitting):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embed(Fitting):
+class Embed(Running):
     """Fit a vector for each task's rule, to keep with --out or print with --json."""
 
     method: MethodFlag = "embed"
@@ -105,7 +105,7 @@ class Embed(Fitting):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Similar(Fitting):
+class Similar(Running):
     """Find the known rules nearest to each task's."""
 
     method: MethodFlag = "embed"
@@ -137,7 +137,7 @@ class Similar(Fitting):
 
 
 @contextmanager
-def _working(flags: Fitting, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
+def _working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
     tasks = rulevec.load_tasks(flags.tasks)  # first, so that a slip does not wait for torch
     model = rulevec.load_model(flags.model, device=flags.device)
     with progress_bar(label) as progress:

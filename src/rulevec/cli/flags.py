@@ -34,7 +34,6 @@ Labels = Annotated[
     tuple[str, ...],
     optional("CSV files, folders with a folder for each label, or named sets.", "LABELS…"),
 ]
-PresetName = Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")]
 ModelSource = Annotated[
     str | None,
     optional("A model folder, a VARC .pt or hf:OWNER/REPO/FILE. Default: the bundled one.", "M"),
@@ -78,16 +77,22 @@ class Fitting:
     """The flags of every command that fits tasks."""
 
     tasks: Tasks
-    preset: PresetName = None
+    preset: Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")] = None
     model: ModelSource = None
     device: Device = "auto"
+    json: Json = False
+    settings: SettingsFlags = field(default_factory=SettingsFlags)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Fitting):
+    """The flags of every command that makes a run."""
+
     out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
         None
     )
     workers: Annotated[int, optional("Start this many worker processes.", "N")] = 0
     scheduler: Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")] = None
-    json: Json = False
-    settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def options(self) -> dict[str, Any]:
         """The keywords of `solve`, `embed` and `similar` that the flags stand for."""

@@ -39,7 +39,8 @@ class Trainer:
         if ranks.device.type == "cuda":
             self.learner.backbone.compile_blocks()
         self.optimisers = optimisers(self.learner, recipe)
-        self.upcoming: dict[int, Iterator[list[Sample]]] = {}  # by the step that it gives next
+        self.batches: Iterator[list[Sample]] = iter(())
+        self.next_step: int | None = None  # whose batch `batches` gives next
         self.module: nn.Module = self.learner
         if ranks.count > 1:
             self.module = DistributedDataParallel(self.learner, broadcast_buffers=False)
@@ -88,12 +89,12 @@ class Trainer:
         return replace(model, variant_rows=VariantRows.of(variants, vectors.numpy()))
 
     def _batch(self, step: int) -> list[Sample]:
-        if step not in self.upcoming:
+        if step != self.next_step:
             # A GPU uses up a batch faster than Python makes one.
             helpers = 3 if self.ranks.device.type == "cuda" and sys.platform == "linux" else 0
-            self.upcoming = {step: data.batches(self.corpus, self.recipe, step, helpers)}
-        self.upcoming = {step + 1: self.upcoming[step]}
-        return next(self.upcoming[step + 1])
+            self.batches = data.batches(self.corpus, self.recipe, step, helpers)
+        self.next_step = step + 1
+        return next(self.batches)
 
     @torch.no_grad()
     def check(self) -> dict[str, float | None]:

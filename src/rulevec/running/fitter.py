@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from rulevec.errors import RulevecError, RulevecWarning
 from rulevec.model.model import Model
@@ -39,7 +38,7 @@ class Fitter:
             model = replace(model, backbone=copy.deepcopy(model.backbone))
             model.backbone.compile_blocks()
         self.model, self.settings, self.answers = model, settings, answers
-        self.answering: list[float] = []
+        self.answered, self.answering = 0, 0.0  # tasks, and their seconds
 
     def results(
         self, group: Sequence[Task], seconds: float = math.inf, report: Report = lambda _: None
@@ -68,7 +67,7 @@ class Fitter:
 
     def _attempt(self, group: Sequence[Task], end: float, report: Report) -> Iterator[Result]:
         start, done = time.monotonic(), 0.0
-        each = (end - start) / len(group) - fmean(self.answering or [0.0])
+        each = (end - start) / len(group) - self.answering / max(1, self.answered)
 
         def advance(share: float) -> bool:
             nonlocal done
@@ -89,7 +88,8 @@ class Fitter:
             return Result(task=task, error=str(error))
         start = time.monotonic()
         candidates = tuple(fitted.predict(pair.input) for pair in task.test if self.answers)
-        self.answering.append(time.monotonic() - start)
+        self.answered += 1
+        self.answering += time.monotonic() - start
         return Result(
             task=task,
             candidates=candidates,

@@ -1,7 +1,7 @@
 """A task's embeddings together with the backbone that carries them out."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -55,11 +55,17 @@ class Fitted:
         grid = Grid(grid)
         check_fits(grid, "the input", self.model)
         if grid not in self._answers:
-            settings = self.settings
-            if self.backbone is self.model.backbone:  # no backbone stage, or not yet
-                settings = replace(settings, method="embed")
+            settings, frozen = self.settings, self.backbone is self.model.backbone
+            # Views are placed as the last stage's pairs were.
+            scale = settings.embed_scale if frozen else settings.backbone_scale
             ranked = prediction.predict(
-                self.backbone, self.vectors, self.variants, self.demonstrations, grid, settings
+                self.backbone,
+                self.vectors,
+                self.variants,
+                self.demonstrations,
+                grid,
+                settings,
+                scale,
             )
             ranked = rate(ranked, self.losses, len(self.variants) * settings.views)
             if self.earlier and settings.voters == "both":

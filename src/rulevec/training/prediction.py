@@ -26,6 +26,7 @@ def predict(
     demonstrations: Demonstrations,
     grid: Grid,
     settings: Settings,
+    max_scale: int,
 ) -> tuple[Candidate, ...]:
     canvas = backbone.shape.canvas
     room = _blank(estimate_room(demonstrations, grid.shape, longest_side(canvas)))
@@ -34,9 +35,7 @@ def predict(
         source, target = variant.apply(grid), variant.apply(room)
         rng = stream(settings.seed, demonstrations.fingerprint, "views", row, grid.cells)
         for _ in range(settings.views):
-            placement = draw_placement(
-                rng, (source.shape, target.shape), canvas, settings.view_scale
-            )
+            placement = draw_placement(rng, (source.shape, target.shape), canvas, max_scale)
             views.append(Sample(source, target, placement, row))
 
     answers = read_views(backbone, embeddings, list(dict.fromkeys(views)), settings.token_budget)
@@ -64,7 +63,7 @@ def carry_out(
     first = _widen(Sample(grid, grid, Placement(1, 1, 1), 0), backbone.shape.canvas)
     seen = read_views(backbone, rows, [first], settings.token_budget)[first]
     sized = Demonstrations(((grid, seen[0] if seen else grid),))
-    return predict(backbone, rows, [Variant()], sized, grid, settings)
+    return predict(backbone, rows, [Variant()], sized, grid, settings, settings.embed_scale)
 
 
 def estimate_room(demonstrations: Demonstrations, shape: Shape, limit: int) -> Shape:
