@@ -1,3 +1,4 @@
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 
 import pytest
@@ -7,6 +8,7 @@ from helpers import random_model
 
 from rulevec import Grid, RulevecError
 from rulevec.model import attention
+from rulevec.model.backbone import Architecture
 from rulevec.model.canvas import Placement, paint
 from rulevec.model.devices import pick_device
 from rulevec.model.packing import pack
@@ -118,3 +120,13 @@ def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert pick_device().type == expected
+
+
+def test_a_new_field_of_the_architecture_changes_a_hash_only_where_it_is_used(tiny):
+    @dataclass(frozen=True, kw_only=True)
+    class Later(Architecture):
+        registers: int = 1
+
+    shape = tiny.backbone.shape
+    assert Later(**asdict(shape)).fingerprint() == shape.fingerprint() == "(12, 2, 16, 2, 2, 24)"
+    assert Later(**asdict(shape), registers=2).fingerprint() != shape.fingerprint()

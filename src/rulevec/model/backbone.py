@@ -1,7 +1,7 @@
 """The VARC transformer, on packed tokens. It owns no task table: an embedding is an input."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import MISSING, asdict, dataclass, fields
 from functools import cache
 from typing import NamedTuple
 
@@ -32,6 +32,17 @@ class Architecture:
             raise RulevecError("the canvas must be at least 3, and a multiple of the patch")
         if self.width % (4 * self.heads):
             raise RulevecError("the width must be a multiple of 4 × heads, for 2D RoPE")
+
+    def fingerprint(self) -> str:
+        """What a backbone's hash covers of its architecture.
+
+        A field with a default counts only where it differs from it, so that adding one leaves the
+        hashes in stored runs valid.
+        """
+        values = [(each, getattr(self, each.name)) for each in fields(self)]
+        required = [value for each, value in values if each.default is MISSING]
+        changed = [(f.name, value) for f, value in values if f.default not in (MISSING, value)]
+        return repr((*required, *changed))
 
 
 class Turned(NamedTuple):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -55,7 +55,7 @@ def assemble(
 
 def hash_backbone(backbone: Backbone) -> str:
     """The same for the same weights, whatever file or device they came from. Runs store it."""
-    digest = hashlib.sha256(repr(astuple(backbone.shape)).encode())
+    digest = hashlib.sha256(backbone.shape.fingerprint().encode())
     for _, weight in sorted(backbone.state_dict().items()):
         digest.update(weight.cpu().contiguous().numpy())
     return digest.hexdigest()
