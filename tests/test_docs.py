@@ -8,8 +8,8 @@ import pytest
 
 import rulevec
 from rulevec.cli.main import main
-from rulevec.recipes import Recipe, resolve_recipe
-from rulevec.settings import Settings, resolve
+from rulevec.config.recipes import Recipe, resolve_recipe
+from rulevec.config.settings import Settings, resolve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

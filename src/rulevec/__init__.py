@@ -13,20 +13,20 @@ if TYPE_CHECKING:
     from rulevec.analysis.projections import project
     from rulevec.analysis.scores import Scores, score
     from rulevec.analysis.verdicts import Explanation
+    from rulevec.api.explaining import explain
+    from rulevec.api.reporting import report
+    from rulevec.api.solving import adapt, apply, embed, similar, solve
     from rulevec.errors import RulevecError, RulevecWarning
     from rulevec.experiments.reproduce import reproduce
-    from rulevec.explaining import explain
     from rulevec.model.checkpoint import save_model
     from rulevec.model.model import Model
     from rulevec.model.sources import load_model
     from rulevec.pretraining.pretrain import pretrain
-    from rulevec.reporting import report
     from rulevec.results.embeddings import Embedding, Embeddings, Neighbour
     from rulevec.results.exports import export_embeddings, read_embeddings
     from rulevec.results.folder import load_run
     from rulevec.results.run import Result, Run
     from rulevec.results.votes import Candidate
-    from rulevec.solving import adapt, apply, embed, similar, solve
     from rulevec.tasks.generated import generate, rule_family
     from rulevec.tasks.grid import Grid
     from rulevec.tasks.labels import load_labels
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from rulevec.tasks.packs import save_pack
     from rulevec.tasks.sets import load_tasks
     from rulevec.tasks.task import Pair, Task, TaskSet
-    from rulevec.training.fitted import Fitted
+    from rulevec.ttt.fitted import Fitted
 
 __version__ = "0.1.0"
 
@@ -49,8 +49,8 @@ _EXPORTS = {
     "tasks.packs": ("save_pack",),
     "experiments.reproduce": ("reproduce",),
     "analysis.verdicts": ("Explanation",),
-    "explaining": ("explain",),
-    "reporting": ("report",),
+    "api.explaining": ("explain",),
+    "api.reporting": ("report",),
     "errors": ("RulevecError", "RulevecWarning"),
     "model.checkpoint": ("save_model",),
     "model.model": ("Model",),
@@ -61,11 +61,11 @@ _EXPORTS = {
     "results.folder": ("load_run",),
     "results.run": ("Result", "Run"),
     "results.votes": ("Candidate",),
-    "solving": ("adapt", "apply", "embed", "similar", "solve"),
+    "api.solving": ("adapt", "apply", "embed", "similar", "solve"),
     "tasks.grid": ("Grid",),
     "tasks.sets": ("load_tasks",),
     "tasks.task": ("Pair", "Task", "TaskSet"),
-    "training.fitted": ("Fitted",),
+    "ttt.fitted": ("Fitted",),
 }
 
 __all__ = [

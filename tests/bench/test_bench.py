@@ -9,13 +9,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import rulevec
-from rulevec.bench import works
+from rulevec.bench import workloads
 from rulevec.bench.baseline import Baseline
 from rulevec.cli.main import main
+from rulevec.config.recipes import Recipe
+from rulevec.config.settings import Settings
 from rulevec.pretraining import data
-from rulevec.recipes import Recipe
-from rulevec.settings import Settings
-from rulevec.training.loop import mean_losses
+from rulevec.ttt.loop import mean_losses
 
 RECIPE = Recipe(canvas=12, batch=6, variants=1)
 CORPUS = data.gather([rulevec.TaskSet(mirror_task(id, side=4) for id in "abc")], [1], RECIPE)
@@ -36,10 +36,10 @@ def test_the_baseline_computes_the_same_loss_and_gradient(tiny):
 @pytest.mark.parametrize("work", ["embedding", "backbone", "prediction"])
 def test_the_count_of_operations_is_torchs_own_or_just_below(work):
     model = random_model(width=64, mlp=96, depth=6)
-    step = works.step_of(work, model, CORPUS, RECIPE)
+    step = workloads.step_of(work, model, CORPUS, RECIPE)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         step(0)
-    counted = works.operations(work, data.batch(CORPUS, RECIPE, 0), model.backbone.shape)
+    counted = workloads.operations(work, data.batch(CORPUS, RECIPE, 0), model.backbone.shape)
     assert 0.9 < counted / counter.get_total_flops() <= 1
 
 

@@ -9,10 +9,10 @@ import pytest
 import rulevec
 from rulevec import RulevecError
 from rulevec.cli.main import main
+from rulevec.config.recipes import resolve_recipe
+from rulevec.config.settings import resolve
 from rulevec.experiments import interpolation, moves, scales, table
-from rulevec.experiments.lab import Measure, smallest
-from rulevec.recipes import resolve_recipe
-from rulevec.settings import resolve
+from rulevec.experiments.context import Measure, smallest
 
 
 @pytest.fixture(scope="module")

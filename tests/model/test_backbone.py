@@ -9,10 +9,10 @@ from helpers import random_model
 from rulevec import Grid, RulevecError
 from rulevec.model import attention
 from rulevec.model.backbone import Architecture
+from rulevec.model.batches import Output, Sample, forward, summed_losses
 from rulevec.model.canvas import Placement, paint
 from rulevec.model.devices import pick_device
 from rulevec.model.packing import pack
-from rulevec.training.samples import Output, Sample, forward, summed_losses
 
 SAMPLES = [
     Sample(Grid([[1, 2], [3, 4]]), Grid([[5]]), Placement(2, 1, 3), 0),

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulevec import Grid
+from rulevec.model.batches import Sample
 from rulevec.model.canvas import BACKGROUND, BORDER, Placement, draw_placement, paint, read_answer
 from rulevec.model.packing import count_tokens, pack
-from rulevec.training.samples import Sample
 
 CPU = torch.device("cpu")
 

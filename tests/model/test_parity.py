@@ -10,11 +10,11 @@ from helpers import FIXTURES
 
 import rulevec
 from rulevec import Grid
+from rulevec.config.settings import Settings
+from rulevec.model.batches import Sample, forward
 from rulevec.model.canvas import SYMBOLS, Placement, paint
 from rulevec.model.packing import pack
-from rulevec.settings import Settings
-from rulevec.training.loop import mean_losses
-from rulevec.training.samples import Sample, forward
+from rulevec.ttt.loop import mean_losses
 
 PARITY = FIXTURES / "parity"
 EXPECTED = dict(np.load(PARITY / "expected.npz"))

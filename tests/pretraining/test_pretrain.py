@@ -15,12 +15,12 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning, TaskSet, load_model, load_tasks
+from rulevec.config.recipes import SHAPE, resolve_recipe
 from rulevec.model.backbone import Architecture, Backbone
 from rulevec.pretraining import data
+from rulevec.pretraining.distributed import Ranks
 from rulevec.pretraining.optimiser import Muon, rate_share
-from rulevec.pretraining.ranks import Ranks
 from rulevec.pretraining.trainer import Trainer
-from rulevec.recipes import SHAPE, resolve_recipe
 
 TINY = {"canvas": 8, "patch": 1, "width": 16, "depth": 2, "heads": 2, "mlp": 16, "batch": 6}
 BUSY = {"variants": 7, "dropout": 0.1, "task_dropout": 0.1, "task_noise": 0.1, "check_every": 4}

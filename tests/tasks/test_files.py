@@ -7,7 +7,7 @@ from helpers import INPUTS, grids, mirror_task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulevec import Pair, RulevecError, RulevecWarning, Task, load_tasks, storage
+from rulevec import Pair, RulevecError, RulevecWarning, Task, load_tasks
 from rulevec.tasks.layouts import Parser
 
 MIRROR = load_tasks(INPUTS / "mirror.json")["mirror"]
@@ -101,7 +101,7 @@ def test_unreadable_files_are_refused(tmp_path, name, content, message):
 
 @pytest.mark.parametrize("name", ["mirror.json", "same/from-a-mac.zip"])
 def test_a_file_past_the_size_limit_is_refused(monkeypatch, name):
-    monkeypatch.setattr(storage, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr("rulevec.storage.files.MAX_FILE_BYTES", 100)
     with pytest.raises(RulevecError, match="over the limit"):
         load_tasks(INPUTS / name)
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rulevec
-from rulevec import Grid, Pair, RulevecError, Task, load_tasks, storage
+from rulevec import Grid, Pair, RulevecError, Task, load_tasks
 from rulevec.results.submission import parse_submission
 from rulevec.tasks.sets import load_grids
 
@@ -57,7 +57,7 @@ def test_parquet_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
 
     blank = Task("blank", [Pair(np.zeros((200, 200)), [[0]])] * 5)
     parquet.write_table(pyarrow.Table.from_pylist([blank.to_json()]), tmp_path / "t.parquet")
-    monkeypatch.setattr(storage, "MAX_FILE_BYTES", 50_000)
+    monkeypatch.setattr("rulevec.storage.files.MAX_FILE_BYTES", 50_000)
     assert (tmp_path / "t.parquet").stat().st_size < 50_000
     with pytest.raises(RulevecError, match="over the limit"):
         load_tasks(tmp_path / "t.parquet")

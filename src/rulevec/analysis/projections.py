@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.config.fields import checked
 from rulevec.errors import RulevecError, needs_extra
-from rulevec.options import checked
 from rulevec.results.embeddings import Embeddings, unit
 
 Projection = Literal["pca", "umap"]

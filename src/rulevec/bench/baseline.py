@@ -13,10 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rulevec.model.backbone import Backbone, Block
+from rulevec.model.batches import Sample
 from rulevec.model.canvas import BACKGROUND, BORDER, SYMBOLS, Placement
 from rulevec.model.devices import precision
 from rulevec.tasks.grid import Grid
-from rulevec.training.samples import Sample
 
 BATCH = 8
 

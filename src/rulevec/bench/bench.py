@@ -11,15 +11,15 @@ from typing import Any, get_args
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rulevec.bench import works
+from rulevec.bench import workloads
 from rulevec.bench.baseline import BATCH, Baseline
-from rulevec.bench.works import Step, Work
+from rulevec.bench.workloads import Step, Work
+from rulevec.config.recipes import Recipe, resolve_recipe
 from rulevec.model.devices import pick_device, precision, seeded
 from rulevec.model.model import Model
 from rulevec.model.sources import load_model
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
-from rulevec.recipes import Recipe, resolve_recipe
 from rulevec.seeds import stream
 from rulevec.tasks.sets import load_tasks
 
@@ -43,7 +43,7 @@ def bench(
         tasks = load_tasks("arc1/train")[: len(model.embeddings)]
         for work in chosen or get_args(Work):
             variants = recipe.variants if work == "pretraining" else 1
-            sized = replace(recipe, batch=works.batch_size(work, device), variants=variants)
+            sized = replace(recipe, batch=workloads.batch_size(work, device), variants=variants)
             found = _measure(work, model, data.gather([tasks], [1], sized), sized, seconds)
             for metric, value in found.items():
                 yield {"metric": metric, "value": value, "model": name, "work": work}
@@ -64,7 +64,7 @@ def _measure(
     work: Work, model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float
 ) -> dict[str, float]:
     device, shape = model.device, model.backbone.shape
-    ours = works.step_of(work, model, corpus, recipe)
+    ours = workloads.step_of(work, model, corpus, recipe)
     theirs = _baseline(work, model, corpus, replace(recipe, batch=BATCH))
     steps = {"ours": ours, "baseline": theirs}
     for step in steps.values():
@@ -84,11 +84,11 @@ def _measure(
     samples = [s for n in range(batches["ours"]) for s in data.batch(corpus, recipe, n)]
     rate = len(samples) / spent["ours"]
     baseline = BATCH * batches["baseline"] / spent["baseline"]
-    achieved = works.operations(work, samples, shape) / spent["ours"]
+    achieved = workloads.operations(work, samples, shape) / spent["ours"]
     return {
         "samples": len(samples),
         "samples_per_second": rate,
-        "tokens_per_second": works.tokens(samples, shape) / spent["ours"],
+        "tokens_per_second": workloads.tokens(samples, shape) / spent["ours"],
         "baseline_samples_per_second": baseline,
         "ratio": rate / baseline,
         "limit_gflops": median(limits) / 1e9,

@@ -13,12 +13,12 @@ import rulevec
 from rulevec.analysis.scores import has_answers, solved
 from rulevec.cli.flags import Running, optional
 from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
+from rulevec.config.settings import Method
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
 from rulevec.results.embeddings import Neighbour, check_count
 from rulevec.results.run import Run
-from rulevec.settings import Method
 from rulevec.tasks import larc
 from rulevec.tasks.sets import training_tasks
 from rulevec.tasks.task import TaskSet

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import tyro
 
+from rulevec.config.recipes import Recipe
+from rulevec.config.settings import Preset, Settings
 from rulevec.errors import RulevecError
-from rulevec.recipes import Recipe
-from rulevec.settings import Preset, Settings
 from rulevec.tasks.labels import load_labels
 from rulevec.tasks.task import Label
 

@@ -10,8 +10,8 @@ import tyro
 import rulevec
 from rulevec.cli.flags import Device, Json, RecipeFlags, given, optional
 from rulevec.cli.output import progress_bar, show, show_json
+from rulevec.config.recipes import RecipeName
 from rulevec.pictures.terminal import plain
-from rulevec.recipes import RecipeName
 
 
 @dataclass(frozen=True, kw_only=True)

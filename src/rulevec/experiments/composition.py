@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import rulevec
-from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
+from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
 from rulevec.pictures.figures import panels
 
 BLUE = 1
@@ -20,16 +20,18 @@ PAPER = {
 }
 
 
-def run(lab: Lab) -> Iterator[Measure]:
-    train = rulevec.generate(rulevec.rule_family("move-colour"), seed=lab.seed)
+def run(context: Context) -> Iterator[Measure]:
+    train = rulevec.generate(rulevec.rule_family("move-colour"), seed=context.seed)
     composed = rulevec.rule_family("move-colour", "test")
-    test = rulevec.generate(composed, split="test", seed=lab.seed)[:: lab.scale.composed_every]
+    test = rulevec.generate(composed, split="test", seed=context.seed)[
+        :: context.scale.composed_every
+    ]
     labels: dict[str, Any] = train.labels | test.labels
-    model = lab.pretrain(train)
+    model = context.pretrain(train)
     depths: dict[str, list[int]] = {}
     for method in COMPARED:
-        tasks = test if method == "embed" else test[:: lab.scale.control_every]
-        fitted = lab.fit(model, tasks, method, "test", answer=True)
+        tasks = test if method == "embed" else test[:: context.scale.control_every]
+        fitted = context.fit(model, tasks, method, "test", answer=True)
         depths[method], switches, moves = [], [], []
         for id, neighbours in fitted.neighbours(model.embeddings, len(train)).items():
             right, up, colour = labels[id]
@@ -46,7 +48,7 @@ def run(lab: Lab) -> Iterator[Measure]:
         }
         for metric, hits in outcomes.items():
             yield from share(metric, method, hits, PAPER[metric][method])
-    lab.draw("top-k", partial(_picture, depths, len(train)))
+    context.draw("top-k", partial(_picture, depths, len(train)))
 
 
 def _picture(depths: dict[Any, list[int]], count: int) -> Figure:

@@ -5,36 +5,36 @@ from collections.abc import Iterator
 
 import rulevec
 from rulevec import Embeddings, RulevecError, TaskSet
-from rulevec.experiments.lab import COMPARED, Lab, Measure, share
+from rulevec.experiments.context import COMPARED, Context, Measure, share
 from rulevec.results.exports import write_csv
 
 PAPER = {"embed": 60.6, "full": 6.2}  # "near chance"
 PAPER_AGREEMENT = {"arc1/train": 35.0, "arc1/eval": 36.3}
 
 
-def run(lab: Lab) -> Iterator[Measure]:
+def run(context: Context) -> Iterator[Measure]:
     tasks = rulevec.load_tasks("conceptarc")
-    given = _given_concepts(lab, tasks)
-    model = lab.pretrain(tasks)
+    given = _given_concepts(context, tasks)
+    model = context.pretrain(tasks)
     for method in COMPARED:
-        fitted = lab.fit(model, tasks, method, "all", answer=False).embeddings
+        fitted = context.fit(model, tasks, method, "all", answer=False).embeddings
         ranks = rulevec.retrieval_ranks(fitted, model.embeddings).values()
         yield from share("top1", method, [rank == 1 for rank in ranks])
-        yield from share("probe", method, _probed(fitted, tasks, lab.seed), PAPER[method])
+        yield from share("probe", method, _probed(fitted, tasks, context.seed), PAPER[method])
 
-    concepts = lab.arc_run("conceptarc", "embed").embeddings
+    concepts = context.arc_run("conceptarc", "embed").embeddings
     if min(Counter(tasks.labels[id] for id in concepts).values()) >= 5:
-        yield from share("probe_arc_model", "embed", _probed(concepts, tasks, lab.seed))
+        yield from share("probe_arc_model", "embed", _probed(concepts, tasks, context.seed))
     rows = []
     for source, paper in PAPER_AGREEMENT.items():
-        found = lab.arc_run(source, "embed").neighbours(concepts, 1)
+        found = context.arc_run(source, "embed").neighbours(concepts, 1)
         nearest = {id: (str(tasks.labels[ns[0].id]), ns[0]) for id, ns in found.items() if ns}
         rows += [(id, concept, n.id, n.similarity) for id, (concept, n) in nearest.items()]
         hits = [_key(concept) in given[id] for id, (concept, _) in nearest.items() if id in given]
         yield from share(f"agreement {source}", "embed", hits, paper)
-    if lab.pictures:
+    if context.pictures:
         write_csv(
-            lab.pictures / "concepts-nearest.csv", ["id", "concept", "task", "similarity"], rows
+            context.pictures / "concepts-nearest.csv", ["id", "concept", "task", "similarity"], rows
         )
 
 
@@ -43,19 +43,21 @@ def _probed(fitted: Embeddings, tasks: TaskSet, seed: int) -> list[bool]:
     return [guess == tasks.labels[id] for id, guess in guesses.items()]
 
 
-def _given_concepts(lab: Lab, tasks: TaskSet) -> dict[str, set[str]]:
+def _given_concepts(context: Context, tasks: TaskSet) -> dict[str, set[str]]:
     """The user's concepts for ARC-AGI-1 tasks. The authors' own are not public."""
-    if lab.labels is None:
+    if context.labels is None:
         return {}
     known = {_key(concept) for concept in tasks.labels.values()}
     ids = {id for source in PAPER_AGREEMENT for id in rulevec.load_tasks(source).ids}
     given = {}
-    for id, label in rulevec.load_labels(lab.labels).items():
+    for id, label in rulevec.load_labels(context.labels).items():
         parts = label if isinstance(label, tuple) else (label,)
         if id not in ids:
-            raise RulevecError(f"{lab.labels}: {id!r} is not an ARC-AGI-1 task")
+            raise RulevecError(f"{context.labels}: {id!r} is not an ARC-AGI-1 task")
         if unknown := [part for part in parts if _key(part) not in known]:
-            raise RulevecError(f"{lab.labels}: {unknown[0]!r}, for {id}, is no ConceptARC concept")
+            raise RulevecError(
+                f"{context.labels}: {unknown[0]!r}, for {id}, is no ConceptARC concept"
+            )
         given[id] = set(map(_key, parts))
     return given
 

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 
 import rulevec
 from rulevec import Model, TaskSet
-from rulevec.experiments.lab import COMPARED, Lab, Measure, pairs_right, share
+from rulevec.experiments.context import COMPARED, Context, Measure, pairs_right, share
 from rulevec.experiments.moves import rules_within
 from rulevec.pictures.figures import panels
 
@@ -43,20 +43,24 @@ def _radius(move: Any) -> int:
     return int(max(map(abs, move)))
 
 
-def run(lab: Lab) -> Iterator[Measure]:
-    rules, ring = rules_within(lab.scale.reach), _ring(lab.scale.reach)
-    seen, outcomes = splits(lab.scale.reach, lab.seed), {}
+def run(context: Context) -> Iterator[Measure]:
+    rules, ring = rules_within(context.scale.reach), _ring(context.scale.reach)
+    seen, outcomes = splits(context.scale.reach, context.seed), {}
     for split, moves in seen.items():
         train = rulevec.generate(
-            {m: rule for m, rule in rules.items() if m in moves}, seed=lab.seed
+            {m: rule for m, rule in rules.items() if m in moves}, seed=context.seed
         )
         unseen = {move: rule for move, rule in rules.items() if move not in moves}
-        test = rulevec.generate(unseen, split="test", tasks=lab.scale.move_tasks, seed=lab.seed)
-        model = lab.pretrain(train, split)
+        test = rulevec.generate(
+            unseen, split="test", tasks=context.scale.move_tasks, seed=context.seed
+        )
+        model = context.pretrain(train, split)
         for method in COMPARED:
-            tasks = test if method == "embed" else test[:: 2 * lab.scale.control_every]
+            tasks = test if method == "embed" else test[:: 2 * context.scale.control_every]
             by_move: dict[Any, list[float]] = defaultdict(list)
-            for id, right in pairs_right(lab.fit(model, tasks, method, split, answer=True)).items():
+            for id, right in pairs_right(
+                context.fit(model, tasks, method, split, answer=True)
+            ).items():
                 by_move[test.labels[id]].append(right)
             solved = {move: fmean(rights) for move, rights in by_move.items()}
             if split == "ring":
@@ -71,11 +75,13 @@ def run(lab: Lab) -> Iterator[Measure]:
             if method == "embed":
                 outcomes[split] = solved
         if split == "ring":
-            yield from _adding(lab, model, train, test, ring)
-    lab.draw("splits", partial(_picture, seen, outcomes))
+            yield from _adding(context, model, train, test, ring)
+    context.draw("splits", partial(_picture, seen, outcomes))
 
 
-def _adding(lab: Lab, model: Model, train: TaskSet, test: TaskSet, ring: int) -> Iterator[Measure]:
+def _adding(
+    context: Context, model: Model, train: TaskSet, test: TaskSet, ring: int
+) -> Iterator[Measure]:
     """Two ways to make one step more than the ring out of moves on it. The paper found none."""
     known = {train.labels[id]: embedding for id, embedding in model.embeddings.items()}
     tasks = {move: test[id] for id, move in test.labels.items()}
@@ -85,13 +91,16 @@ def _adding(lab: Lab, model: Model, train: TaskSet, test: TaskSet, ring: int) ->
         added = replace(
             known[edge], vector=known[edge].vector + known[step].vector - known[none].vector
         )
-        views = {"views": lab.own_fit.get("views", 8), "scale": lab.own_fit.get("embed_scale", 0)}
+        views = {
+            "views": context.own_fit.get("views", 8),
+            "scale": context.own_fit.get("embed_scale", 0),
+        }
         answers = [rulevec.apply(model, added, pair.input, **views) for pair in tasks[goal].test]
         pairs = zip(answers, tasks[goal].test, strict=True)
         sums.append(fmean(bool(ranked) and ranked[0].grid == pair.output for ranked, pair in pairs))
         beyond.append(tasks[goal])
     yield from share("added_vectors", "embed", sums, 0.0)
-    in_sequence = lab.fit(model, beyond, "embed", "ring-depth2", answer=True, depth=2)
+    in_sequence = context.fit(model, beyond, "embed", "ring-depth2", answer=True, depth=2)
     yield from share("added_in_sequence", "embed", pairs_right(in_sequence).values(), 0.0)
 
 

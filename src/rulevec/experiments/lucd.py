@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import rulevec
-from rulevec.experiments.lab import COMPARED, Lab, Measure, share
+from rulevec.experiments.context import COMPARED, Context, Measure, share
 
 PAPER = {
     "probe_table": {"embed": 100.0, "full": 6.7},  # "at chance"
@@ -11,14 +11,14 @@ PAPER = {
 }
 
 
-def run(lab: Lab) -> Iterator[Measure]:
+def run(context: Context) -> Iterator[Measure]:
     rules = rulevec.rule_family("lucd")
-    train = rulevec.generate(rules, seed=lab.seed)
-    test = rulevec.generate(rules, split="test", tasks=lab.scale.lucd_tasks, seed=lab.seed)
+    train = rulevec.generate(rules, seed=context.seed)
+    test = rulevec.generate(rules, split="test", tasks=context.scale.lucd_tasks, seed=context.seed)
     labels = train.labels | test.labels
-    model = lab.pretrain(train)
+    model = context.pretrain(train)
     for method in COMPARED:
-        fitted = lab.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        fitted = context.fit(model, [*train, *test], method, "all", answer=False).embeddings
         tables = {"probe_table": model.embeddings, "probe_refit": fitted.subset(train.ids)}
         for metric, table in tables.items():
             guesses = rulevec.probe(fitted.subset(test.ids), labels, fit_on=table).predictions

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import rulevec
 from rulevec import Embeddings, TaskSet
 from rulevec.analysis.projections import Projection
-from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, share
+from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, share
 from rulevec.pictures.figures import panels
 
 PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
@@ -29,15 +29,15 @@ def rules_within(reach: int) -> dict[Any, Any]:
     }
 
 
-def run(lab: Lab) -> Iterator[Measure]:
-    rules = rules_within(lab.scale.reach)
-    train = rulevec.generate(rules, seed=lab.seed)
-    test = rulevec.generate(rules, split="test", tasks=lab.scale.move_tasks, seed=lab.seed)
+def run(context: Context) -> Iterator[Measure]:
+    rules = rules_within(context.scale.reach)
+    train = rulevec.generate(rules, seed=context.seed)
+    test = rulevec.generate(rules, split="test", tasks=context.scale.move_tasks, seed=context.seed)
     labels = train.labels | test.labels
-    model = lab.pretrain(train)
+    model = context.pretrain(train)
     refitted, mapped = {}, {}
     for method in COMPARED:
-        fitted = lab.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        fitted = context.fit(model, [*train, *test], method, "all", answer=False).embeddings
         refitted[method] = fitted.subset(train.ids)
         for metric, table in (("rmse_table", model.embeddings), ("rmse_refit", refitted[method])):
             result = rulevec.probe(fitted.subset(test.ids), labels, regression=True, fit_on=table)
@@ -51,10 +51,11 @@ def run(lab: Lab) -> Iterator[Measure]:
         )
         fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
         yield Measure(metric="pca_r2", method=method, value=fit, tasks=len(train))
-    lab.draw(
-        "geometry", partial(_geometry, refitted["embed"], mapped, train, test, lab.scale.projection)
+    context.draw(
+        "geometry",
+        partial(_geometry, refitted["embed"], mapped, train, test, context.scale.projection),
     )
-    lab.draw("pca", partial(_components, refitted, _moves(train)))
+    context.draw("pca", partial(_components, refitted, _moves(train)))
 
 
 def _moves(tasks: TaskSet) -> NDArray[np.int64]:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import rulevec
 from rulevec import Neighbour
-from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
+from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
 from rulevec.pictures.figures import draw_grid, panels
 
 # Evaluation tasks, and the training tasks that the paper's figures show nearest to them.
@@ -31,11 +31,11 @@ PAPER_PAIRS = {
 _SHOWN = 8
 
 
-def run(lab: Lab) -> Iterator[Measure]:
+def run(context: Context) -> Iterator[Measure]:
     closest, scatter = {}, {}
     for method in COMPARED:
         # As in the paper, the training tasks are fitted in the same way as the evaluation tasks.
-        known, unseen = (lab.arc_run(source, method) for source in ("arc1/train", "arc1/eval"))
+        known, unseen = (context.arc_run(source, method) for source in ("arc1/train", "arc1/eval"))
         nearest = {id: ns[0] for id, ns in unseen.neighbours(known.embeddings, 1).items() if ns}
         closest[method] = sorted(nearest.items(), key=lambda item: -item[1].similarity)
         right = pairs_right(unseen, k=2)
@@ -55,8 +55,8 @@ def run(lab: Lab) -> Iterator[Measure]:
             yield from share(
                 "paper_pairs_first", method, hits, 100.0 if method == "embed" else None
             )
-    lab.draw("pairs", partial(_pairs, closest))
-    lab.draw("success", partial(_success, scatter))
+    context.draw("pairs", partial(_pairs, closest))
+    context.draw("success", partial(_success, scatter))
 
 
 def _pairs(closest: dict[Any, list[tuple[str, Neighbour]]]) -> Figure:

@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
+from rulevec.config.fields import checked
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.experiments import scales, table
-from rulevec.experiments.lab import Lab, Progress
+from rulevec.experiments.context import Context, Progress
 from rulevec.experiments.scales import Name, ScaleName
-from rulevec.folders import claimed
-from rulevec.options import checked
+from rulevec.storage.folders import claimed
 
 _DRAW_MAPS = {"moves", "retrieval"}
 
@@ -49,7 +49,7 @@ def reproduce(
             chosen = list(dict.fromkeys(seeds or range(size.seeds.get(experiment, 1))))
             measures = []
             for seed in chosen:
-                lab = Lab(
+                context = Context(
                     name=experiment,
                     scale=size,
                     seed=seed,
@@ -60,7 +60,7 @@ def reproduce(
                     progress=progress or (lambda *_: None),
                 )
                 run = import_module(f"rulevec.experiments.{experiment}").run
-                measures += [(seed, measure) for measure in run(lab)]
+                measures += [(seed, measure) for measure in run(context)]
             found = table.gather(experiment, scale, measures)
             table.store(folder, found)
             rows += found

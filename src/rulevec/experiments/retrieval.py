@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import rulevec
 from rulevec import Embeddings
 from rulevec.analysis.projections import Projection
-from rulevec.experiments.lab import COMPARED, TITLES, Lab, Measure, pairs_right, share
+from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
 from rulevec.pictures.figures import panels
 
 # The paper does not say for which k its two retrieval figures hold.
@@ -22,10 +22,10 @@ PAPER = {
 }
 
 
-def run(lab: Lab) -> Iterator[Measure]:
-    table, fitted = lab.arc_model.embeddings, {}
+def run(context: Context) -> Iterator[Measure]:
+    table, fitted = context.arc_model.embeddings, {}
     for method in COMPARED:
-        done = lab.arc_run("arc1/train", method)
+        done = context.arc_run("arc1/train", method)
         fitted[method] = done.embeddings
         ranks, right = rulevec.retrieval_ranks(done.embeddings, table), pairs_right(done, k=2)
         outcomes = {
@@ -51,7 +51,7 @@ def run(lab: Lab) -> Iterator[Measure]:
             yield Measure(
                 metric=metric, method=method, value=curve[10], tasks=len(some), paper=paper
             )
-    lab.draw("map", partial(_picture, table, fitted, curves, lab.scale.projection))
+    context.draw("map", partial(_picture, table, fitted, curves, context.scale.projection))
 
 
 def _picture(

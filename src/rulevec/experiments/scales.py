@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from rulevec.analysis.projections import Projection
-from rulevec.recipes import RecipeName
-from rulevec.settings import Preset
+from rulevec.config.recipes import RecipeName
+from rulevec.config.settings import Preset
 
 ScaleName = Literal["toy", "cpu", "paper"]
 Name = Literal[

@@ -7,10 +7,10 @@ from statistics import median
 from typing import TYPE_CHECKING, Any, get_args
 
 from rulevec.experiments.scales import Name
-from rulevec.storage import read_versioned, write_bytes, write_json
+from rulevec.storage.files import read_versioned, write_bytes, write_json
 
 if TYPE_CHECKING:
-    from rulevec.experiments.lab import Measure
+    from rulevec.experiments.context import Measure
 
 FORMAT, VERSION = "rulevec-results", 1
 RESULTS, TABLE = "results.json", "results.md"

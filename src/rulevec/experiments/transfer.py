@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rulevec import Run
-from rulevec.experiments.lab import Lab, Measure, pairs_right, share, smallest
-from rulevec.settings import Method
+from rulevec.config.settings import Method
+from rulevec.experiments.context import Context, Measure, pairs_right, share, smallest
 
 # pass@1 and pass@2, where the paper's text gives them.
 Published = tuple[float | None, float | None]
@@ -25,20 +25,20 @@ SEARCHES = {
 METHODS: tuple[Method, ...] = ("embed", "full", "two-step")
 
 
-def run(lab: Lab) -> Iterator[Measure]:
+def run(context: Context) -> Iterator[Measure]:
     for source, paper in PAPER_EMBED.items():
-        sample, name = lab.arc_tasks(source, sample=True), source
-        if len(sample) < len(lab.arc_tasks(source)):
-            yield from _scores(source, lab.arc_run(source, "embed"), paper)
+        sample, name = context.arc_tasks(source, sample=True), source
+        if len(sample) < len(context.arc_tasks(source)):
+            yield from _scores(source, context.arc_run(source, "embed"), paper)
             name = f"{source} sample"
         for method in METHODS:
             trained = (100.0, 100.0) if source in GENERATED else UNKNOWN
             published = paper if method == "embed" else trained
-            yield from _scores(name, lab.arc_run(source, method, sample), published)
-    tasks = smallest(lab.arc_tasks("arc1/eval"), lab.scale.searched)
+            yield from _scores(name, context.arc_run(source, method, sample), published)
+    tasks = smallest(context.arc_tasks("arc1/eval"), context.scale.searched)
     for search, (settings, paper) in SEARCHES.items():
         yield from _scores(
-            f"search {search}", lab.arc_run("arc1/eval", "embed", tasks, **settings), paper
+            f"search {search}", context.arc_run("arc1/eval", "embed", tasks, **settings), paper
         )
 
 

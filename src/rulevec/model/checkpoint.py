@@ -13,7 +13,7 @@ from rulevec.errors import RulevecError, at
 from rulevec.model.backbone import Architecture
 from rulevec.model.model import Model, assemble
 from rulevec.model.variant_rows import read_variant_rows, write_variant_rows
-from rulevec.storage import explained, read_versioned, write_bytes, write_json
+from rulevec.storage.files import explained, read_versioned, write_bytes, write_json
 from rulevec.tasks.exposure import read_exposure, write_exposure
 
 FORMAT, VERSION = "rulevec-model", 1

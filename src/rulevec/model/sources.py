@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from rulevec.downloads import cache_folder, download
 from rulevec.errors import RulevecError
 from rulevec.model.checkpoint import read_folder
 from rulevec.model.devices import pick_device
 from rulevec.model.model import Model
 from rulevec.model.varc import read_varc
+from rulevec.storage.downloads import cache_folder, download
 
 BUNDLED = Path(__file__).parent / "default"
 

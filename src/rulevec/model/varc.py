@@ -11,7 +11,7 @@ from torch import Tensor
 from rulevec.errors import RulevecError, at
 from rulevec.model.backbone import Architecture
 from rulevec.model.model import Model, assemble
-from rulevec.storage import explained
+from rulevec.storage.files import explained
 from rulevec.tasks.sets import load_tasks
 
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from rulevec.errors import RulevecError
-from rulevec.storage import check_version, explained, write_bytes
+from rulevec.storage.files import check_version, explained, write_bytes
 from rulevec.tasks.variants import Variant
 
 FORMAT, VERSION, FILE = "rulevec-variants", 1, "variants.safetensors"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rulevec.errors import RulevecError
 from rulevec.pictures.terminal import plain
-from rulevec.storage import write_bytes
+from rulevec.storage.files import write_bytes
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.svg import PALETTE
 

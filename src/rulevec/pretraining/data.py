@@ -12,16 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
+from rulevec.config.recipes import Recipe
 from rulevec.errors import RulevecError, RulevecWarning
+from rulevec.model.batches import Sample
 from rulevec.model.canvas import draw_placement, longest_side
 from rulevec.model.variant_rows import VariantRows
-from rulevec.recipes import Recipe
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import TaskSet
 from rulevec.tasks.variants import Variant, draw_variants
-from rulevec.training.samples import Sample
 
 Example = tuple[Grid, Grid, int]  # input, output, the task's number
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from rulevec.errors import RulevecError
-from rulevec.folders import check_same, claimed
-from rulevec.storage import explained, read_versioned, write_bytes, write_json
+from rulevec.storage.files import explained, read_versioned, write_bytes, write_json
+from rulevec.storage.folders import check_same, claimed
 
 FORMAT, VERSION = "rulevec-pretraining", 1
 MANIFEST, CHECKPOINT, METRICS = "pretraining.json", "checkpoint.safetensors", "metrics.jsonl"

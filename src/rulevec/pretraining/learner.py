@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rulevec.config.recipes import SHAPE, Recipe
 from rulevec.model.backbone import Architecture, Backbone
+from rulevec.model.batches import Sample, forward, summed_losses
 from rulevec.model.model import Model, assemble
-from rulevec.recipes import SHAPE, Recipe
 from rulevec.seeds import stream
-from rulevec.training.samples import Sample, forward, summed_losses
 
 # The standard deviation of a block's first weights, times the root of their fan-in. The small ones
 # make each block begin near the identity, which a deep post-norm stack needs.

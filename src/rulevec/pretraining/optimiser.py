@@ -6,9 +6,9 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
+from rulevec.config.recipes import Recipe
 from rulevec.pretraining.learner import Learner
-from rulevec.recipes import Recipe
-from rulevec.training.optimisers import AdamW
+from rulevec.ttt.optimisers import AdamW
 
 _MOMENTUM = 0.95
 

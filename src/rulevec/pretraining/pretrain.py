@@ -11,10 +11,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from rulevec.config.recipes import RecipeName, resolve_recipe
 from rulevec.errors import RulevecError, RulevecWarning, needs_extra
 from rulevec.model.checkpoint import write_model
 from rulevec.model.model import Model
 from rulevec.pretraining.data import gather
+from rulevec.pretraining.distributed import joined
 from rulevec.pretraining.folder import (
     Metrics,
     drew_own_variants,
@@ -23,9 +25,7 @@ from rulevec.pretraining.folder import (
     save,
     write_metrics,
 )
-from rulevec.pretraining.ranks import joined
 from rulevec.pretraining.trainer import Trainer
-from rulevec.recipes import RecipeName, resolve_recipe
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 

@@ -10,18 +10,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from rulevec.config.recipes import Recipe
 from rulevec.errors import RulevecError
+from rulevec.model.batches import Sample, forward, passes, summed_losses
 from rulevec.model.canvas import read_answer
 from rulevec.model.devices import seeded
 from rulevec.model.model import Model
 from rulevec.model.variant_rows import VariantRows
 from rulevec.pretraining import data
+from rulevec.pretraining.distributed import Ranks
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.optimiser import optimisers, rate_share
-from rulevec.pretraining.ranks import Ranks
-from rulevec.recipes import Recipe
 from rulevec.seeds import stream
-from rulevec.training.samples import Sample, forward, passes, summed_losses
 
 
 class Trainer:

@@ -9,7 +9,7 @@ from rulevec.results.votes import Candidate, with_confidences
 Losses = Mapping[str, Sequence[float]]
 
 # Logistic regressions on `evidence`, for a frozen and for a trained backbone.
-# benchmarks/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
+# scripts/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
     "trained": (-3.46, 1.82, -1.24, -0.11),

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulevec.errors import RulevecError, at
 from rulevec.results.embeddings import Embeddings
-from rulevec.storage import check_version, explained, write_bytes
+from rulevec.storage.files import check_version, explained, write_bytes
 
 FORMAT, VERSION = "rulevec-embeddings", 1
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from rulevec.config.settings import ADDED
 from rulevec.errors import RulevecError, at
-from rulevec.folders import check_same, claimed
 from rulevec.results.confidence import rate
 from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
-from rulevec.settings import ADDED
-from rulevec.storage import read_versioned, write_json
+from rulevec.storage.files import read_versioned, write_json
+from rulevec.storage.folders import check_same, claimed
 from rulevec.tasks.exposure import read_exposure, write_exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import Parser

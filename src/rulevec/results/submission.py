@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.errors import RulevecError, at
-from rulevec.storage import read_json
+from rulevec.storage.files import read_json
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import field
 

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from rulevec.downloads import cache_folder, download
 from rulevec.errors import RulevecError
+from rulevec.storage.downloads import cache_folder, download
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack, save_pack
 from rulevec.tasks.task import TaskSet

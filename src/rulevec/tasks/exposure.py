@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rulevec.errors import RulevecError
-from rulevec.storage import read_versioned, write_json
+from rulevec.storage.files import read_versioned, write_json
 from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Task
 

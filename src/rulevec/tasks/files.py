@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from rulevec.errors import RulevecError, RulevecWarning, at, needs_extra
-from rulevec.storage import check_size, decode, explained, parse_json, read_bytes
+from rulevec.storage.files import check_size, decode, explained, parse_json, read_bytes
 from rulevec.tasks.layouts import PAIR_KEYS, Parser
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet

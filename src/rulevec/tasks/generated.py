@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rulevec.config.fields import checked
 from rulevec.errors import at
-from rulevec.options import checked
 from rulevec.seeds import stream
 from rulevec.tasks.task import Label, Pair, Task, TaskSet
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from rulevec.errors import RulevecError
-from rulevec.storage import decode, read_bytes
+from rulevec.storage.files import decode, read_bytes
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label
 

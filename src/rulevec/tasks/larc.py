@@ -10,9 +10,9 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rulevec.downloads import cache_folder, download
 from rulevec.errors import RulevecError
-from rulevec.storage import decode, read_bytes, read_versioned, write_json
+from rulevec.storage.downloads import cache_folder, download
+from rulevec.storage.files import decode, read_bytes, read_versioned, write_json
 
 NAME, FORMAT, VERSION = "larc", "rulevec-descriptions", 1
 CREDIT = "LARC (Acquaviva et al.), CC BY 4.0"

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rulevec.errors import RulevecError, at
-from rulevec.storage import check_size, check_version, explained, write_bytes
+from rulevec.storage.files import check_size, check_version, explained, write_bytes
 from rulevec.tasks.grid import COLOURS, MAX_SIDE, trusted_grid
 from rulevec.tasks.task import Pair, Task, TaskSet, as_tasks
 

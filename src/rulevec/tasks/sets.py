@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from rulevec.errors import RulevecError, at
-from rulevec.storage import parse_json, read_json
+from rulevec.storage.files import parse_json, read_json
 from rulevec.tasks.datasets import DATASETS, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family

@@ -1,0 +1,87 @@
+"""Fit the confidence on the even half of ARC-AGI-1 evaluation, and test it on the odd half.
+
+    python scripts/confidence.py
+
+It reads accuracy.py's runs eval-embed, eval-two-step, and even-two-step with `--voters last`. It
+also prints what `auto` would answer at each threshold, which follows exactly from the first two.
+"""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+import rulevec
+from rulevec import Result
+from rulevec.analysis.scores import solved
+from rulevec.results.confidence import evidence
+
+VIEWS = 8
+
+
+def weights(results: list[Result]) -> list[float]:
+    rows = [
+        (evidence(candidate, result.losses, VIEWS)[1:], candidate.grid == pair.output)
+        for result in results
+        for pair, ranked in zip(result.task.test, result.candidates, strict=True)
+        for candidate in ranked
+    ]
+    fitted = LogisticRegression().fit(*zip(*rows, strict=True))
+    return np.append(fitted.intercept_, fitted.coef_).round(2).tolist()
+
+
+def quality(results: list[Result]) -> dict[str, object]:
+    """How well the chance that two attempts get every test input right predicts that they do."""
+    chance = np.array(
+        [math.prod(sum(c.confidence for c in two[:2]) for two in r.candidates) for r in results]
+    )
+    right = np.array(list(map(solved, results)))
+    draws = np.random.default_rng(0).integers(len(right), size=(1000, len(right)))
+    spread = [roc_auc_score(right[draw], chance[draw]) for draw in draws]
+    bands = np.digitize(chance, [0.1, 0.5])
+    return {
+        "tasks": len(right),
+        "auroc": round(roc_auc_score(right, chance), 3),
+        "interval": np.percentile(spread, [2.5, 97.5]).round(3).tolist(),
+        "tasks, expected and solved, by band": [
+            (int(sum(bands == n)), round(chance[bands == n].sum(), 1), int(right[bands == n].sum()))
+            for n in range(3)
+        ],
+    }
+
+
+def auto(first: dict[str, Result], second: list[Result], sure: float) -> dict[str, float]:
+    def spared(id: str) -> bool:
+        best = (max((c.confidence for c in ranked), default=0) for ranked in first[id].candidates)
+        return min(best) >= sure
+
+    chosen = [first[r.task.id] if spared(r.task.id) else r for r in second]
+    return {
+        "sure": sure,
+        "pass@2": round(100 * fmean(map(solved, chosen)), 1),
+        "backbone stages": sum("backbone" in result.losses for result in chosen),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=Path, default=Path("runs"))
+    folder = parser.parse_args().runs
+    embed, even, odd = (
+        list(rulevec.load_run(folder / name).results.values())
+        for name in ("eval-embed", "even-two-step-last", "eval-two-step")
+    )
+    print(json.dumps({"frozen": weights(embed[::2]), "trained": weights(even)}))
+    print(json.dumps({"embed": quality(embed[1::2]), "two-step": quality(odd)}))
+    first = {result.task.id: result for result in embed}
+    for sure in (0, 0.01, 0.1, 0.5, 1):
+        print(json.dumps(auto(first, odd, sure)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The entry points: tasks or embeddings in; runs, answers, traces and pages out."""

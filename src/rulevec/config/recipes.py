@@ -1,0 +1,125 @@
+"""Every setting of pre-training, and the presets."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from rulevec.config.fields import (
+    check_names,
+    check_one_length,
+    checked,
+    cleared_lengths,
+    option,
+    validate,
+)
+
+RecipeName = Literal["varc-18m", "arc1-10m", "small"]
+SHAPE = ("canvas", "patch", "width", "depth", "heads", "mlp")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The defaults are the `arc1-10m` preset, which is the bundled model's."""
+
+    canvas: int = option(32, "Side of the canvas; grids may be 2 less.", 3, 1024)
+    patch: int = option(2, "Side of a patch.", 1)
+    width: int = option(384, "Size of a token, and of an embedding.", 1)
+    depth: int = option(10, "Blocks.", 1)
+    heads: int = option(6, "Attention heads.", 1)
+    mlp: int = option(512, "Hidden size of a block's MLP.", 1)
+    init: Literal["scaled", "varc"] = option("scaled", "How weights are drawn.")
+    seed: int = option(0, "Seed of every random choice.")
+
+    steps: int = option(76_000, "Steps in all.")
+    epochs: int = option(0, "Passes over the pairs, in place of steps.")
+    batch: int = option(300, "Pairs a step, over all ranks.", 1)
+    warmup: float = option(0.004, "Share of the steps before the rate peaks.", 0, 1)
+    cooldown: float = option(0.6, "Share of the steps in which the rate falls to 0.", 0, 1)
+    fall: Literal["linear", "cosine"] = option("linear", "The curve of that fall.")
+
+    rate: float = option(1e-3, "AdamW's peak rate.")
+    muon_rate: float = option(1e-3, "Muon's, for the blocks' matrices; 0 leaves them to AdamW.")
+    task_rate: float = option(3e-3, "AdamW's for the tasks' rows.")
+    variant_rate: float = option(2e-3, "AdamW's for the variants' rows.")
+    decay: float = option(0.1, "Weight decay of the blocks' matrices.")
+    task_decay: float = option(0.1, "Weight decay of the tasks' and variants' rows.")
+    beta2: float = option(0.98, "AdamW's second beta.", 0, 0.99999)
+    clip: float = option(1.0, "Largest gradient norm.", 1e-6)
+
+    variants: int = option(16, "Variants of each task, each learnt as a task of its own.", 1, 1000)
+    max_scale: int = option(0, "Largest scale of a placement; 0 for all that fit.")
+    dropout: float = option(0.0, "Dropout in the backbone.", 0, 0.9)
+    task_dropout: float = option(0.1, "Dropout on the embedding.", 0, 0.9)
+    task_noise: float = option(0.0, "Standard deviation of noise added to the embedding.")
+    smoothing: float = option(0.15, "Share of embeddings mixed with the mean and noise.", 0, 1)
+    smoothing_from: float = option(0.0, "Share of the steps before smoothing begins.", 0, 1)
+    foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
+
+    check_every: int = option(1000, "Steps between held-out checks and checkpoints.", 1)
+    held_out: int = option(512, "Most held-out pairs in a check.", 1)
+    token_budget: int = option(2048, "Tokens in one pass; lower it to save memory.", 1)
+
+    def __post_init__(self) -> None:
+        validate(self)
+        check_one_length(self)
+
+
+def varc_18m() -> Recipe:
+    """As published: about 38 H100-hours on RE-ARC and the ARC-AGI-1 training tasks."""
+    return Recipe(
+        canvas=64,
+        width=512,
+        heads=8,
+        init="varc",
+        steps=0,
+        epochs=100,
+        batch=256,
+        warmup=0.1,
+        cooldown=0.9,
+        fall="cosine",
+        rate=3e-4,
+        muon_rate=0.0,
+        task_rate=3e-4,
+        decay=0.0,
+        task_decay=0.0,
+        beta2=0.999,
+        variants=1,
+        dropout=0.1,
+        task_dropout=0.0,
+        smoothing=0.0,
+    )
+
+
+def small() -> Recipe:
+    """A minute or two on a CPU, for simple rules on small grids."""
+    return Recipe(
+        patch=1,
+        width=64,
+        depth=3,
+        heads=2,
+        mlp=128,
+        steps=1500,
+        batch=16,
+        warmup=0.035,
+        cooldown=0.4,
+        rate=1.5e-3,
+        muon_rate=3e-3,
+        task_rate=0.03,
+        task_decay=0.0,
+        beta2=0.99,
+        variants=1,
+        max_scale=1,
+        task_dropout=0.0,
+        smoothing=0.3,
+        smoothing_from=0.33,
+        foreground=10.0,
+        check_every=250,
+        held_out=128,
+    )
+
+
+def resolve_recipe(preset: RecipeName, device: str, **overrides: Any) -> Recipe:
+    presets = {"varc-18m": varc_18m, "arc1-10m": Recipe, "small": small}
+    base = presets[checked("preset", preset, RecipeName)]()
+    check_names(Recipe, overrides)
+    implied: dict[str, Any] = {"token_budget": 65536} if device == "cuda" else {}
+    return replace(base, **(implied | cleared_lengths(overrides) | overrides))

@@ -1,0 +1,1 @@
+"""Atomic files, resumable folders and downloads."""

@@ -1,0 +1,180 @@
+"""Whatever happens to a run, finished work is kept and the other tasks go on."""
+
+import json
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import BRIEF, files_of, mirror_task, wait_for
+
+import rulevec
+from rulevec import RulevecError, RulevecWarning
+from rulevec.runner import fitter, plan, run
+from rulevec.ttt import loop
+
+TASKS = [mirror_task(id, seed) for seed, id in enumerate("abcd")]
+
+
+def solve(model, tasks=TASKS, **options):
+    return rulevec.solve(model, tasks, **BRIEF | options)
+
+
+@pytest.fixture
+def before_each_pass(monkeypatch):
+    """Registers a function that sees the samples of every training pass."""
+    forward = loop.forward
+
+    def register(hook):
+        def hooked(backbone, embeddings, samples, dropout):
+            hook(samples)
+            return forward(backbone, embeddings, samples, dropout)
+
+        monkeypatch.setattr(loop, "forward", hooked)
+
+    return register
+
+
+@pytest.fixture
+def clock(monkeypatch, before_each_pass):
+    """Time in which a sample takes a second to learn from, and nothing else takes any."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    for module in (fitter, plan, run):
+        monkeypatch.setattr(module, "time", clock)
+    before_each_pass(lambda samples: setattr(clock, "now", clock.now + len(samples)))
+    return clock
+
+
+def test_ctrl_c_then_kill_then_the_same_command_equals_an_unbroken_run(tiny, tmp_path):
+    tasks = [mirror_task(f"t{seed}", seed) for seed in range(12)]
+    rulevec.save_pack(tasks, tmp_path / "tasks.pack")
+    rulevec.save_model(tiny, tmp_path / "model")
+    options = {"embed_steps": 3, "backbone_steps": 12}
+    command = [sys.executable, "-m", "rulevec", "solve", "tasks.pack", "--model", "model"]
+    command += ["--device", "cpu", "--out", "broken", "--embed-steps=3", "--backbone-steps=12"]
+
+    def finished():
+        return {path: path.stat().st_ino for path in tmp_path.glob("broken/tasks/*.json")}
+
+    kept = {}
+    for blow, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
+        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+            wait_for(lambda before=kept: len(finished()) > len(before))
+            process.send_signal(signal.SIGSTOP)
+            with pytest.raises(RulevecError, match="in use"):
+                rulevec.solve(tiny, tasks, out=tmp_path / "broken", **options)
+            process.send_signal(blow)
+            process.send_signal(signal.SIGCONT)
+            assert process.wait() == status
+        kept = finished()
+    assert len(kept) < len(tasks)
+    for name in ("broken", "whole"):
+        rulevec.solve(tiny, tasks, out=tmp_path / name, **options)
+    assert kept.items() <= finished().items()
+    assert files_of(tmp_path / "broken") == files_of(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("method", ["embed", "two-step"])
+@pytest.mark.parametrize("answered", [1, 2, 3])
+def test_a_run_stopped_after_any_task_resumes_byte_for_byte(
+    tiny, tmp_path, monkeypatch, method, answered
+):
+    options = {"method": method, "token_budget": 384, "backbone_steps": 12}  # groups of 3
+    solve(tiny, out=tmp_path / "whole", **options)
+    result = fitter.Fitter._result
+
+    def stop(self, task, fitted):
+        if task == TASKS[answered]:
+            raise KeyboardInterrupt
+        return result(self, task, fitted)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(fitter.Fitter, "_result", stop)
+        with pytest.raises(KeyboardInterrupt):
+            solve(tiny, out=tmp_path / "broken", **options)
+    solve(tiny, out=tmp_path / "broken", **options)
+    assert files_of(tmp_path / "broken") == files_of(tmp_path / "whole")
+
+
+def test_a_task_that_raises_is_recorded_and_tried_again_later(tiny, tmp_path, before_each_pass):
+    def fail_on_b(samples):
+        if any(sample.input == TASKS[1].train[0].input for sample in samples):
+            raise RuntimeError("a kernel failed\nwith details")
+
+    whole = solve(tiny, method="embed", out=tmp_path / "whole")
+    before_each_pass(fail_on_b)
+    broken = solve(tiny, method="embed", out=tmp_path / "broken")
+    assert [r.error for r in broken.results.values()] == [None, "a kernel failed", None, None]
+    assert broken.embeddings["d"].vector == pytest.approx(whole.embeddings["d"].vector, abs=1e-4)
+    assert rulevec.load_run(tmp_path / "broken").results["b"].error == "a kernel failed"
+    before_each_pass(lambda samples: None)
+    assert solve(tiny, method="embed", out=tmp_path / "broken").submission() == whole.submission()
+
+
+def test_out_of_memory_halves_the_token_budget_until_a_pass_fits(tiny, before_each_pass):
+    def small_device(samples):
+        if len(samples) > 40:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
+
+    whole = solve(tiny, method="embed", embed_batch=30, token_budget=16384)
+    before_each_pass(small_device)
+    with pytest.warns(RulevecWarning, match="token budget") as caught:
+        halved = solve(tiny, method="embed", embed_batch=30, token_budget=16384)
+    budgets = [int(str(warning.message).split()[-1]) for warning in caught]
+    assert budgets == [8192, 4096, 2048, 1024, 512, 256, 128]
+    assert halved.embeddings.vectors == pytest.approx(whole.embeddings.vectors, abs=1e-3)
+
+
+def test_a_task_that_never_fits_in_memory_fails(tiny, before_each_pass):
+    def no_memory(samples):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    before_each_pass(no_memory)
+    with pytest.warns(RulevecWarning):
+        assert solve(tiny, TASKS[0]).results["a"].error == "CUDA out of memory."
+
+
+def test_a_time_limit_is_shared_evenly_and_kept(tiny, clock):
+    long = {"embed_steps": 40, "backbone_steps": 40}  # 160 seconds a task
+    results = solve(tiny, time_limit=240, **long).results.values()
+    assert 220 <= clock.now <= 243
+    for result in results:
+        embedding, backbone = map(len, result.losses.values())
+        assert 50 <= embedding + 3 * backbone <= 65
+        assert embedding >= 8
+
+
+def test_a_generous_time_limit_changes_nothing(tiny, clock):
+    limited, free = solve(tiny, time_limit=1000), solve(tiny)
+    assert limited.embeddings.vectors == pytest.approx(free.embeddings.vectors, abs=1e-4)
+    assert [len(result.losses["backbone"]) for result in limited.results.values()] == [3] * 4
+
+
+def test_with_no_time_at_all_the_submission_is_complete_and_the_run_resumes(tiny, tmp_path):
+    late = solve(tiny, time_limit=1e-9, out=tmp_path)
+    submission = json.loads((tmp_path / "submission.json").read_text())
+    assert {id: list(entry) for id, (entry,) in submission.items()} == {
+        id: ["attempt_1", "attempt_2"] for id in "abcd"
+    }
+    assert {result.error for result in late.results.values()} == {"the time ran out"}
+    assert solve(tiny, out=tmp_path).submission() == solve(tiny).submission()
+
+
+def test_under_a_time_limit_a_complete_submission_exists_at_every_moment(tiny, tmp_path):
+    seen = []
+
+    def look(done, total):
+        seen.append(list(json.loads((tmp_path / "submission.json").read_text())))
+
+    solve(tiny, time_limit=1000, out=tmp_path, progress=look)
+    assert seen == [list("abcd")] * len(seen) != []
+
+
+@pytest.mark.parametrize(
+    "options", [{"time_limit": 0}, {"workers": -1}, {"workers": 1, "scheduler": "tcp://x:1"}]
+)
+def test_an_impossible_plan_is_refused(tiny, options):
+    with pytest.raises(RulevecError, match=next(iter(options))):
+        solve(tiny, **options)

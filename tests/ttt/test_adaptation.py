@@ -1,0 +1,206 @@
+import copy
+from collections import Counter
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import BRIEF, INPUTS, mirror_task
+from torch._dynamo.testing import CompileCounterWithBackend
+
+import rulevec
+from rulevec import RulevecError, adapt
+from rulevec.config.settings import Settings, resolve
+from rulevec.model.model import hash_backbone
+from rulevec.ttt import adaptation
+from rulevec.ttt.optimisers import BackboneOptimiser, schedule
+
+TASK = mirror_task()
+METHODS = ["embed", "full", "two-step"]
+
+
+def fit(model, task=TASK, **settings):
+    return adapt(model, task, **BRIEF | settings)
+
+
+def state(fitted):
+    return fitted.vectors.tolist(), hash_backbone(fitted.backbone), fitted.losses
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_trains_what_it_says_and_never_the_model(tiny, method):
+    fitted = fit(tiny, method=method)
+    unfitted = fit(tiny, method=method, embed_rate=0, backbone_rate=0)
+    assert hash_backbone(tiny.backbone) == tiny.embeddings.backbone
+    assert all(weight.grad is None for weight in tiny.backbone.parameters())
+    assert (hash_backbone(fitted.backbone) == tiny.embeddings.backbone) == (method == "embed")
+    assert not torch.equal(fitted.vectors, unfitted.vectors)
+    assert fitted.embedding.method == method
+
+
+def test_a_compiled_backbone_fits_the_same_and_its_copies_share_the_code(tiny):
+    counter = CompileCounterWithBackend("eager")
+    model = replace(tiny, backbone=copy.deepcopy(tiny.backbone))
+    model.backbone.compile_blocks(lambda *graph: counter(*graph))  # a function is not copied
+    compiled, eager = fit(model), fit(tiny)
+    assert compiled.losses["backbone"] == pytest.approx(eager.losses["backbone"], rel=1e-3)
+    count = counter.frame_count
+    fit(model, mirror_task(seed=1, side=4))
+    assert counter.frame_count == count > 0
+
+
+def test_after_two_stages_the_views_of_both_vote(tiny):
+    first, last, both = (
+        Counter({c.grid: c.votes for c in fit(tiny, **settings).predict(TASK.test[0].input)})
+        for settings in ({"method": "embed"}, {"voters": "last"}, {})
+    )
+    assert both == first + last
+    assert first.total() > 0 < last.total()
+
+
+def test_the_second_stage_leaves_the_embeddings_bit_for_bit(tiny):
+    first, both = (fit(tiny, method=method, variants=3) for method in ("embed", "two-step"))
+    assert torch.equal(first.vectors, both.vectors)
+    assert list(both.losses) == ["embedding", "backbone"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_seed_repeats_a_fit_exactly_even_with_dropout(tiny, method):
+    before = torch.get_rng_state()
+    first = state(fit(tiny, method=method, dropout=0.1, variants=7))
+    assert torch.equal(torch.get_rng_state(), before)
+    torch.rand(3)
+    assert state(fit(tiny, method=method, dropout=0.1, variants=7)) == first
+    assert state(fit(tiny, method=method, dropout=0.1, variants=7, seed=1)) != first
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{}, {"dropout": 0.1}, {"starts": 2, "depth": 2}, {"embed_steps": 0, "embed_epochs": 2}],
+)
+def test_a_task_alone_equals_it_batched(tiny, extra):
+    settings = BRIEF | {"variants": 2} | extra
+    tasks = [mirror_task(str(n), seed=n, side=n, pairs=n) for n in (2, 3, 5)]
+    for together in rulevec.embed(tiny, tasks, **settings).results.values():
+        alone = adapt(tiny, together.task, method="embed", **settings)
+        np.testing.assert_allclose(alone.vectors, together.vectors, atol=1e-4, rtol=0)
+        assert alone.losses["embedding"] == pytest.approx(together.losses["embedding"], abs=1e-5)
+
+
+def test_the_embedding_is_the_identity_variants_whatever_else_is_fitted(tiny):
+    one, many = (fit(tiny, method="embed", variants=count) for count in (1, 6))
+    np.testing.assert_allclose(many.embedding.vector, one.embedding.vector, atol=1e-4)
+
+
+def test_breadth_keeps_each_variants_start_with_the_lowest_loss(tiny, monkeypatch):
+    seen = {}
+
+    def marked(backbone, embeddings, batches, settings, *, learn):
+        seen.update(embeddings=embeddings, batches=batches)
+        return torch.tensor([3.0, 1.0, 2.0, torch.nan, 5.0, 4.0])
+
+    monkeypatch.setattr(adaptation, "mean_losses", marked)
+    fitted = fit(tiny, method="embed", variants=2, starts=3)
+    assert torch.equal(fitted.vectors, seen["embeddings"][[1, 5]])
+    assert len(seen["embeddings"].unique(dim=0)) == 6
+    exams = [[sample[:3] for sample in batch] for batch in seen["batches"]]
+    assert exams[0] == exams[1] == exams[2] != exams[3]
+
+
+def test_depth_fits_both_embeddings(tiny):
+    (first, second) = fit(tiny, method="embed", depth=2).vectors[0].numpy()
+    for one, other in (
+        (first, tiny.embeddings.centre),
+        (second, tiny.embeddings.centre),
+        (first, second),
+    ):
+        assert np.abs(one - other).max() > 0.01
+
+
+def test_a_short_batch_still_takes_its_steps(tiny):
+    (task,) = rulevec.load_tasks(INPUTS / "other/one-demo-one-cell.json")
+    fitted = adapt(tiny, task, embed_epochs=3, embed_batch=8, backbone_steps=4, backbone_batch=8)
+    assert [len(curve) for curve in fitted.losses.values()] == [1, 4]
+    assert not np.array_equal(fitted.embedding.vector, tiny.embeddings.centre)
+
+
+def test_fitting_works_where_the_caller_turned_gradients_off(tiny):
+    with torch.no_grad():
+        inside = state(fit(tiny))
+    assert inside == state(fit(tiny))
+
+
+def test_the_paper_preset_is_varcs_recipe(tiny):
+    fitted = adapt(tiny, TASK, preset="paper", method="full", backbone_epochs=1)
+    recipe = resolve("paper", "cpu")
+    assert (recipe.backbone_epochs, recipe.backbone_rate, recipe.dropout) == (100, 3e-4, 0.1)
+    assert recipe.variants * recipe.views == 510
+    assert len(fitted.losses["joint"]) == 20  # 51 variants × 3 pairs, in batches of 8
+    assert fitted.vectors.std() == pytest.approx(0.02, rel=0.2)
+
+
+def test_the_default_preset_follows_the_device():
+    assert resolve(None, "cpu") == resolve(None, "mps") == resolve("quick", "cpu")
+    assert resolve(None, "cuda") == resolve("standard", "cuda") != resolve("quick", "cuda")
+
+
+CHANGES = {
+    "method": "full",
+    "depth": 2,
+    "start": "random",
+    "embed_optimiser": "sgd",
+    "embed_scale": 1,
+    "backbone_scale": 1,
+    "backbone_clip": 1e-6,
+}
+
+
+TESTED_APART = ("views", "voters", "sure", "token_budget", "starts")
+
+
+@pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
+def test_every_setting_changes_the_fit(tiny, name):
+    base = resolve("quick", "cpu", **BRIEF)
+    old = getattr(base, name)
+    new = CHANGES.get(name) or old + (2 if isinstance(old, int) else 0.5)
+    lengths = {"embed_steps": 0} if name == "embed_epochs" else {}
+    lengths |= {"backbone_steps": 0} if name == "backbone_epochs" else {}
+    assert state(fit(tiny, **{name: new}, **lengths)) != state(fit(tiny))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"embed_step": 3}, "did you mean 'embed_steps'"),
+        ({"method": "both"}, "one of embed, full, two-step"),
+        ({"preset": "fast"}, "one of quick"),
+        ({"starts": 9}, "from 1 to 8"),
+        ({"views": 2.5}, "whole number"),
+        ({"embed_rate": float("nan")}, "embed_rate must be"),
+        ({"embed_steps": 3, "embed_epochs": 3}, "exactly one"),
+        ({"method": "full", "starts": 2}, "needs an embedding stage"),
+    ],
+)
+def test_a_wrong_setting_is_refused_by_name(tiny, settings, message):
+    with pytest.raises(RulevecError, match=message):
+        adapt(tiny, TASK, **settings)
+
+
+def test_the_schedule_rises_falls_and_ends():
+    shares = [schedule(step, 30, 0.1) for step in range(31)]
+    assert shares[:4] == pytest.approx([1 / 3, 2 / 3, 1, 1])
+    assert shares[3:] == sorted(shares[3:], reverse=True)
+    assert shares[29] > shares[30] == 0
+
+
+def test_the_backbone_optimiser_is_clipped_adamw():
+    ours, theirs = (torch.arange(5.0).requires_grad_() for _ in range(2))
+    optimiser = BackboneOptimiser([ours], rate=0.2, decay=0.1, clip=1.0)
+    reference = torch.optim.AdamW([theirs], lr=0.1, weight_decay=0.1)
+    for _ in range(3):
+        (ours**3 + theirs**3).sum().backward()
+        optimiser.step([0.5])
+        torch.nn.utils.clip_grad_norm_([theirs], 1.0)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours, theirs)
