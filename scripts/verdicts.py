@@ -11,9 +11,9 @@ from collections import Counter
 from pathlib import Path
 
 import rulevec
-from rulevec.experiments import interpolation, scales
+from rulevec.experiments import interpolation
 
-FIT = scales.cpu().own_fit["interpolation"] | {"embed_steps": 80, "embed_batch": 1, "views": 4}
+FIT = interpolation.SIZES["cpu"].fit | {"embed_steps": 80, "embed_batch": 1, "views": 4}
 TASKS = 20
 
 

@@ -8,9 +8,14 @@ import torch
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from rulevec import Grid, Pair, Task
-from rulevec.model.backbone import Architecture, Backbone
-from rulevec.model.model import assemble
+from rulevec import Grid, Pair, Task, adapt
+from rulevec.model.architecture import Architecture
+from rulevec.model.backbone import Backbone
+from rulevec.model.backend import Backend
+from rulevec.model.batches import micro_batches
+from rulevec.model.forward import batch_outputs, mean_losses, one_hot
+from rulevec.model.model import assemble, hash_backbone, stored_weights
+from rulevec.model.packing import exact_pack
 from rulevec.tasks.variants import Variant
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -42,10 +47,10 @@ def mirror_task(id="mirror", seed=0, side=3, pairs=3):
 def random_model(seed=0, **changes):
     shape = {"canvas": 12, "patch": 2, "width": 16, "depth": 2, "heads": 2, "mlp": 24} | changes
     architecture = Architecture(**shape)
-    torch.manual_seed(seed)
-    weights = Backbone(architecture).state_dict()
-    table = 0.3 * torch.randn(3, architecture.width)
-    return assemble("random", architecture, weights, ["a", "b", "c"], table)
+    generator, backbone = torch.Generator().manual_seed(seed), Backbone(architecture)
+    backbone.init_weights(generator)
+    table = 0.3 * torch.randn(3, architecture.width, generator=generator)
+    return assemble("random", architecture, stored_weights(backbone), ["a", "b", "c"], table)
 
 
 def files_of(folder):
@@ -57,3 +62,29 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < end
         time.sleep(0.005)
+
+
+def canvases(samples, canvas):
+    """Their inputs and their targets, painted."""
+    config = Architecture(canvas=canvas, patch=1, width=4, depth=1, heads=1, mlp=1)
+    return next(micro_batches([samples], config, Backend(), None)).canvases(canvas)
+
+
+def dense_logits(backbone, embeddings, inputs):
+    """With every patch of the canvas computed."""
+    config = backbone.config
+    pack = exact_pack(*backbone.needed_tokens(inputs, inputs >= 0), config.canvas, config.patch)
+    return pack.scatter(backbone(pack, one_hot(pack.gather(inputs, pack.every)), embeddings))
+
+
+def mean_loss(backbone, table, samples, token_budget=10**4):
+    outputs = batch_outputs(backbone, table, [samples], token_budget)
+    return sum(mean_losses(*each, 1).sum() for each in outputs)
+
+
+def fit(model, task=None, **settings):
+    return adapt(model, task or mirror_task(), **BRIEF | settings)
+
+
+def state(fitted):
+    return fitted.vectors.tolist(), hash_backbone(fitted.backbone), fitted.losses

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from rulevec.analysis.projections import project
     from rulevec.analysis.scores import Scores, score
     from rulevec.analysis.verdicts import Explanation
+    from rulevec.api.applying import Walk, apply, loss, walk
     from rulevec.api.explaining import explain
     from rulevec.api.reporting import report
-    from rulevec.api.solving import adapt, apply, embed, similar, solve
+    from rulevec.api.solving import adapt, embed, similar, solve
+    from rulevec.api.tracing import Trace, trace
     from rulevec.errors import RulevecError, RulevecWarning
     from rulevec.experiments.reproduce import reproduce
     from rulevec.model.checkpoint import save_model
@@ -34,47 +36,62 @@ if TYPE_CHECKING:
     from rulevec.tasks.packs import save_pack
     from rulevec.tasks.sets import load_tasks
     from rulevec.tasks.task import Pair, Task, TaskSet
+    from rulevec.ttt.backbone_stage import BackboneStage
+    from rulevec.ttt.embedding_stage import EmbeddingStage
     from rulevec.ttt.fitted import Fitted
+    from rulevec.ttt.loop import Loop, Step
+    from rulevec.ttt.stages import Stage
+    from rulevec.ttt.storing import load_fitted, save_fitted
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
-    "analysis.scores": ("Scores", "score"),
     "analysis.neighbourhoods": ("neighbourhood_overlap", "retrieval_ranks"),
     "analysis.probes": ("Probe", "probe"),
     "analysis.projections": ("project",),
-    "results.exports": ("export_embeddings", "read_embeddings"),
-    "tasks.labels": ("load_labels",),
-    "tasks.overlap": ("Overlap", "overlap"),
-    "tasks.packs": ("save_pack",),
-    "experiments.reproduce": ("reproduce",),
+    "analysis.scores": ("Scores", "score"),
     "analysis.verdicts": ("Explanation",),
+    "api.applying": ("Walk", "apply", "loss", "walk"),
     "api.explaining": ("explain",),
     "api.reporting": ("report",),
+    "api.solving": ("adapt", "embed", "similar", "solve"),
+    "api.tracing": ("Trace", "trace"),
     "errors": ("RulevecError", "RulevecWarning"),
+    "experiments.reproduce": ("reproduce",),
     "model.checkpoint": ("save_model",),
     "model.model": ("Model",),
     "model.sources": ("load_model",),
     "pretraining.pretrain": ("pretrain",),
-    "tasks.generated": ("generate", "rule_family"),
     "results.embeddings": ("Embedding", "Embeddings", "Neighbour"),
+    "results.exports": ("export_embeddings", "read_embeddings"),
     "results.folder": ("load_run",),
     "results.run": ("Result", "Run"),
     "results.votes": ("Candidate",),
-    "api.solving": ("adapt", "apply", "embed", "similar", "solve"),
+    "tasks.generated": ("generate", "rule_family"),
     "tasks.grid": ("Grid",),
+    "tasks.labels": ("load_labels",),
+    "tasks.overlap": ("Overlap", "overlap"),
+    "tasks.packs": ("save_pack",),
     "tasks.sets": ("load_tasks",),
     "tasks.task": ("Pair", "Task", "TaskSet"),
+    "ttt.backbone_stage": ("BackboneStage",),
+    "ttt.embedding_stage": ("EmbeddingStage",),
     "ttt.fitted": ("Fitted",),
+    "ttt.loop": ("Loop", "Step"),
+    "ttt.stages": ("Stage",),
+    "ttt.storing": ("load_fitted", "save_fitted"),
 }
 
 __all__ = [
+    "BackboneStage",
     "Candidate",
     "Embedding",
+    "EmbeddingStage",
     "Embeddings",
     "Explanation",
     "Fitted",
     "Grid",
+    "Loop",
     "Model",
     "Neighbour",
     "Overlap",
@@ -85,18 +102,24 @@ __all__ = [
     "RulevecWarning",
     "Run",
     "Scores",
+    "Stage",
+    "Step",
     "Task",
     "TaskSet",
+    "Trace",
+    "Walk",
     "adapt",
     "apply",
     "embed",
     "explain",
     "export_embeddings",
     "generate",
+    "load_fitted",
     "load_labels",
     "load_model",
     "load_run",
     "load_tasks",
+    "loss",
     "neighbourhood_overlap",
     "overlap",
     "pretrain",
@@ -107,11 +130,14 @@ __all__ = [
     "reproduce",
     "retrieval_ranks",
     "rule_family",
+    "save_fitted",
     "save_model",
     "save_pack",
     "score",
     "similar",
     "solve",
+    "trace",
+    "walk",
 ]
 
 

@@ -1,5 +1,6 @@
 """The one error type for mistakes that a user can mend."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,12 +9,25 @@ class RulevecError(Exception):
     """Bad input or settings. The message is one line: the place, the cause and the remedy."""
 
 
+class ArgumentError(RulevecError, TypeError):
+    """An argument of the wrong type."""
+
+
 class UnusableTasksError(RulevecError):
     """Not one of the given tasks can run. The caller knows where they came from."""
 
 
 class RulevecWarning(UserWarning):
-    """Input that was read in a way that the user should know about."""
+    """Input that was read, or work that was done, in a way that the user should know about."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RulevecWarning, stacklevel=3)
+
+
+def first_line(error: BaseException) -> str:
+    """torch's messages run over many lines, of which the first names the cause."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
 @contextmanager

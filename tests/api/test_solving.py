@@ -9,7 +9,7 @@ from helpers import BRIEF, INPUTS, files_of, mirror_task, random_model
 import rulevec
 from rulevec import Pair, RulevecError, RulevecWarning, Task, load_run
 from rulevec.results.folder import open_run
-from rulevec.runner import fitter
+from rulevec.runner import worker
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abc")]
 WIDE = mirror_task("wide", side=11)
@@ -76,7 +76,7 @@ def test_a_finished_run_fits_nothing_and_takes_answers_that_arrive_later(
     tiny, tmp_path, monkeypatch
 ):
     solve(tiny, [task.without_answers() for task in TASKS], out=tmp_path)
-    monkeypatch.delattr(fitter, "adapt_all")
+    monkeypatch.delattr(worker.Worker, "results")
     solve(tiny, out=tmp_path, token_budget=99)
     assert [result.task for result in load_run(tmp_path).results.values()] == TASKS
 

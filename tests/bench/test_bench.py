@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from helpers import mirror_task, random_model
+from helpers import mean_loss, mirror_task, random_model
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -13,9 +13,7 @@ from rulevec.bench import workloads
 from rulevec.bench.baseline import Baseline
 from rulevec.cli.main import main
 from rulevec.config.recipes import Recipe
-from rulevec.config.settings import Settings
 from rulevec.pretraining import data
-from rulevec.ttt.loop import mean_losses
 
 RECIPE = Recipe(canvas=12, batch=6, variants=1)
 CORPUS = data.gather([rulevec.TaskSet(mirror_task(id, side=4) for id in "abc")], [1], RECIPE)
@@ -23,11 +21,12 @@ CORPUS = data.gather([rulevec.TaskSet(mirror_task(id, side=4) for id in "abc")],
 
 def test_the_baseline_computes_the_same_loss_and_gradient(tiny):
     samples, rows = data.batch(CORPUS, RECIPE, 0), torch.tensor(tiny.embeddings.vectors)
-    baseline = Baseline(tiny.backbone, rows, trains_backbone=False)
+    baseline = Baseline(tiny.backbone, rows, trains_backbone=False, dropout=0)
     theirs = baseline.loss(samples)
     theirs.backward()
     embeddings = rows[:, None].clone().requires_grad_()
-    ours = mean_losses(tiny.backbone, embeddings, [samples], Settings(), learn=True)
+    ours = mean_loss(tiny.backbone, embeddings, samples)
+    ours.backward()
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
     torch.testing.assert_close(embeddings.grad[:, 0], baseline.dense.embeddings.grad)
     assert all(weight.grad is not None for weight in baseline.dense.parameters())
@@ -39,7 +38,7 @@ def test_the_count_of_operations_is_torchs_own_or_just_below(work):
     step = workloads.step_of(work, model, CORPUS, RECIPE)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         step(0)
-    counted = workloads.operations(work, data.batch(CORPUS, RECIPE, 0), model.backbone.shape)
+    counted = workloads.operations(work, data.batch(CORPUS, RECIPE, 0), model.backbone)
     assert 0.9 < counted / counter.get_total_flops() <= 1
 
 
@@ -55,7 +54,22 @@ def test_the_command_gives_consistent_rows_for_every_work(tmp_path, capsys):
         assert found["ratio"] == pytest.approx(ratio)
 
 
+def test_the_baseline_has_dropout_where_it_learns_and_none_where_it_answers(tiny):
+    samples, rows = data.batch(CORPUS, RECIPE, 0), torch.tensor(tiny.embeddings.vectors)
+    baseline = Baseline(tiny.backbone, rows, trains_backbone=True, dropout=0.1)
+    assert baseline.loss(samples) != baseline.loss(samples)
+    baseline.predict(samples)
+    assert baseline.loss(samples) == baseline.loss(samples)
+
+
+def test_doctor_names_the_device_its_paths_and_a_rate(capsys):
+    assert main(["doctor", "--device", "cpu"]) == 0
+    lines = dict(line.split("  ", 1) for line in capsys.readouterr().out.splitlines())
+    assert (lines["precision"].strip(), lines["faults"].strip()) == ("float32", "none")
+    assert float(lines["rate"].split()[0]) > 0
+
+
 @pytest.mark.cuda
 def test_the_benchmark_runs_on_cuda(capsys):
-    assert main(["bench", "--models", "default", "--seconds", "0.1", "--json"]) == 0
+    assert main(["bench", "--models=default", "--work=backbone", "--seconds=0.1", "--json"]) == 0
     assert min(row["value"] for row in json.loads(capsys.readouterr().out)) > 0

@@ -11,7 +11,7 @@ from rulevec import RulevecError
 from rulevec.cli.main import main
 from rulevec.config.recipes import resolve_recipe
 from rulevec.config.settings import resolve
-from rulevec.experiments import interpolation, moves, scales, table
+from rulevec.experiments import composition, concepts, interpolation, lucd, moves, scales, table
 from rulevec.experiments.context import Measure, smallest
 
 
@@ -137,9 +137,9 @@ def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
         assert sum(hits) == pytest.approx(expected, abs=8)
 
 
-@pytest.mark.parametrize("scale", [scales.cpu(), scales.paper()])
-def test_the_larger_scales_name_only_valid_settings(scale):
-    assert len(scale.training) == 5
-    for name, training in scale.training.items():
-        assert resolve_recipe(scale.recipe, "cpu", **training).steps >= 500
-        assert resolve(scale.preset, "cpu", **scale.own_fit.get(name, {})).views > 0
+@pytest.mark.parametrize("name", ["cpu", "paper"])
+@pytest.mark.parametrize("experiment", [lucd, moves, interpolation, composition, concepts])
+def test_the_larger_scales_name_only_valid_settings(experiment, name):
+    scale, size = scales.SCALES[name], experiment.SIZES[name]
+    assert resolve_recipe(scale.recipe, "cpu", **size.training).steps >= 500
+    assert resolve(scale.preset, "cpu", **size.fit).views > 0

@@ -1,18 +1,18 @@
+import copy
 from dataclasses import asdict, dataclass
-from itertools import pairwise
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import random_model
+from helpers import canvases, dense_logits, mean_loss, random_model
 
 from rulevec import Grid, RulevecError
-from rulevec.model import attention
-from rulevec.model.backbone import Architecture
-from rulevec.model.batches import Output, Sample, forward, summed_losses
-from rulevec.model.canvas import Placement, paint
-from rulevec.model.devices import pick_device
-from rulevec.model.packing import pack
+from rulevec.model.architecture import Architecture
+from rulevec.model.backend import Backend, relative_error
+from rulevec.model.canvas import BACKGROUND, Placement
+from rulevec.model.devices import find_device
+from rulevec.model.forward import batch_outputs
+from rulevec.model.samples import Sample
 
 SAMPLES = [
     Sample(Grid([[1, 2], [3, 4]]), Grid([[5]]), Placement(2, 1, 3), 0),
@@ -21,90 +21,77 @@ SAMPLES = [
 ]
 
 
-def canvases(side, device="cpu"):
-    sources, targets, placements, _ = zip(*SAMPLES, strict=True)
-    return (
-        paint(sources, placements, side, device),
-        paint(targets, placements, side, device, border=True),
-    )
+def logits(backbone, table, samples):
+    """Over each sample's canvas, in the order given."""
+    ((output, batch),) = batch_outputs(backbone, table, [samples], None)
+    return output.pack.scatter(output.logits)[: len(batch.chosen)]
 
 
-@pytest.mark.parametrize(
-    "shape",
-    [{}, {"patch": 1, "depth": 1}, {"canvas": 15, "patch": 3, "width": 24, "heads": 3, "depth": 3}],
-)
-def test_packed_equals_dense_in_loss_and_every_gradient(shape):
+def with_backend(backbone, **options):
+    backbone = copy.deepcopy(backbone).requires_grad_()
+    backbone.backend = Backend(**options)
+    return backbone
+
+
+SHAPES = [
+    {},
+    {"patch": 1, "depth": 1},
+    {"canvas": 15, "patch": 3, "width": 24, "heads": 3, "depth": 3},
+]
+
+
+@pytest.mark.parametrize("attention", ["exact", "plain"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_packed_equals_dense_in_loss_and_every_gradient(shape, attention):
     model = random_model(**shape)
-    backbone = model.backbone.requires_grad_()
+    backbone = with_backend(model.backbone, attention=attention)
     table = torch.tensor(model.embeddings.vectors, requires_grad=True)
-    inputs, targets = canvases(backbone.shape.canvas)
-    everything = pack(inputs, inputs >= 0, backbone.shape.patch)
-    pixels = everything.gather(F.one_hot(inputs, 12).float(), everything.every)
-    dense = summed_losses(Output(everything, backbone(everything, pixels, table), targets))
-    output = forward(backbone, table[:, None], SAMPLES)
-    packed = summed_losses(output)
-
-    assert sum(output.pack.every.lengths) < sum(everything.every.lengths) / 2
+    inputs, targets = canvases(SAMPLES, backbone.config.canvas)
+    everything = dense_logits(backbone, table, inputs).flatten(0, 2)
+    dense = F.cross_entropy(everything, targets.flatten(), ignore_index=BACKGROUND)
+    packed = mean_loss(backbone, table[:, None], SAMPLES, token_budget=100)
     torch.testing.assert_close(packed, dense)
-    gradients = [
-        torch.autograd.grad(x.mean(), [table, *backbone.parameters()]) for x in (packed, dense)
-    ]
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(x, [table, *backbone.parameters()]) for x in (packed, dense)]
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
 
 
+def test_a_cpu_computes_only_the_tokens_that_are_needed(tiny):
+    table = torch.tensor(tiny.embeddings.vectors)[:, None]
+    ((output, _),) = batch_outputs(tiny.backbone, table, [SAMPLES], None)
+    assert output.pack.every.lengths == [1 + 3 * 3, 1 + 3 * 3, 1 + 4 * 6]
+
+
+@pytest.mark.parametrize("attention", ["exact", "plain"])
 @pytest.mark.parametrize("depth", [1, 2])
-def test_a_sample_alone_equals_it_batched(tiny, depth):
+def test_a_sample_alone_equals_it_batched_and_padded(tiny, depth, attention):
     table = torch.tensor(tiny.embeddings.vectors)[:, None].repeat(1, depth, 1)
-    alone = torch.cat([forward(tiny.backbone, table, [sample]).logits for sample in SAMPLES])
-    torch.testing.assert_close(forward(tiny.backbone, table, SAMPLES).logits, alone)
-
-
-def test_the_backbone_runs_in_bfloat16(tiny):
-    table = torch.tensor(tiny.embeddings.vectors)[:, None].repeat(1, 2, 1).requires_grad_()
-    exact = summed_losses(forward(tiny.backbone, table, SAMPLES))
-    with torch.autocast("cpu", torch.bfloat16):
-        rough = summed_losses(forward(tiny.backbone, table, SAMPLES))
-    rough.sum().backward()
-    torch.testing.assert_close(rough, exact, rtol=0.02, atol=0)
-    assert table.grad.abs().amax(-1).gt(0).all()
-
-
-def attention_inputs(device, dtype):
-    inputs, targets = canvases(12, device)
-    packed = pack(inputs, targets != 10, 2)
-    torch.manual_seed(0)
-    q, k, v = (
-        torch.randn(len(tokens.rows), 2, 16, device=device, dtype=dtype, requires_grad=True)
-        for tokens in (packed.every, packed.keys, packed.keys)
-    )
-    return q, k, v, packed.every, packed.keys
-
-
-def written_out(q, k, v, q_offsets, k_offsets, max_q, max_k):
-    """What torch documents `varlen_attn` to compute from its seven positional arguments."""
-    assert q_offsets.dtype == k_offsets.dtype == torch.int32
-    assert (q_offsets[-1], k_offsets[-1]) == (len(q), len(k))
-    assert (q_offsets.diff().max(), k_offsets.diff().max()) == (max_q, max_k)
-    results = []
-    for (a, b), (c, d) in zip(pairwise(q_offsets), pairwise(k_offsets), strict=True):
-        weights = (torch.einsum("qhd,khd->hqk", q[a:b], k[c:d]) / q.shape[-1] ** 0.5).softmax(-1)
-        results.append(torch.einsum("hqk,khd->qhd", weights, v[c:d]))
-    return torch.cat(results)
-
-
-def test_the_cuda_back_end_describes_the_same_attention_to_its_kernel(monkeypatch):
-    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", written_out)
-    arguments = attention_inputs("cpu", torch.float32)
-    torch.testing.assert_close(attention.flash(*arguments), attention.portable(*arguments))
+    alone = torch.cat([logits(tiny.backbone, table, [sample]) for sample in SAMPLES])
+    together = logits(with_backend(tiny.backbone, attention=attention), table, SAMPLES)
+    torch.testing.assert_close(together, alone)
 
 
 @pytest.mark.cuda
-def test_the_two_back_ends_agree_on_cuda():
-    arguments = attention_inputs("cuda", torch.bfloat16)
-    results = [back_end(*arguments) for back_end in (attention.flash, attention.portable)]
-    gradients = [torch.autograd.grad(result.square().sum(), arguments[:3]) for result in results]
-    torch.testing.assert_close(*results, atol=0.03, rtol=0.03)
-    torch.testing.assert_close(*gradients, atol=0.1, rtol=0.05)
+@pytest.mark.parametrize(
+    ("attention", "dtype"),
+    [
+        ("flash", torch.bfloat16),
+        ("memory-efficient", torch.float16),
+        ("memory-efficient", torch.float32),
+        ("plain", torch.float32),
+    ],
+)
+def test_each_kernel_gives_the_cpus_gradients(attention, dtype):
+    if attention == "flash" and torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs Ampere or later")
+    model = random_model(width=64, heads=1)
+    found = []
+    for device, options in (("cuda", {"attention": attention, "dtype": dtype}), ("cpu", {})):
+        backbone = with_backend(model.backbone, **options).to(device)
+        table = torch.tensor(model.embeddings.vectors, device=device, requires_grad=True)
+        weights = [table, *(weight for weight in backbone.parameters() if weight.ndim > 1)]
+        grads = torch.autograd.grad(256 * mean_loss(backbone, table[:, None], SAMPLES), weights)
+        found.append([grad.cpu() for grad in grads])
+    assert relative_error(*found) < 10 * torch.finfo(dtype).eps + 1e-4
 
 
 @pytest.mark.parametrize("shape", [{"canvas": 13}, {"heads": 3}, {"depth": 0}])
@@ -119,7 +106,8 @@ def test_an_impossible_architecture_is_refused(shape):
 def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device().type == expected
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    assert find_device().type == expected
 
 
 def test_a_new_field_of_the_architecture_changes_a_hash_only_where_it_is_used(tiny):
@@ -127,6 +115,6 @@ def test_a_new_field_of_the_architecture_changes_a_hash_only_where_it_is_used(ti
     class Later(Architecture):
         registers: int = 1
 
-    shape = tiny.backbone.shape
+    shape = tiny.backbone.config
     assert Later(**asdict(shape)).fingerprint() == shape.fingerprint() == "(12, 2, 16, 2, 2, 24)"
     assert Later(**asdict(shape), registers=2).fingerprint() != shape.fingerprint()

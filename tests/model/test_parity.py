@@ -5,16 +5,13 @@ import json
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from helpers import FIXTURES
+from helpers import FIXTURES, canvases, dense_logits, mean_loss
 
 import rulevec
 from rulevec import Grid
-from rulevec.config.settings import Settings
-from rulevec.model.batches import Sample, forward
-from rulevec.model.canvas import SYMBOLS, Placement, paint
-from rulevec.model.packing import pack
-from rulevec.ttt.loop import mean_losses
+from rulevec.model.canvas import Placement
+from rulevec.model.forward import batch_outputs
+from rulevec.model.samples import Sample
 
 PARITY = FIXTURES / "parity"
 EXPECTED = dict(np.load(PARITY / "expected.npz"))
@@ -27,7 +24,6 @@ SAMPLES = [
     )
     for case in json.loads((PARITY / "cases.json").read_text())
 ]
-CPU = torch.device("cpu")
 
 
 def load(device="cpu"):
@@ -40,23 +36,21 @@ def assert_close(ours, name, tolerance=1e-4):
 
 
 def test_canvases_are_equal():
-    sources, targets, placements, _ = zip(*SAMPLES, strict=True)
-    assert_close(paint(sources, placements, 64, CPU), "input_canvas", 0)
-    assert_close(paint(targets, placements, 64, CPU, border=True), "target_canvas", 0)
+    inputs, targets = canvases(SAMPLES, 64)
+    assert_close(inputs, "input_canvas", 0)
+    assert_close(targets, "target_canvas", 0)
 
 
 def test_dense_logits_match():
     backbone, table = load()
     inputs = torch.tensor(EXPECTED["input_canvas"]).long()
-    dense = pack(inputs, torch.ones_like(inputs, dtype=torch.bool), patch=2)
-    pixels = dense.gather(F.one_hot(inputs, SYMBOLS).float(), dense.every)
-    logits = backbone(dense, pixels, table[[sample.row for sample in SAMPLES]])
-    assert_close(dense.scatter(logits).permute(0, 3, 1, 2), "logits")
+    logits = dense_logits(backbone, table[[sample.row for sample in SAMPLES]], inputs)
+    assert_close(logits.permute(0, 3, 1, 2), "logits")
 
 
 def test_packed_logits_match_wherever_there_is_a_loss():
     backbone, table = load()
-    output = forward(backbone, table[:, None], SAMPLES)
+    ((output, _),) = batch_outputs(backbone, table[:, None], [SAMPLES], None)
     where = EXPECTED["target_canvas"] != 10
     official = EXPECTED["logits"].transpose(0, 2, 3, 1)[where]
     np.testing.assert_allclose(output.pack.scatter(output.logits)[where], official, atol=1e-4)
@@ -75,9 +69,9 @@ def test_packed_loss_and_gradients_match(device, budget, tolerance):
     backbone, table = load(device)
     backbone.requires_grad_()
     table.requires_grad_()
-    settings = Settings(token_budget=budget)
-    (loss,) = mean_losses(backbone, table[:, None], [SAMPLES], settings, learn=True)
-    first = backbone.blocks[0]
+    loss = mean_loss(backbone, table[:, None], SAMPLES, budget)
+    loss.backward()
+    first = backbone.blocks[0].attention
     qkv = torch.cat([layer.weight.grad for layer in (first.query, first.key, first.value)])
     assert_close(loss, "loss", tolerance)
     assert_close(table.grad, "task_table_grad", tolerance)

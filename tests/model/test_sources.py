@@ -1,15 +1,13 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import FIXTURES, SHARED
+from helpers import SHARED
 
 from rulevec import RulevecError, load_model, load_tasks, save_model
 
-VARC = FIXTURES / "parity/tiny-varc.pt"
 ORIGINAL = SHARED / "backbone/arc1-10m.pt"
 
 
@@ -51,7 +49,8 @@ def test_one_flipped_bit_in_the_weights_is_noticed(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade rulevec"),
+        ({"version": 3}, "upgrade rulevec"),
+        ({"defaults": {"embed_scale": -1}}, "embed_scale must be at least 0"),
         ({"format": "other"}, "not a rulevec-model file"),
         ({"architecture": {}}, "damaged"),
         ({"task_ids": ["a"]}, "expected 1 task embeddings"),
@@ -80,29 +79,3 @@ def test_objects_in_a_checkpoint_are_never_unpickled(tmp_path):
     with pytest.raises(RulevecError, match="never loaded"):
         load_model(tmp_path / "objects.pt")
     assert not (tmp_path / "made").exists()
-
-
-@pytest.fixture
-def hub(server, monkeypatch):
-    """A stand-in for Hugging Face; returns the folder of one repository's files."""
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    files = server.folder / "owner/repo/resolve/main"
-    files.mkdir(parents=True)
-    return files
-
-
-def test_a_hub_checkpoint_is_downloaded_once(hub):
-    shutil.copy(VARC, hub / "best.pt")
-    assert_same(load_model("hf:owner/repo/best.pt"), load_model(VARC))
-    (hub / "best.pt").unlink()
-    assert_same(load_model("hf:owner/repo/best.pt"), load_model(VARC))
-
-
-@pytest.mark.usefixtures("hub")
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("owner/repo/absent.pt", "HTTP 404"), ("owner/repo", "form"), ("owner/../../x.pt", "form")],
-)
-def test_a_wrong_hub_name_is_refused(name, message):
-    with pytest.raises(RulevecError, match=message):
-        load_model(f"hf:{name}")

@@ -11,16 +11,13 @@ import numpy as np
 import pytest
 import torch
 from helpers import files_of, mirror_task, random_model
-from torch._dynamo.testing import CompileCounterWithBackend
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning, TaskSet, load_model, load_tasks
 from rulevec.config.recipes import SHAPE, resolve_recipe
-from rulevec.model.backbone import Architecture, Backbone
+from rulevec.model.architecture import Architecture
+from rulevec.model.backbone import Backbone
 from rulevec.pretraining import data
-from rulevec.pretraining.distributed import Ranks
-from rulevec.pretraining.optimiser import Muon, rate_share
-from rulevec.pretraining.trainer import Trainer
 
 TINY = {"canvas": 8, "patch": 1, "width": 16, "depth": 2, "heads": 2, "mlp": 16, "batch": 6}
 BUSY = {"variants": 7, "dropout": 0.1, "task_dropout": 0.1, "task_noise": 0.1, "check_every": 4}
@@ -72,8 +69,23 @@ def test_a_model_learns_its_rules_and_finds_them_in_new_tasks(trained):
     assert last["held_out_loss"] < first["held_out_loss"] / 2
     assert (last["step"], last["held_out_accuracy"]) == (300, 100)
     unseen = rulevec.generate({"paint3": painter(3)}, split="test")
-    found = rulevec.similar(load_model(trained), unseen, embed_scale=1)
+    found = rulevec.similar(load_model(trained), unseen)
     assert found["paint3.test0"][0].id == "paint3.train0"
+
+
+def test_a_model_carries_the_fitting_defaults_of_its_recipe(trained, tmp_path):
+    flags = {"embed_scale": 1, "backbone_scale": 1, "foreground": 10.0}
+    flags |= {"embed_optimiser": "sgd", "embed_rate": 0.1}
+    model, brief = load_model(trained), {"embed_steps": 1}
+    assert model.defaults == flags
+    assert rulevec.embed(model, TASKS[0], **brief).settings.items() >= flags.items()
+    settings = rulevec.embed(model, TASKS[0], preset="standard", foreground=2, **brief).settings
+    assert (settings["foreground"], settings["embed_scale"], settings["embed_batch"]) == (2, 1, 2)
+    assert pretrain(tmp_path / "a", preset="arc1-10m", max_scale=2).defaults == {
+        "embed_scale": 2,
+        "backbone_scale": 2,
+    }
+    assert pretrain(tmp_path / "b", fitting="none").defaults == {}
 
 
 def test_starting_from_a_model_keeps_what_it_knows(trained, tmp_path):
@@ -211,8 +223,8 @@ def test_each_variant_has_its_own_row_and_the_identity_a_quarter_of_the_draws():
     assert np.mean([sample.row % 16 == 0 for sample in batch]) == pytest.approx(0.25, abs=0.03)
     for sample in batch[:50]:
         task, number = divmod(sample.row, 16)
-        back = corpus.variants[task][number].inverse().apply
-        assert (back(sample.input), back(sample.target), task) in corpus.examples
+        assert sample.variant == corpus.variants[task][number]
+        assert (sample.input, sample.target, task) in corpus.examples
 
 
 @pytest.mark.parametrize(("preset", "millions"), [("varc-18m", 17.4), ("arc1-10m", 10.6)])
@@ -224,47 +236,6 @@ def test_the_large_presets_have_their_size_and_train(tmp_path, preset, millions)
     first, *_, last = metrics(tmp_path)
     assert last["step"] == 20
     assert last["held_out_loss"] < first["held_out_loss"]
-
-
-def test_schedules_warm_up_and_end_near_zero():
-    for preset, middle in (("varc-18m", 0.5), ("arc1-10m", 0.75)):
-        shares = [rate_share(step, 1000, resolve_recipe(preset, "cpu")) for step in range(1000)]
-        assert (max(shares), shares[550]) == pytest.approx((1, middle), abs=0.01)
-        assert shares[0] <= 0.25
-        assert 0 < shares[-1] < 0.01
-
-
-@pytest.mark.parametrize("shape", [(12, 20), (20, 12)])
-def test_muon_agrees_with_torchs(shape):
-    torch.manual_seed(0)
-    ours, theirs = (torch.ones(shape, requires_grad=True) for _ in range(2))
-    muon = Muon([ours], rate=0.1, decay=0.1)
-    reference = torch.optim.Muon([theirs], lr=0.1, adjust_lr_fn="match_rms_adamw")
-    for gradient in torch.randn(3, *shape):
-        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
-        muon.step(1.0)
-        reference.step()
-    torch.testing.assert_close(ours, theirs, atol=0.005, rtol=0)
-
-
-def test_compiled_blocks_give_the_same_loss_and_do_not_compile_again_for_new_packs():
-    recipe = resolve_recipe("small", "cpu", **TINY | {"patch": 2, "max_scale": 0})
-    corpus, ranks = data.gather([TASKS], [1], recipe), Ranks(device=torch.device("cpu"))
-    eager, compiled = (Trainer(corpus, recipe, None, ranks) for _ in range(2))
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled.learner.backbone.compile_blocks(counter)
-    counts = []
-    for step in range(5):
-        assert compiled.step(step) == pytest.approx(eager.step(step), rel=1e-4)
-        counts.append(counter.frame_count)
-    assert 0 < counts[0] == counts[-1] <= 4
-
-
-def test_batches_made_in_advance_by_other_processes_are_the_same():
-    recipe = resolve_recipe("small", "cpu", **TINY | {"variants": 7})
-    corpus = data.gather([TASKS], [1], recipe)
-    ahead = data.batches(corpus, recipe, 5, helpers=2)
-    assert [next(ahead) for _ in range(4)] == [data.batch(corpus, recipe, n) for n in range(5, 9)]
 
 
 def test_tensorboard_gets_the_same_metrics(tmp_path):

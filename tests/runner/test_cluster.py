@@ -83,9 +83,28 @@ def test_a_joined_cluster_embeds_in_groups_and_is_left_as_it_was(tiny, client):
 
 def test_a_time_limit_ends_a_run_on_a_cluster(tiny, client):
     endless = SETTINGS | {"backbone_steps": 10**5}
-    run = rulevec.solve(tiny, TASKS, scheduler=client.scheduler.address, time_limit=2, **endless)
+    with pytest.warns(rulevec.RulevecWarning, match="time limit"):
+        run = rulevec.solve(
+            tiny, TASKS, scheduler=client.scheduler.address, time_limit=2, **endless
+        )
     assert list(run.submission()) == [task.id for task in TASKS]
     assert all(len(r.losses.get("backbone", ())) < 10**5 for r in run.results.values())
+
+
+def test_workers_take_the_seams_and_hand_back_what_they_raise(tiny, client):
+    def failing(logits, targets):
+        raise OSError("mine")
+
+    options = SETTINGS | {
+        "loss": lambda logits, _: logits.square().mean(),
+        "start": tiny.embeddings["a"],
+    }
+    there = options | {"scheduler": client.scheduler.address}
+    assert same(rulevec.solve(tiny, TASKS[:2], **there), rulevec.solve(tiny, TASKS[:2], **options))
+    with pytest.raises(OSError, match="mine"):
+        rulevec.solve(tiny, TASKS[:2], **there | {"loss": failing})
+    with pytest.raises(rulevec.RulevecError, match="on_step"):
+        rulevec.solve(tiny, TASKS[:2], on_step=print, **there)
 
 
 def test_a_scheduler_that_is_gone_is_a_clear_error(tiny):

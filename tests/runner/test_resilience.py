@@ -12,8 +12,8 @@ from helpers import BRIEF, files_of, mirror_task, wait_for
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning
-from rulevec.runner import fitter, plan, run
-from rulevec.ttt import loop
+from rulevec.runner import driver, plan, worker
+from rulevec.ttt import loop, pace
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abcd")]
 
@@ -25,14 +25,16 @@ def solve(model, tasks=TASKS, **options):
 @pytest.fixture
 def before_each_pass(monkeypatch):
     """Registers a function that sees the samples of every training pass."""
-    forward = loop.forward
+    cut = loop.Loop.micro_batches
 
     def register(hook):
-        def hooked(backbone, embeddings, samples, dropout):
-            hook(samples)
-            return forward(backbone, embeddings, samples, dropout)
+        def hooked(self, backbone, batches):
+            samples = [sample for batch in batches for sample in batch]
+            for batch in (passes := cut(self, backbone, batches)):
+                hook([samples[number] for number in batch.chosen])
+            return passes
 
-        monkeypatch.setattr(loop, "forward", hooked)
+        monkeypatch.setattr(loop.Loop, "micro_batches", hooked)
 
     return register
 
@@ -41,7 +43,7 @@ def before_each_pass(monkeypatch):
 def clock(monkeypatch, before_each_pass):
     """Time in which a sample takes a second to learn from, and nothing else takes any."""
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    for module in (fitter, plan, run):
+    for module in (worker, plan, driver, pace):
         monkeypatch.setattr(module, "time", clock)
     before_each_pass(lambda samples: setattr(clock, "now", clock.now + len(samples)))
     return clock
@@ -83,7 +85,7 @@ def test_a_run_stopped_after_any_task_resumes_byte_for_byte(
 ):
     options = {"method": method, "token_budget": 384, "backbone_steps": 12}  # groups of 3
     solve(tiny, out=tmp_path / "whole", **options)
-    result = fitter.Fitter._result
+    result = worker.Worker._result
 
     def stop(self, task, fitted):
         if task == TASKS[answered]:
@@ -91,7 +93,7 @@ def test_a_run_stopped_after_any_task_resumes_byte_for_byte(
         return result(self, task, fitted)
 
     with monkeypatch.context() as patched:
-        patched.setattr(fitter.Fitter, "_result", stop)
+        patched.setattr(worker.Worker, "_result", stop)
         with pytest.raises(KeyboardInterrupt):
             solve(tiny, out=tmp_path / "broken", **options)
     solve(tiny, out=tmp_path / "broken", **options)
@@ -136,14 +138,43 @@ def test_a_task_that_never_fits_in_memory_fails(tiny, before_each_pass):
         assert solve(tiny, TASKS[0]).results["a"].error == "CUDA out of memory."
 
 
-def test_a_time_limit_is_shared_evenly_and_kept(tiny, clock):
-    long = {"embed_steps": 40, "backbone_steps": 40}  # 160 seconds a task
-    results = solve(tiny, time_limit=240, **long).results.values()
+LONG = {"embed_steps": 40, "backbone_steps": 40}  # 40 and 120 seconds a task
+
+
+def steps(run):
+    return [[len(curve) for curve in result.losses.values()] for result in run.results.values()]
+
+
+def test_under_a_limit_every_embedding_stage_comes_first_and_the_rest_is_shared(tiny, clock):
+    order = []
+    with pytest.warns(RulevecWarning, match=r"left out 1\d\d of the 320 steps of 4 tasks$"):
+        run = solve(tiny, time_limit=240, on_step=lambda step: order.append(step), **LONG)
     assert 220 <= clock.now <= 243
-    for result in results:
-        embedding, backbone = map(len, result.losses.values())
-        assert 50 <= embedding + 3 * backbone <= 65
-        assert embedding >= 8
+    assert [step.task for step in order[:8]] == list("abcdabcd"), "they share their passes"
+    assert {step.stage for step in order[:160]} == {"embedding"}
+    for (embedding, backbone), result in zip(steps(run), run.results.values(), strict=True):
+        assert (embedding, result.steps_left_out) == (40, 40 - backbone)
+        assert 5 <= backbone <= 8
+
+
+@pytest.mark.parametrize("method", ["embed", "full", "two-step", "auto"])
+def test_a_later_run_with_more_time_does_what_was_left_out(tiny, clock, tmp_path, method):
+    options = LONG | {"method": method}
+    with pytest.warns(RulevecWarning, match="more time does them again"):
+        short = solve(tiny, time_limit=100, out=tmp_path, **options)
+    assert clock.now <= 104
+    stored = rulevec.load_run(tmp_path).results
+    assert [r.steps_left_out for r in stored.values()] == [
+        r.steps_left_out for r in short.results.values()
+    ]
+    assert min(result.steps_left_out for result in stored.values()) > 0
+    before = files_of(tmp_path)
+    with pytest.warns(RulevecWarning):
+        solve(tiny, time_limit=20, out=tmp_path, **options)
+    assert files_of(tmp_path) == before, "a result is never replaced by one with fewer steps"
+    whole, free = solve(tiny, time_limit=10**4, out=tmp_path, **options), solve(tiny, **options)
+    assert (steps(whole), whole.submission()) == (steps(free), free.submission())
+    assert {result.steps_left_out for result in rulevec.load_run(tmp_path).results.values()} == {0}
 
 
 def test_a_generous_time_limit_changes_nothing(tiny, clock):
@@ -153,7 +184,8 @@ def test_a_generous_time_limit_changes_nothing(tiny, clock):
 
 
 def test_with_no_time_at_all_the_submission_is_complete_and_the_run_resumes(tiny, tmp_path):
-    late = solve(tiny, time_limit=1e-9, out=tmp_path)
+    with pytest.warns(RulevecWarning, match="did not reach 4 tasks"):
+        late = solve(tiny, time_limit=1e-9, out=tmp_path)
     submission = json.loads((tmp_path / "submission.json").read_text())
     assert {id: list(entry) for id, (entry,) in submission.items()} == {
         id: ["attempt_1", "attempt_2"] for id in "abcd"

@@ -52,5 +52,5 @@ def test_a_task_depends_on_its_seed_and_split_and_not_on_the_other_rules():
 
 
 def test_a_rule_that_draws_no_grid_is_named():
-    with pytest.raises(RulevecError, match="rule 'bad': row 0"):
+    with pytest.raises(RulevecError, match="rule 'bad': output: row 0"):
         generate({"bad": lambda rng: ([[1]], [[12]])})

@@ -1,30 +1,18 @@
-import copy
 from collections import Counter
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, INPUTS, mirror_task
-from torch._dynamo.testing import CompileCounterWithBackend
+from helpers import BRIEF, INPUTS, fit, mirror_task, state
 
 import rulevec
 from rulevec import RulevecError, adapt
 from rulevec.config.settings import Settings, resolve
 from rulevec.model.model import hash_backbone
-from rulevec.ttt import adaptation
-from rulevec.ttt.optimisers import BackboneOptimiser, schedule
 
 TASK = mirror_task()
 METHODS = ["embed", "full", "two-step"]
-
-
-def fit(model, task=TASK, **settings):
-    return adapt(model, task, **BRIEF | settings)
-
-
-def state(fitted):
-    return fitted.vectors.tolist(), hash_backbone(fitted.backbone), fitted.losses
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -36,17 +24,6 @@ def test_each_method_trains_what_it_says_and_never_the_model(tiny, method):
     assert (hash_backbone(fitted.backbone) == tiny.embeddings.backbone) == (method == "embed")
     assert not torch.equal(fitted.vectors, unfitted.vectors)
     assert fitted.embedding.method == method
-
-
-def test_a_compiled_backbone_fits_the_same_and_its_copies_share_the_code(tiny):
-    counter = CompileCounterWithBackend("eager")
-    model = replace(tiny, backbone=copy.deepcopy(tiny.backbone))
-    model.backbone.compile_blocks(lambda *graph: counter(*graph))  # a function is not copied
-    compiled, eager = fit(model), fit(tiny)
-    assert compiled.losses["backbone"] == pytest.approx(eager.losses["backbone"], rel=1e-3)
-    count = counter.frame_count
-    fit(model, mirror_task(seed=1, side=4))
-    assert counter.frame_count == count > 0
 
 
 def test_after_two_stages_the_views_of_both_vote(tiny):
@@ -92,19 +69,26 @@ def test_the_embedding_is_the_identity_variants_whatever_else_is_fitted(tiny):
     np.testing.assert_allclose(many.embedding.vector, one.embedding.vector, atol=1e-4)
 
 
-def test_breadth_keeps_each_variants_start_with_the_lowest_loss(tiny, monkeypatch):
-    seen = {}
+def test_breadth_keeps_each_variants_start_with_the_lowest_loss(tiny):
+    def run(marks):
+        """The marks stand in for the losses by which the starts are compared."""
 
-    def marked(backbone, embeddings, batches, settings, *, learn):
-        seen.update(embeddings=embeddings, batches=batches)
-        return torch.tensor([3.0, 1.0, 2.0, torch.nan, 5.0, 4.0])
+        def loss(logits, targets):
+            if logits.requires_grad:
+                return torch.nn.functional.cross_entropy(logits, targets)
+            compared.append(targets.tolist())
+            return torch.tensor(marks.pop(0))
 
-    monkeypatch.setattr(adaptation, "mean_losses", marked)
-    fitted = fit(tiny, method="embed", variants=2, starts=3)
-    assert torch.equal(fitted.vectors, seen["embeddings"][[1, 5]])
-    assert len(seen["embeddings"].unique(dim=0)) == 6
-    exams = [[sample[:3] for sample in batch] for batch in seen["batches"]]
-    assert exams[0] == exams[1] == exams[2] != exams[3]
+        return fit(tiny, method="embed", variants=2, starts=3, loss=loss)
+
+    compared = []
+    fitted = run([3.0, 1.0, 2.0, torch.nan, 5.0, 4.0])
+    assert compared[0] == compared[1] == compared[2] != compared[3]
+    assert np.array_equal(fitted.embedding.vector, fitted.tried[1])
+    assert np.array_equal(fitted.path[-1], fitted.tried[1])
+    assert len(np.unique(fitted.tried, axis=0)) == 3
+    assert torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 3.0, 2.0, 1.0]).vectors[1])
+    assert not torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 1.0, 2.0, 3.0]).vectors[1])
 
 
 def test_depth_fits_both_embeddings(tiny):
@@ -122,12 +106,6 @@ def test_a_short_batch_still_takes_its_steps(tiny):
     fitted = adapt(tiny, task, embed_epochs=3, embed_batch=8, backbone_steps=4, backbone_batch=8)
     assert [len(curve) for curve in fitted.losses.values()] == [1, 4]
     assert not np.array_equal(fitted.embedding.vector, tiny.embeddings.centre)
-
-
-def test_fitting_works_where_the_caller_turned_gradients_off(tiny):
-    with torch.no_grad():
-        inside = state(fit(tiny))
-    assert inside == state(fit(tiny))
 
 
 def test_the_paper_preset_is_varcs_recipe(tiny):
@@ -184,23 +162,3 @@ def test_every_setting_changes_the_fit(tiny, name):
 def test_a_wrong_setting_is_refused_by_name(tiny, settings, message):
     with pytest.raises(RulevecError, match=message):
         adapt(tiny, TASK, **settings)
-
-
-def test_the_schedule_rises_falls_and_ends():
-    shares = [schedule(step, 30, 0.1) for step in range(31)]
-    assert shares[:4] == pytest.approx([1 / 3, 2 / 3, 1, 1])
-    assert shares[3:] == sorted(shares[3:], reverse=True)
-    assert shares[29] > shares[30] == 0
-
-
-def test_the_backbone_optimiser_is_clipped_adamw():
-    ours, theirs = (torch.arange(5.0).requires_grad_() for _ in range(2))
-    optimiser = BackboneOptimiser([ours], rate=0.2, decay=0.1, clip=1.0)
-    reference = torch.optim.AdamW([theirs], lr=0.1, weight_decay=0.1)
-    for _ in range(3):
-        (ours**3 + theirs**3).sum().backward()
-        optimiser.step([0.5])
-        torch.nn.utils.clip_grad_norm_([theirs], 1.0)
-        reference.step()
-        reference.zero_grad()
-    torch.testing.assert_close(ours, theirs)

@@ -5,8 +5,9 @@ from helpers import INPUTS
 
 import rulevec
 from rulevec import Grid
-from rulevec.config.settings import Settings
-from rulevec.model.backbone import Architecture
+from rulevec.model.architecture import Architecture
+from rulevec.model.backend import Backend
+from rulevec.model.packing import needed_tokens
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import draw_variants
 from rulevec.ttt import prediction
@@ -36,7 +37,11 @@ def copier():
 
     class Copier:
         device = torch.device("cpu")
-        shape = Architecture(canvas=16, patch=1, width=4, depth=1, heads=1, mlp=1)
+        backend = Backend()
+        config = Architecture(canvas=16, patch=1, width=4, depth=1, heads=1, mlp=1)
+
+        def needed_tokens(self, inputs, wanted):
+            return needed_tokens(inputs, wanted, 1)
 
         def __call__(self, pack, pixels, embeddings, dropout):
             count = len(embeddings)
@@ -51,13 +56,10 @@ def copier():
     return Copier()
 
 
-def predict(backbone, demonstrations, grid, **settings):
-    settings = Settings(**settings)
-    variants = draw_variants("task", settings.variants, 0)
-    vectors = torch.zeros(settings.variants, 1, 4)
-    return prediction.predict(
-        backbone, vectors, variants, demonstrations, grid, settings, max_scale=0
-    )
+def predict(backbone, demonstrations, grid, variants, views):
+    vectors, voting = torch.zeros(variants, 1, 4), prediction.Voting(views=views, max_scale=0)
+    drawn = draw_variants("task", variants, 0)
+    return prediction.predict(backbone, vectors, drawn, demonstrations, grid, voting)
 
 
 def test_all_510_views_invert_to_one_grid_also_in_colours_never_shown(copier):

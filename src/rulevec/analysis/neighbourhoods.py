@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.results.embeddings import Embeddings, check_count
 
 
+@public
 def retrieval_ranks(queries: Embeddings, known: Embeddings) -> dict[str, int]:
     """For each task in both, the rank of its own embedding among all of `known`; 1 is first.
 
@@ -21,6 +23,7 @@ def retrieval_ranks(queries: Embeddings, known: Embeddings) -> dict[str, int]:
     }
 
 
+@public
 def neighbourhood_overlap(
     one: Embeddings, other: Embeddings, ks: Iterable[int] = (10,)
 ) -> dict[int, float]:

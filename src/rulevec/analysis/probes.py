@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
-from rulevec.results.embeddings import Embeddings, unit
+from rulevec.results.embeddings import Embedding, Embeddings, unit
 from rulevec.tasks.task import Label
 
 
@@ -22,8 +23,15 @@ class Probe:
     chance: float
     """What always answering the commonest label, or the mean, would get."""
     predictions: dict[str, Label] = field(repr=False)
+    directions: dict[Label, Embedding] = field(default_factory=dict, repr=False, compare=False)
+    """The probe's weights for each label, or in regression for the label's numbers 0, 1 and so on.
+
+    Each lies as far from the mean training embedding as the fitted ones do on average. Adding it to
+    an embedding moves that one towards the label, or raises the number.
+    """
 
 
+@public
 def probe(
     embeddings: Embeddings,
     labels: Mapping[str, Label],
@@ -31,7 +39,7 @@ def probe(
     regression: bool = False,
     fit_on: Embeddings | None = None,
     folds: int = 5,
-    seed: int = 0,
+    seed: int | None = 0,
 ) -> Probe:
     """Predict labels from unit-length embeddings, by logistic or ridge regression.
 
@@ -67,6 +75,7 @@ def probe(
                 folds, shuffle=True, random_state=seed
             )
             predicted = cross_val_predict(model, x, y, cv=split)
+            model.fit(x, y)
         else:
             embeddings.check_backbone(fit_on.backbone)
             _, known_x, known_y = table(fit_on)
@@ -75,6 +84,11 @@ def probe(
                 raise RulevecError("the labels of the two tables hold different counts of numbers")
             predicted = model.fit(known_x, known_y).predict(x)
 
+    weights = np.atleast_2d(model.coef_)
+    names = list(range(len(weights))) if regression else [classes[code] for code in model.classes_]
+    if len(names) > len(weights):  # two classes share one vector, which points to the second
+        weights = np.concatenate([-weights, weights])
+    directions = dict(zip(names, _directions(weights, fit_on or embeddings), strict=True))
     if regression:
         predicted = predicted.reshape(y.shape)
         return Probe(
@@ -82,13 +96,21 @@ def probe(
             value=float(np.sqrt(np.mean((predicted - y) ** 2))),
             chance=float(np.sqrt(y.var(axis=0).mean())),
             predictions={id: tuple(row) for id, row in zip(ids, predicted.tolist(), strict=True)},
+            directions=directions,
         )
     return Probe(
         metric="accuracy",
         value=float(100 * np.mean(predicted == y)),
         chance=float(100 * np.bincount(y).max() / len(y)),
         predictions={id: classes[code] for id, code in zip(ids, predicted, strict=True)},
+        directions=directions,
     )
+
+
+def _directions(weights: NDArray[Any], table: Embeddings) -> list[Embedding]:
+    length = np.linalg.norm(table.vectors - table.centre, axis=1).mean()
+    vectors = (table.centre + length * unit(weights)).astype(np.float32)
+    return [table.embedding(vector, "probe") for vector in vectors]
 
 
 def _numbers(ids: list[str], labels: Mapping[str, Label]) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.arguments import public
 from rulevec.config.fields import checked
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.results.embeddings import Embeddings, unit
@@ -13,8 +14,9 @@ from rulevec.results.embeddings import Embeddings, unit
 Projection = Literal["pca", "umap"]
 
 
+@public
 def project(
-    *tables: Embeddings, method: Projection = "pca", seed: int = 0
+    *tables: Embeddings, method: Projection = "pca", seed: int | None = 0
 ) -> list[NDArray[np.float64]]:
     """One (task, 2) array for each table, all in one plane fitted to their unit-length vectors."""
     checked("method", method, Projection)

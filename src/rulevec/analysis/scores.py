@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Any
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.results.folder import SUBMISSION, load_run
 from rulevec.results.run import Result, Run
@@ -62,7 +63,13 @@ class Scores:
             "seen": list(self.seen),
         }
 
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
 
+        return notebook.scores(self)
+
+
+@public
 def score(
     submission: Run | Mapping[str, Any] | str | os.PathLike[str], tasks: Task | Iterable[Task]
 ) -> Scores:

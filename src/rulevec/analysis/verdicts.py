@@ -40,3 +40,8 @@ class Explanation:
 
     def to_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, **asdict(self)}
+
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
+
+        return notebook.explanation(self)

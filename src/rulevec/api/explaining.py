@@ -1,31 +1,35 @@
 """Did the search find a task's rule, and can the frozen backbone carry it out?"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 
 from rulevec.analysis.familiarity import decompose, distance_percentile
 from rulevec.analysis.verdicts import Explanation
-from rulevec.config.settings import Preset, Settings, resolve
+from rulevec.arguments import Callback, public
+from rulevec.config.settings import Preset
 from rulevec.errors import RulevecError, at
+from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
+from rulevec.model.vectors import as_tensor
 from rulevec.results.embeddings import unit
-from rulevec.runner.run import check_task
+from rulevec.runner.driver import check_task
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Demonstrations, Task, one_task
-from rulevec.ttt.adaptation import adapt_all
+from rulevec.tasks.task import Pair, Task, one_task
+from rulevec.ttt import prediction
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.prediction import carry_out
+from rulevec.ttt.pace import Pace
+from rulevec.ttt.procedure import Procedure
 
 _STARTS = 3
 _FOLDS = 3  # demonstrations that are left out, one at a time
 _CHECKED = 10  # demonstrations that the fit is tried on
 
 
+@public
+@in_default_modes
 def explain(
     model: Model,
     task: Task,
@@ -41,31 +45,30 @@ def explain(
     if settings.get("method", "embed") != "embed":
         raise RulevecError("explain looks at the frozen backbone, so its method is always embed")
     own = {"method": "embed", "variants": 1, "starts": _STARTS}
-    chosen = resolve(preset, model.device.type, **own | settings)
-    if chosen.starts < 2:
+    procedure = Procedure.of(model, preset, **own | settings)
+    starts = procedure.settings.starts
+    if starts < 2:
         raise RulevecError("explain compares starts, so it needs at least 2")
     task = one_task(task)
-    whole = Demonstrations.of(task)
-    pairs = whole.pairs
-    left_out = range(min(len(pairs), _FOLDS) if len(pairs) > 1 else 0)
-    folds = [Demonstrations(pairs[:n] + pairs[n + 1 :]) for n in left_out]
+    left_out = range(min(len(task.train), _FOLDS) if len(task.train) > 1 else 0)
+    folds = [Task(task.id, task.train[:n] + task.train[n + 1 :]) for n in left_out]
 
-    def fit(tasks: Sequence[Demonstrations], starts: int) -> list[Fitted]:
-        def advance(share: float) -> None:
-            if progress:
-                progress(share * starts / (2 * chosen.starts + len(folds)))
+    def fit(tasks: Sequence[Task], own_starts: int) -> list[Fitted]:
+        def report(work: float) -> None:
+            if progress is not None:
+                Callback(progress)(work * own_starts / (2 * starts + len(folds)))
 
-        fits = list(adapt_all(model, tasks, replace(chosen, starts=starts), advance))
+        fits = list(procedure.but(starts=own_starts).fit(model, tasks, Pace(report)))
         for fitted in fits:
             fitted.check_finite()
         return fits
 
     with at(f"task {task.id!r}"):
         check_task(task, model, answers=False)
-        (best,) = fit([whole], chosen.starts)
-        without = fit(folds, 1) if folds else []
+        (best,) = fit([task], starts)
+        without, pairs = fit(folds, 1), best.pairs
         nearest = model.embeddings.nearest(best.embedding, 1)[0]
-        (control,) = fit([_under_rule(model, nearest.id, pairs[:_CHECKED], chosen)], chosen.starts)
+        (control,) = fit([_under_rule(best, nearest.id)], starts)
     parts, explained = decompose(best.embedding, model.embeddings)
     return Explanation(
         demonstrations=tuple(_right(best, *pair) for pair in pairs[:_CHECKED]),
@@ -79,16 +82,15 @@ def explain(
     )
 
 
-def _under_rule(
-    model: Model, id: str, pairs: Sequence[tuple[Grid, Grid]], settings: Settings
-) -> Demonstrations:
+def _under_rule(fitted: Fitted, id: str) -> Task:
     """The same inputs, with what the backbone makes of them under a known rule.
 
     How far starts agree depends on the model and the settings, so this task is the yardstick.
     """
-    vector = torch.tensor(model.embeddings[id].vector, device=model.device)
-    answers = [(x, carry_out(model.backbone, vector, x, settings)) for x, _ in pairs]
-    return Demonstrations(tuple((x, ranked[0].grid if ranked else x) for x, ranked in answers))
+    vector = as_tensor(fitted.model, fitted.model.embeddings[id], id)
+    inputs = [x for x, _ in fitted.pairs[:_CHECKED]]
+    answers = [prediction.apply(fitted.backbone, vector, x, fitted.voting) for x in inputs]
+    return Task(id, (Pair(x, r[0].grid if r else x) for x, r in zip(inputs, answers, strict=True)))
 
 
 def _right(fitted: Fitted, source: Grid, target: Grid) -> bool:
@@ -98,5 +100,5 @@ def _right(fitted: Fitted, source: Grid, target: Grid) -> bool:
 def _agreement(fitted: Fitted) -> float:
     """The mean similarity between the embeddings that the starts led to."""
     assert fitted.tried is not None
-    ends = unit(fitted.tried.cpu().numpy() - fitted.model.embeddings.centre)
+    ends = unit(fitted.tried - fitted.model.embeddings.centre)
     return fmean((ends @ ends.T)[np.triu_indices(len(ends), 1)])

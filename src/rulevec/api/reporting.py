@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from rulevec.analysis.atlas import atlas
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.model.model import Model
 from rulevec.model.sources import load_model
@@ -22,6 +23,7 @@ from rulevec.tasks.task import Label, TaskSet
 _PAGE = Path(__file__).parents[1] / "pictures" / "page"
 
 
+@public
 def report(
     *runs: Run | str | os.PathLike[str],
     out: str | os.PathLike[str],

@@ -1,71 +1,73 @@
-"""Tasks in, a run out: the entry points `adapt`, `apply`, `solve`, `embed` and `similar`."""
+"""Tasks in, a run out: the entry points `adapt`, `solve`, `embed` and `similar`."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from numpy.typing import ArrayLike
-
-from rulevec.config.settings import Method, Preset, Settings, resolve
-from rulevec.errors import RulevecWarning, at
+from rulevec.arguments import Callback, public
+from rulevec.config.settings import Method, Preset, Start
+from rulevec.errors import at, warn
+from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
-from rulevec.results.embeddings import Embedding, Neighbour, check_count
-from rulevec.results.folder import older_settings
+from rulevec.model.vectors import Vector
+from rulevec.results.embeddings import Neighbour, check_count
+from rulevec.results.folder import origin
 from rulevec.results.run import Run
-from rulevec.results.votes import Candidate
+from rulevec.runner.driver import Progress, check_task, run_tasks
 from rulevec.runner.plan import Plan
-from rulevec.runner.run import Progress, check_task, run_tasks
-from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Demonstrations, Task, as_tasks, one_task
-from rulevec.ttt.adaptation import adapt_all
-from rulevec.ttt.fitted import Fitted, check_fits
-from rulevec.ttt.prediction import carry_out
+from rulevec.tasks.task import Task, as_tasks, one_task
+from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.loop import Loss, MakeOptimizer, OnStep
+from rulevec.ttt.procedure import Procedure
+from rulevec.ttt.stages import Stage
 
 
+@public
+@in_default_modes
 def adapt(
     model: Model,
     task: Task,
     *,
     method: Method = "two-step",
     preset: Preset | None = None,
+    stages: Iterable[Stage] | None = None,
+    start: Start | Vector | None = None,
+    on_step: OnStep | None = None,
+    optimizer: MakeOptimizer | None = None,
+    loss: Loss | None = None,
     **settings: Any,
 ) -> Fitted:
-    """Fit `model` to the demonstrations of one task. The model itself does not change."""
-    chosen = resolve(preset, model.device.type, method=method, **settings)
+    """Fit `model` to the demonstrations of one task. The model itself does not change.
+
+    `stages` replaces those of `method`. `start` is the embedding's first value, and `on_step` is
+    given a `Step` after each. `optimizer` makes a torch optimizer from the tensors that a stage
+    trains, and `loss` is a function of logits and targets.
+    """
+    seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
+    procedure = Procedure.of(model, preset, method=method, stages=stages, **seams, **settings)
     task = one_task(task)
     with at(f"task {task.id!r}"):
         check_task(task, model, answers=False)
-        inputs = [pair.input for pair in task.test]
-        fitted = next(adapt_all(model, [Demonstrations.of(task)], chosen, lambda _: None, [inputs]))
+        fitted = next(procedure.fit(model, [task]))
         fitted.check_finite()
     return fitted
 
 
-def apply(
-    model: Model, embedding: Embedding, grid: Grid | ArrayLike, *, views: int = 8, scale: int = 2
-) -> tuple[Candidate, ...]:
-    """Carry out any embedding's rule on `grid` with the frozen backbone. Best answer first.
-
-    `views` placements vote, at a scale of up to `scale`, or at any for 0.
-    """
-    model.embeddings.check_backbone(embedding.backbone)
-    grid = Grid(grid)
-    check_fits(grid, "the input", model)
-    settings = Settings(views=views, embed_scale=scale)
-    vector = torch.tensor(embedding.vector, dtype=torch.float32, device=model.device)
-    return carry_out(model.backbone, vector, grid, settings)
-
-
+@public
+@in_default_modes
 def solve(
     model: Model,
     tasks: Task | Iterable[Task],
     *,
     method: Method = "two-step",
     preset: Preset | None = None,
+    stages: Iterable[Stage] | None = None,
+    start: Start | Vector | None = None,
+    on_step: OnStep | None = None,
+    optimizer: MakeOptimizer | None = None,
+    loss: Loss | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
     workers: int = 0,
@@ -73,22 +75,30 @@ def solve(
     time_limit: float | None = None,
     **settings: Any,
 ) -> Run:
-    """Fit each task and answer its test inputs. With `out`, keep the run there or resume it.
+    """Fit each task as `adapt` does, and answer its test inputs.
 
-    `workers` starts a local Dask cluster, and `scheduler` joins one. `time_limit` is in seconds.
+    With `out`, keep the run there or resume it. `workers` starts a local Dask cluster, and
+    `scheduler` joins one. `time_limit` is in seconds.
     """
     plan = Plan(workers=workers, scheduler=scheduler, time_limit=time_limit)
-    settings = older_settings(_folder(out)) | settings
-    chosen = resolve(preset, model.device.type, method=method, **settings)
-    return run_tasks(model, as_tasks(tasks), chosen, plan, _folder(out), progress, answers=True)
+    seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
+    options = {"method": method, "stages": stages, **seams, **settings}
+    return _run(model, tasks, preset, options, plan, out, progress, answers=True)
 
 
+@public
+@in_default_modes
 def embed(
     model: Model,
     tasks: Task | Iterable[Task],
     *,
     method: Method = "embed",
     preset: Preset | None = None,
+    stages: Iterable[Stage] | None = None,
+    start: Start | Vector | None = None,
+    on_step: OnStep | None = None,
+    optimizer: MakeOptimizer | None = None,
+    loss: Loss | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
     workers: int = 0,
@@ -97,13 +107,15 @@ def embed(
 ) -> Run:
     """Fit each task's embedding and answer nothing. They are in the run's `embeddings`."""
     plan = Plan(workers=workers, scheduler=scheduler)
-    settings = older_settings(_folder(out)) | settings
-    chosen = resolve(preset, model.device.type, method=method, **settings)
-    if chosen.method != "full":  # neither other variants nor a second stage change the embedding
-        chosen = replace(chosen, method="embed", variants=settings.get("variants", 1))
-    return run_tasks(model, as_tasks(tasks), chosen, plan, _folder(out), progress, answers=False)
+    seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
+    options = {"method": method, "stages": stages, **seams, **settings}
+    if method in ("embed", "two-step", "auto") and stages is None:
+        # Neither other variants nor a second stage change the embedding.
+        options = {"variants": 1, **options, "method": "embed"}
+    return _run(model, tasks, preset, options, plan, out, progress, answers=False)
 
 
+@public
 def similar(
     model: Model,
     tasks: Task | Iterable[Task],
@@ -122,9 +134,24 @@ def similar(
     run = embed(model, tasks, **options)
     for id, result in run.results.items():
         if result.error:
-            warnings.warn(f"task {id!r}: {result.error}", RulevecWarning, stacklevel=2)
+            warn(f"task {id!r}: {result.error}")
     return run.neighbours(known, top)
 
 
-def _folder(out: str | os.PathLike[str] | None) -> Path | None:
-    return None if out is None else Path(out).expanduser()
+def _run(
+    model: Model,
+    tasks: Task | Iterable[Task],
+    preset: Preset | None,
+    options: dict[str, Any],
+    plan: Plan,
+    out: str | os.PathLike[str] | None,
+    progress: Progress | None,
+    *,
+    answers: bool,
+) -> Run:
+    folder = None if out is None else Path(out).expanduser()
+    began = origin(folder)
+    model = model if began.uses_defaults else replace(model, defaults={})
+    procedure = Procedure.of(model, preset, **began.settings | options)
+    report = None if progress is None else Callback(progress)
+    return run_tasks(model, as_tasks(tasks), procedure, plan, folder, report, answers=answers)

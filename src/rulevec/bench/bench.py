@@ -1,7 +1,6 @@
 """One run that times rulevec, the baseline and the device in turn, so that ratios are fair."""
 
 import time
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,13 +8,16 @@ from statistics import median
 from typing import Any, get_args
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from rulevec.bench import workloads
-from rulevec.bench.baseline import BATCH, Baseline
+from rulevec.bench.baseline import Baseline
+from rulevec.bench.memory import peak_megabytes
 from rulevec.bench.workloads import Step, Work
-from rulevec.config.recipes import Recipe, resolve_recipe
-from rulevec.model.devices import pick_device, precision, seeded
+from rulevec.config.recipes import Recipe, RecipeName, resolve_recipe
+from rulevec.model.backend import Backend, selected
+from rulevec.model.batches import micro_batches
+from rulevec.model.devices import move, pick_device
+from rulevec.model.dropout import generator
 from rulevec.model.model import Model
 from rulevec.model.sources import load_model
 from rulevec.pretraining import data
@@ -25,6 +27,9 @@ from rulevec.tasks.sets import load_tasks
 
 Row = dict[str, Any]
 
+GPU_TURN = 16  # steps
+MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
+
 
 def bench(
     models: Sequence[str], chosen: Sequence[Work], seconds: float, device_name: str
@@ -33,76 +38,129 @@ def bench(
     device = pick_device(device_name)
     for name in models:
         model = _model(name, device)
-        recipe = resolve_recipe(
-            "varc-18m" if name == "varc-18m" else "arc1-10m",
-            device.type,
-            **asdict(model.backbone.shape),
-            steps=10**6,
-            dropout=0.0,
-        )
-        tasks = load_tasks("arc1/train")[: len(model.embeddings)]
         for work in chosen or get_args(Work):
-            variants = recipe.variants if work == "pretraining" else 1
-            sized = replace(recipe, batch=workloads.batch_size(work, device), variants=variants)
-            found = _measure(work, model, data.gather([tasks], [1], sized), sized, seconds)
+            with selected(device):
+                found = _measure(work, model, *_data(work, model), seconds)
             for metric, value in found.items():
                 yield {"metric": metric, "value": value, "model": name, "work": work}
+
+
+def steady_rate(model: Model, work: Work, seconds: float) -> float:
+    """Samples a second, once all is compiled and recorded."""
+    corpus, recipe = _data(work, model)
+    clock = _Clock(workloads.step_of(work, model, corpus, recipe), model.device)
+    clock.warm_up()
+    while clock.seconds < seconds:
+        clock.take_turn()
+    return recipe.batch * len(clock.numbers) / clock.seconds
 
 
 def _model(name: str, device: torch.device) -> Model:
     """Time does not depend on the weights' values, so VARC-18M's are drawn, not downloaded."""
     if name != "varc-18m":
         return load_model(None if name == "default" else name, device=str(device))
-    with seeded(stream(0, "bench"), device):
-        learner = Learner(resolve_recipe("varc-18m", "cpu"), load_tasks("arc1/train").ids, None)
-    model = learner.to_model(name)
-    model.backbone.to(device)
+    learner = Learner(resolve_recipe("varc-18m", "cpu"), load_tasks("arc1/train").ids, None)
+    model = replace(learner.to_model(name), defaults={"preset": "paper"})
+    move(model.backbone, device)
     return model
+
+
+def _data(work: Work, model: Model) -> tuple[data.Corpus, Recipe]:
+    """A model that is fitted by VARC's recipe has its dropout and its batch sizes here too."""
+    varc, config = model.defaults.get("preset") == "paper", asdict(model.backbone.config)
+    size = workloads.batch_size(work, model.device, varc=varc)
+    preset: RecipeName = "varc-18m" if varc else "arc1-10m"
+    recipe = resolve_recipe(preset, model.device.type, **config, steps=10**6, batch=size)
+    recipe = recipe if work == "pretraining" else replace(recipe, variants=1)
+    return data.gather([load_tasks("arc1/train")[: len(model.embeddings)]], [1], recipe), recipe
+
+
+class _Clock:
+    """Times steps. A GPU gets several at once, as the host prepares one while it runs another."""
+
+    def __init__(self, step: Step, device: torch.device) -> None:
+        self.step, self.device, self.turn = step, device, GPU_TURN if device.type == "cuda" else 1
+        self.seconds = 0.0
+        self.numbers: list[int] = []
+
+    def warm_up(self) -> float:
+        """Compile, record a graph for every shape, and return the peak memory of a first step."""
+        if self.device.type != "cuda":
+            self.step(0)
+        peak = peak_megabytes(partial(self.step, 0), self.device)
+        for number in [*range(2 * self.turn)] * 2 if self.device.type == "cuda" else ():
+            self.step(number)
+        _timed(lambda: None, self.device)
+        return peak
+
+    def take_turn(self) -> None:
+        numbers = [len(self.numbers) + n for n in range(self.turn)]
+        if self.device.type == "cuda":  # the batches of the warm-up, which are prepared anew
+            numbers = [number % (2 * self.turn) for number in numbers]
+        self.seconds += _timed(lambda: [self.step(number) for number in numbers], self.device)
+        self.numbers += numbers
 
 
 def _measure(
     work: Work, model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float
 ) -> dict[str, float]:
-    device, shape = model.device, model.backbone.shape
-    ours = workloads.step_of(work, model, corpus, recipe)
-    theirs = _baseline(work, model, corpus, replace(recipe, batch=BATCH))
-    steps = {"ours": ours, "baseline": theirs}
-    for step in steps.values():
-        for number in range(3 if device.type == "cuda" else 1):  # compiles, and makes state
-            step(number)
-    memory = {side: _peak_memory(step, device) for side, step in steps.items()}
+    device, backbone = model.device, model.backbone
+    # The official scripts pre-train with 32 pairs on each GPU, and otherwise take 8.
+    official = replace(recipe, batch=32 if (work, device.type) == ("pretraining", "cuda") else 8)
+    ours = _Clock(workloads.step_of(work, model, corpus, recipe), device)
+    theirs = _Clock(_baseline(work, model, corpus, official), device)
+    memory = ours.warm_up(), theirs.warm_up()
 
     # Whichever side has had less time goes next, so a machine's changes of pace hit both alike.
-    batches, spent = dict.fromkeys(steps, 0), dict.fromkeys(steps, 0.0)
     limits: list[float] = []
-    while min(spent.values()) < seconds:
-        side = min(spent, key=spent.__getitem__)
-        spent[side] += _timed(partial(steps[side], batches[side]), device)
-        batches[side] += 1
-        if side == "ours" and spent[side] > len(limits) * seconds / 8:
-            limits.append(_matmul_rate(device))
-    samples = [s for n in range(batches["ours"]) for s in data.batch(corpus, recipe, n)]
-    rate = len(samples) / spent["ours"]
-    baseline = BATCH * batches["baseline"] / spent["baseline"]
-    achieved = workloads.operations(work, samples, shape) / spent["ours"]
+    while (clock := min(ours, theirs, key=lambda clock: clock.seconds)).seconds < seconds:
+        clock.take_turn()
+        if ours.seconds > len(limits) * seconds / 8:
+            limits.append(_matmul_rate(device, backbone.backend.dtype))
+    samples = [sample for number in ours.numbers for sample in data.batch(corpus, recipe, number)]
+    rate, baseline = (
+        len(samples) / ours.seconds,
+        official.batch * len(theirs.numbers) / theirs.seconds,
+    )
+    achieved = workloads.operations(work, samples, backbone) / ours.seconds
+    host = (
+        {"host_tokens_per_second": _host_rate(model, corpus, recipe, seconds / 4)}
+        if work == "pretraining"
+        else {}
+    )
     return {
         "samples": len(samples),
         "samples_per_second": rate,
-        "tokens_per_second": workloads.tokens(samples, shape) / spent["ours"],
+        "tokens_per_second": workloads.tokens(samples, backbone) / ours.seconds,
         "baseline_samples_per_second": baseline,
         "ratio": rate / baseline,
         "limit_gflops": median(limits) / 1e9,
         "percent_of_limit": 100 * achieved / median(limits),
-        "peak_mb": memory["ours"],
-        "baseline_peak_mb": memory["baseline"],
+        "peak_mb": memory[0],
+        "baseline_peak_mb": memory[1],
+        **host,
     }
 
 
 def _baseline(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> Step:
     rows = torch.tensor(model.embeddings.vectors).repeat_interleave(recipe.variants, dim=0)
-    baseline = Baseline(model.backbone, rows.to(model.device), trains_backbone=work != "embedding")
+    options = {"trains_backbone": work != "embedding"}
+    baseline = Baseline(model.backbone, rows.to(model.device), dropout=recipe.dropout, **options)
     act = baseline.predict if work == "prediction" else baseline.learn
     return lambda number: act(data.batch(corpus, recipe, number))
+
+
+def _host_rate(model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float) -> float:
+    """Tokens a second that one core prepares for a GPU's pre-training, whatever the device here."""
+    recipe, config = replace(recipe, batch=Recipe().batch), model.backbone.config
+    tokens, spent, step = 0, 0.0, 0
+    while spent < seconds:
+        start = time.perf_counter()
+        samples = data.batch(corpus, recipe, step)
+        list(micro_batches([samples], config, Backend(attention="flash"), 65536, snug=True))
+        spent, step = spent + time.perf_counter() - start, step + 1
+        tokens += workloads.tokens(samples, model.backbone)
+    return tokens / spent
 
 
 def _timed(act: Callable[[], object], device: torch.device) -> float:
@@ -113,44 +171,13 @@ def _timed(act: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - start
 
 
-def _matmul_rate(device: torch.device) -> float:
-    """Operations a second in a large product, in the precision that the model uses: best of 3."""
-    side = 1024 if device.type == "cpu" else 8192
-    x = torch.ones(side, side, device=device)
-    with precision(device):
-        x = x @ x  # now in that precision
-        return 2 * side**3 / min(_timed(lambda: x @ x, device) for _ in range(3))
+def _matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
+    """Operations a second in a large product, in the precision that the model uses: best of 3.
 
-
-def _peak_memory(step: Step, device: torch.device) -> float:
-    """Megabytes that one step takes on top of weights and optimiser state."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        step(0)
-        return (torch.cuda.max_memory_allocated(device) - before) / 1e6
-    with _Tally() as tally:
-        step(0)
-    return float(tally.peak) / 1e6
-
-
-class _Tally(TorchDispatchMode):
-    """Follows the tensors that operations make, as only CUDA's allocator keeps a count."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.alive = self.peak = 0
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        given = [arg.untyped_storage() for arg in args if torch.is_tensor(arg)]
-        for output in filter(torch.is_tensor, result if isinstance(result, tuple) else (result,)):
-            storage = output.untyped_storage()
-            if not any(storage is other for other in given):  # a view takes no memory
-                self._add(storage.nbytes())
-                weakref.finalize(storage, self._add, -storage.nbytes())
-        return result
-
-    def _add(self, size: int) -> None:
-        self.alive += size
-        self.peak = max(self.peak, self.alive)
+    The numbers are random, as a GPU multiplies equal ones faster.
+    """
+    side = MATMUL_SIDES.get(device.type, 1024)
+    x = torch.empty(side, side, device=device, dtype=dtype)
+    x.normal_(generator=generator(stream(0, "bench"), device))
+    _timed(lambda: x @ x, device)
+    return 2 * side**3 / min(_timed(lambda: x @ x, device) for _ in range(3))

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -59,7 +59,7 @@ class Probe:
             seed=self.seed,
         )
         if self.json:
-            show_json(asdict(result))
+            show_json({n: getattr(result, n) for n in ("metric", "value", "chance", "predictions")})
             return
         name, sign = ("RMSE", "") if self.regression else ("Accuracy", "%")
         show(

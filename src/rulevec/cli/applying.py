@@ -34,7 +34,9 @@ class Apply:
     among: Annotated[Path | None, optional("Look for the ids in this run first.", "RUN")] = None
     model: ModelSource = None
     views: Annotated[int, tyro.conf.arg(help="Placements that vote.")] = 8
-    scale: Annotated[int, tyro.conf.arg(help="Their largest scale; 0 for any.")] = 2
+    scale: Annotated[
+        int | None, optional("Their largest scale; 0 for any. Default: 2, or the model's.")
+    ] = None
     device: Device = "auto"
     json: Json = False
 

@@ -12,6 +12,7 @@ from rulevec.cli.flags import Device, Json, optional
 from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures.screens import text_table
+from rulevec.pictures.terminal import plain
 
 _COLUMNS = {
     "samples_per_second": ("samples/s", ".1f"),
@@ -43,11 +44,15 @@ class Bench:
         if not 0 < self.seconds < math.inf:
             raise RulevecError(f"seconds must be above 0, not {self.seconds}")
         bench = import_module("rulevec.bench.bench").bench  # only now, as it imports torch
-        rows, lines = [], defaultdict(list)
+        rows, notes, lines = [], [], defaultdict(list)
         for row in bench(self.models, self.work, self.seconds, self.device):
             rows.append(row)
             if row["metric"] == "ratio":
                 tell(f"timed {row['work']} on {row['model']}")
+            if row["metric"] == "host_tokens_per_second":
+                notes.append(
+                    f"For {row['model']}, one core prepares {row['value'] / 1e6:.1f}M tokens/s."
+                )
             if row["metric"] in _COLUMNS:
                 cell = format(row["value"], _COLUMNS[row["metric"]][1])
                 lines[row["model"], row["work"]].append(cell)
@@ -55,4 +60,7 @@ class Bench:
             show_json(rows)
         else:
             headings = ("model", "work", *(heading for heading, _ in _COLUMNS.values()))
-            show(text_table(headings, ([*key, *cells] for key, cells in lines.items())))
+            show(
+                text_table(headings, ([*key, *cells] for key, cells in lines.items())),
+                *map(plain, notes),
+            )

@@ -36,7 +36,7 @@ Labels = Annotated[
 ]
 ModelSource = Annotated[
     str | None,
-    optional("A model folder, a VARC .pt or hf:OWNER/REPO/FILE. Default: the bundled one.", "M"),
+    optional("A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one.", "M"),
 ]
 
 
@@ -57,7 +57,7 @@ def _flags_for(options: Any) -> type:
         for f in fields(options)
         if f.name != "method"  # commands differ in its default, so each declares it
     ]
-    about = {"__doc__": "Each replaces the preset's value."}
+    about = {"__doc__": "Each replaces the value of the preset or the model."}
     return make_dataclass(f"{options.__name__}Flags", flags, namespace=about, frozen=True)
 
 
@@ -77,7 +77,9 @@ class Fitting:
     """The flags of every command that fits tasks."""
 
     tasks: Tasks
-    preset: Annotated[Preset | None, optional("Default: standard on CUDA, otherwise quick.")] = None
+    preset: Annotated[
+        Preset | None, optional("Default: the model's; else standard on CUDA, otherwise quick.")
+    ] = None
     model: ModelSource = None
     device: Device = "auto"
     json: Json = False

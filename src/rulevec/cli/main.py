@@ -14,6 +14,7 @@ from rulevec.cli.applying import Apply
 from rulevec.cli.benching import Bench
 from rulevec.cli.comparing import Overlap
 from rulevec.cli.data import Data, Pack
+from rulevec.cli.doctor import Doctor
 from rulevec.cli.explaining import Explain
 from rulevec.cli.fitting import Embed, Similar, Solve
 from rulevec.cli.output import tell
@@ -42,6 +43,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "export": Export,
     "reproduce": Reproduce,
     "bench": Bench,
+    "doctor": Doctor,
 }
 
 DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -17,18 +17,24 @@ def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> A
 def validate(options: Any) -> None:
     """Check each field of a frozen dataclass against its type and range."""
     for each in fields(options):
-        value = checked(each.name, getattr(options, each.name), each.type)
-        low, high = each.metadata["range"]
-        if not isinstance(value, str) and not (low <= value <= high and math.isfinite(value)):
-            bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise RulevecError(f"{each.name} must be {bounds}, not {value}")
-        object.__setattr__(options, each.name, value)
+        object.__setattr__(
+            options, each.name, in_range(each.name, getattr(options, each.name), each)
+        )
+
+
+def in_range(name: str, value: Any, like: Field[Any]) -> Any:
+    value = checked(name, value, like.type)
+    low, high = like.metadata["range"]
+    if not isinstance(value, str) and not (low <= value <= high and math.isfinite(value)):
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise RulevecError(f"{name} must be {bounds}, not {value}")
+    return value
 
 
 def checked(name: str, value: Any, kind: Any) -> Any:
     """`value` as a plain str, int or float, so that NumPy's numbers store and seed alike."""
     if choices := get_args(kind):
-        if value not in choices:
+        if not isinstance(value, str) or value not in choices:
             raise RulevecError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
         return value
     if isinstance(value, bool) or not isinstance(value, Integral if kind is int else Real):
@@ -53,3 +59,7 @@ def cleared_lengths(overrides: dict[str, Any], prefix: str = "") -> dict[str, An
     """Giving a length in one unit drops the preset's in the other."""
     lengths = (f"{prefix}steps", f"{prefix}epochs")
     return dict.fromkeys(lengths, 0) if any(map(overrides.get, lengths)) else {}
+
+
+def steps_in(steps: int, epochs: int, pairs: int, batch_size: int) -> int:
+    return steps or math.ceil(epochs * pairs / batch_size)

@@ -13,6 +13,9 @@ from rulevec.config.fields import (
 )
 
 RecipeName = Literal["varc-18m", "arc1-10m", "small"]
+Fitting = Literal["none", "matched", "small"]
+ADDED = {"fitting": "none"}
+"""The fields that a stored recipe may lack, each at the value under which nothing differs."""
 SHAPE = ("canvas", "patch", "width", "depth", "heads", "mlp")
 
 
@@ -30,13 +33,13 @@ class Recipe:
     seed: int = option(0, "Seed of every random choice.")
 
     steps: int = option(76_000, "Steps in all.")
-    epochs: int = option(0, "Passes over the pairs, in place of steps.")
-    batch: int = option(300, "Pairs a step, over all ranks.", 1)
-    warmup: float = option(0.004, "Share of the steps before the rate peaks.", 0, 1)
-    cooldown: float = option(0.6, "Share of the steps in which the rate falls to 0.", 0, 1)
+    epochs: int = option(0, "Epochs, in place of steps.")
+    batch: int = option(300, "Batch size, over all ranks.", 1)
+    warmup: float = option(0.004, "Share of the steps in which the learning rate rises.", 0, 1)
+    cooldown: float = option(0.6, "Share of the steps in which it falls to 0.", 0, 1)
     fall: Literal["linear", "cosine"] = option("linear", "The curve of that fall.")
 
-    rate: float = option(1e-3, "AdamW's peak rate.")
+    rate: float = option(1e-3, "AdamW's peak learning rate.")
     muon_rate: float = option(1e-3, "Muon's, for the blocks' matrices; 0 leaves them to AdamW.")
     task_rate: float = option(3e-3, "AdamW's for the tasks' rows.")
     variant_rate: float = option(2e-3, "AdamW's for the variants' rows.")
@@ -54,13 +57,28 @@ class Recipe:
     smoothing_from: float = option(0.0, "Share of the steps before smoothing begins.", 0, 1)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
 
+    fitting: Fitting = option("matched", "The fitting defaults that the model will carry.")
     check_every: int = option(1000, "Steps between held-out checks and checkpoints.", 1)
     held_out: int = option(512, "Most held-out pairs in a check.", 1)
-    token_budget: int = option(2048, "Tokens in one pass; lower it to save memory.", 1)
+    token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
     def __post_init__(self) -> None:
         validate(self)
         check_one_length(self)
+
+    def fitting_defaults(self) -> dict[str, Any]:
+        """Test-time training should see the scales and the loss that pre-training saw.
+
+        On a small model the embedding's steps should also keep the gradient's direction.
+        """
+        found: dict[str, Any] = {}
+        if self.fitting != "none" and self.max_scale:
+            found |= {"embed_scale": self.max_scale, "backbone_scale": self.max_scale}
+        if self.fitting != "none" and self.foreground != 1:
+            found |= {"foreground": self.foreground}
+        if self.fitting == "small":
+            found |= {"embed_optimiser": "sgd", "embed_rate": 0.1}
+        return found
 
 
 def varc_18m() -> Recipe:
@@ -112,6 +130,7 @@ def small() -> Recipe:
         smoothing=0.3,
         smoothing_from=0.33,
         foreground=10.0,
+        fitting="small",
         check_every=250,
         held_out=128,
     )

@@ -1,13 +1,16 @@
 """Every setting of test-time training, and the presets."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
+from rulevec.arguments import expect
 from rulevec.config.fields import (
     check_names,
     check_one_length,
     checked,
     cleared_lengths,
+    in_range,
     option,
     validate,
 )
@@ -34,31 +37,31 @@ class Settings:
     voters: Voters = option("both", "Of two stages, whose views vote.")
     dropout: float = option(0.0, "Dropout while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
-    warmup: float = option(0.1, "Share of a stage before its rate peaks.", 0, 1)
+    warmup: float = option(0.1, "Share of a stage in which the learning rate rises.", 0, 1)
 
     start: Start = option("mean", "An embedding's first value: the training mean, or noise.")
     starts: int = option(1, "Breadth: embeddings tried; the best-fitting is kept.", 1, 8)
     depth: int = option(1, "Depth: embeddings applied one after the other.", 1, 2)
 
     embed_steps: int = option(40, "Embedding stage: steps.")
-    embed_epochs: int = option(0, "Embedding stage: passes, in place of steps.")
-    embed_batch: int = option(1, "Embedding stage: pairs a step, for each embedding.", 1, 4096)
-    embed_optimiser: Optimiser = option("adam", "Embedding stage: how a gradient becomes a step.")
-    embed_rate: float = option(0.4, "Embedding stage: peak rate, in spreads.")
-    embed_decay: float = option(0.2, "Embedding stage: pull back to the first value.")
+    embed_epochs: int = option(0, "Embedding stage: epochs, in place of steps.")
+    embed_batch: int = option(1, "Embedding stage: batch size, for each embedding.", 1, 4096)
+    embed_optimiser: Optimiser = option("adam", "Embedding stage: the optimizer.")
+    embed_rate: float = option(0.4, "Embedding stage: peak learning rate, in spreads.")
+    embed_decay: float = option(0.2, "Embedding stage: weight decay, towards the start.")
     embed_noise: float = option(0.6, "Embedding stage: noise on the embedding, in spreads.")
     embed_scale: int = option(2, "Embedding stage and its views: largest scale; 0 for any.")
 
     backbone_steps: int = option(40, "Backbone stage: steps.")
-    backbone_epochs: int = option(0, "Backbone stage: passes, in place of steps.")
-    backbone_batch: int = option(3, "Backbone stage: pairs a step, over all variants.", 1, 4096)
-    backbone_rate: float = option(1.5e-4, "Backbone stage: peak rate.")
+    backbone_epochs: int = option(0, "Backbone stage: epochs, in place of steps.")
+    backbone_batch: int = option(3, "Backbone stage: batch size, over all variants.", 1, 4096)
+    backbone_rate: float = option(1.5e-4, "Backbone stage: peak learning rate.")
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
     backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
     backbone_scale: int = option(0, "Backbone stage and its views: largest scale; 0 for any.")
 
     sure: float = option(0.5, "auto: the confidence that spares the backbone stage.", 0, 1)
-    token_budget: int = option(2048, "Tokens in one pass; lower it to save memory.", 1)
+    token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
     def __post_init__(self) -> None:
         validate(self)
@@ -74,7 +77,7 @@ def quick() -> Settings:
 
 
 def standard() -> Settings:
-    """More variants and steps, for a GPU. It has not been tuned."""
+    """More variants and steps, for a GPU."""
     return Settings(
         variants=6,
         views=10,
@@ -87,7 +90,7 @@ def standard() -> Settings:
 
 
 def paper() -> Settings:
-    """VARC's recipe. The paper gives no rate for the embedding stage, so that one is ours."""
+    """VARC's recipe. The paper gives no optimizer for the embedding stage, so that one is ours."""
     return Settings(
         variants=51,
         views=10,
@@ -108,13 +111,66 @@ def paper() -> Settings:
     )
 
 
-def resolve(preset: Preset | None, device: str, **overrides: Any) -> Settings:
-    """Lay `overrides` over a preset: by default `standard` on CUDA and `quick` elsewhere."""
-    name = checked("preset", preset or ("standard" if device == "cuda" else "quick"), Preset)
-    check_names(Settings, overrides)
+def resolve(
+    preset: Preset | None,
+    device: str,
+    defaults: Mapping[str, Any] | None = None,
+    /,
+    **overrides: Any,
+) -> Settings:
+    """`overrides`, laid over a model's `defaults`, laid over a preset.
+
+    Unless the caller or the model names one, that is `standard` on CUDA and `quick` elsewhere.
+    """
+    own = dict(defaults or {})
+    usual = own.pop("preset", "standard" if device == "cuda" else "quick")
+    settings = {"quick": quick, "standard": standard, "paper": paper}[
+        checked("preset", preset or usual, Preset)
+    ]()
     implied: dict[str, Any] = {"token_budget": 32768} if device == "cuda" else {}
     if overrides.get("method") == "full":
-        implied["start"] = "random"  # as Full-TTT is defined
-    implied |= cleared_lengths(overrides, "embed_") | cleared_lengths(overrides, "backbone_")
-    base = {"quick": quick, "standard": standard, "paper": paper}[name]()
-    return replace(base, **(implied | overrides))
+        own["start"] = "random"  # as Full-TTT is defined
+    for layer in (own, overrides):
+        check_names(Settings, layer)
+        implied |= cleared_lengths(layer, "embed_") | cleared_lengths(layer, "backbone_") | layer
+    return replace(settings, **implied)
+
+
+@dataclass(frozen=True, repr=False)
+class _Follows:
+    setting: str
+
+    def __repr__(self) -> str:
+        return f"<{self.setting}>"
+
+
+def follows(setting: str) -> Any:
+    """The default of a stage's field: whatever the preset, the model and the keywords make it."""
+    return _Follows(setting)
+
+
+def check_overrides(stage: Any) -> None:
+    """Hold the fields that a stage was given to the types and ranges of their settings."""
+    known = {each.name: each for each in fields(Settings)}
+    for each in fields(stage):
+        value = getattr(stage, each.name)
+        if isinstance(value, _Follows):
+            continue
+        expect(each.name, value, each.type)
+        if isinstance(each.default, _Follows) and not callable(value):
+            value = in_range(each.name, value, known[each.default.setting])
+            object.__setattr__(stage, each.name, value)
+
+
+def fill_from(stage: Any, settings: Mapping[str, Any]) -> Any:
+    """`stage`, with a value in each field that follows a setting."""
+    values = {each.name: getattr(stage, each.name) for each in fields(stage)}
+    open_fields = {name: v.setting for name, v in values.items() if isinstance(v, _Follows)}
+    if not open_fields:
+        return stage
+    given = {name: value for name, value in values.items() if name not in open_fields}
+    filled = {name: settings[setting] for name, setting in open_fields.items()}
+    stage = replace(stage, **filled | cleared_lengths(given) | given)
+    if "steps" in values:
+        check_one_length(stage)
+    return stage

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import rulevec
 from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
+from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY, TOY_FIT, Size
 from rulevec.pictures.figures import panels
 
 BLUE = 1
@@ -19,18 +20,36 @@ PAPER = {
     "nearest_move": {"embed": 99.5, "full": 40.0},
 }
 
+SIZES = {
+    "paper": PAPER_SIZE,
+    "cpu": Size(
+        training=SCALED | {"steps": 2000},
+        fit=SMALL_FIT
+        | {"embed_scale": 2, "embed_steps": 80, "embed_batch": 2, "embed_decay": 0.4}
+        | {"foreground": 100.0, "backbone_steps": 150, "views": 3},
+        every=3,
+        control_every=5,
+    ),
+    "toy": Size(
+        training=TOY
+        | {"patch": 2, "steps": 250, "smoothing": 0.0, "foreground": 40.0}
+        | {"rate": 0.005, "muon_rate": 0.01, "task_rate": 0.01},
+        fit=TOY_FIT | {"embed_steps": 20, "embed_rate": 0.1, "foreground": 100.0},
+        every=23,
+        control_every=5,
+    ),
+}
+
 
 def run(context: Context) -> Iterator[Measure]:
     train = rulevec.generate(rulevec.rule_family("move-colour"), seed=context.seed)
     composed = rulevec.rule_family("move-colour", "test")
-    test = rulevec.generate(composed, split="test", seed=context.seed)[
-        :: context.scale.composed_every
-    ]
+    test = rulevec.generate(composed, split="test", seed=context.seed)[:: context.size.every]
     labels: dict[str, Any] = train.labels | test.labels
     model = context.pretrain(train)
     depths: dict[str, list[int]] = {}
     for method in COMPARED:
-        tasks = test if method == "embed" else test[:: context.scale.control_every]
+        tasks = test if method == "embed" else test[:: context.size.control_every]
         fitted = context.fit(model, tasks, method, "test", answer=True)
         depths[method], switches, moves = [], [], []
         for id, neighbours in fitted.neighbours(model.embeddings, len(train)).items():

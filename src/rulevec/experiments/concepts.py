@@ -6,10 +6,20 @@ from collections.abc import Iterator
 import rulevec
 from rulevec import Embeddings, RulevecError, TaskSet
 from rulevec.experiments.context import COMPARED, Context, Measure, share
+from rulevec.experiments.scales import PAPER_SIZE, SMALL_FIT, TOY, TOY_FIT, Size
 from rulevec.results.exports import write_csv
 
 PAPER = {"embed": 60.6, "full": 6.2}  # "near chance"
 PAPER_AGREEMENT = {"arc1/train": 35.0, "arc1/eval": 36.3}
+
+SIZES = {
+    "paper": PAPER_SIZE,
+    "cpu": Size(
+        training={"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
+        fit=SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
+    ),
+    "toy": Size(training=TOY | {"steps": 80, "patch": 2, "canvas": 32}, fit=TOY_FIT),
+}
 
 
 def run(context: Context) -> Iterator[Measure]:

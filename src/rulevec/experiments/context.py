@@ -13,7 +13,7 @@ import rulevec
 from rulevec import Model, Run, Task, TaskSet
 from rulevec.analysis.scores import wilson
 from rulevec.config.settings import Method
-from rulevec.experiments.scales import Name, Scale
+from rulevec.experiments.scales import Name, Scale, ScaleName, Size
 from rulevec.pictures import figures
 
 Progress = Callable[[float, int, str], None]
@@ -78,7 +78,9 @@ class Context:
     """One experiment at one seed. Work that is already in `work` is read, not done again."""
 
     name: Name
+    scale_name: ScaleName
     scale: Scale
+    size: Size
     seed: int
     device: str
     work: Path
@@ -87,7 +89,7 @@ class Context:
     labels: Path | None
     progress: Progress
 
-    def pretrain(self, tasks: TaskSet, part: str = "model") -> Model:
+    def pretrain(self, tasks: TaskSet, part: str = "model", **settings: Any) -> Model:
         folder = self.work / self.name / part
         return rulevec.pretrain(
             self.scale.recipe,
@@ -96,7 +98,7 @@ class Context:
             seed=self.seed,
             device=self.device,
             progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
-            **self.scale.training[self.name] | self.scale.longer.get(part, {}),
+            **self.size.training | settings,
         )
 
     def fit(
@@ -111,11 +113,7 @@ class Context:
     ) -> Run:
         """Fit tasks on a model that this experiment trained."""
         folder = self.work / self.name / f"{part}-{method}"
-        return self._run(model, tasks, method, folder, answer, self.own_fit | settings)
-
-    @property
-    def own_fit(self) -> dict[str, Any]:
-        return self.scale.own_fit.get(self.name, {})
+        return self._run(model, tasks, method, folder, answer, self.size.fit | settings)
 
     @cached_property
     def arc_model(self) -> Model:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -16,9 +15,31 @@ import rulevec
 from rulevec import Model, TaskSet
 from rulevec.experiments.context import COMPARED, Context, Measure, pairs_right, share
 from rulevec.experiments.moves import rules_within
+from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY_FIT, Size
 from rulevec.pictures.figures import panels
 
 Move = tuple[int, int]
+
+SIZES = {
+    "paper": PAPER_SIZE,
+    "cpu": Size(
+        training=SCALED | {"steps": 2200},
+        fit=SMALL_FIT
+        | {"views": 6, "embed_steps": 120, "embed_batch": 2, "embed_rate": 0.15}
+        | {"embed_decay": 0.02, "embed_noise": 0.1, "embed_scale": 2, "backbone_scale": 2},
+        control_every=5,
+    ),
+    "toy": Size(
+        training={"canvas": 6, "mlp": 64, "batch": 12, "steps": 200}
+        | {"rate": 0.002, "muon_rate": 0.01, "task_rate": 0.005},
+        fit=TOY_FIT
+        | {"embed_steps": 40, "embed_rate": 0.15, "embed_noise": 0.0, "embed_decay": 0.0},
+        reach=2,
+        control_every=5,
+    ),
+}
+LONGER = {("cpu", "three"): {"steps": 4400}, ("toy", "three"): {"steps": 300}}
+"""By scale and split. The model with the most moves needs longer to learn them."""
 
 
 def splits(reach: int, seed: int) -> dict[str, set[Move]]:
@@ -44,19 +65,17 @@ def _radius(move: Any) -> int:
 
 
 def run(context: Context) -> Iterator[Measure]:
-    rules, ring = rules_within(context.scale.reach), _ring(context.scale.reach)
-    seen, outcomes = splits(context.scale.reach, context.seed), {}
+    rules, ring = rules_within(context.size.reach), _ring(context.size.reach)
+    seen, outcomes = splits(context.size.reach, context.seed), {}
     for split, moves in seen.items():
         train = rulevec.generate(
             {m: rule for m, rule in rules.items() if m in moves}, seed=context.seed
         )
         unseen = {move: rule for move, rule in rules.items() if move not in moves}
-        test = rulevec.generate(
-            unseen, split="test", tasks=context.scale.move_tasks, seed=context.seed
-        )
-        model = context.pretrain(train, split)
+        test = rulevec.generate(unseen, split="test", tasks=context.size.tasks, seed=context.seed)
+        model = context.pretrain(train, split, **LONGER.get((context.scale_name, split), {}))
         for method in COMPARED:
-            tasks = test if method == "embed" else test[:: 2 * context.scale.control_every]
+            tasks = test if method == "embed" else test[:: 2 * context.size.control_every]
             by_move: dict[Any, list[float]] = defaultdict(list)
             for id, right in pairs_right(
                 context.fit(model, tasks, method, split, answer=True)
@@ -88,12 +107,10 @@ def _adding(
     beyond, sums = [], []
     for x, y, turn in product((1, -1), (ring, -ring), (1, -1)):
         edge, step, none, goal = ((x * length, y)[::turn] for length in (ring, 1, 0, ring + 1))
-        added = replace(
-            known[edge], vector=known[edge].vector + known[step].vector - known[none].vector
-        )
+        added = known[edge] + known[step] - known[none]
         views = {
-            "views": context.own_fit.get("views", 8),
-            "scale": context.own_fit.get("embed_scale", 0),
+            "views": context.size.fit.get("views", 8),
+            "scale": context.size.fit.get("embed_scale", 0),
         }
         answers = [rulevec.apply(model, added, pair.input, **views) for pair in tasks[goal].test]
         pairs = zip(answers, tasks[goal].test, strict=True)
@@ -128,16 +145,16 @@ def _picture(seen: dict[str, set[Move]], outcomes: dict[str, dict[Move, float]])
     figure.colorbar(dots, label="% solved by Embed-TTT")
     colours = {True: "tab:blue", False: "tab:orange"}
     for (count, inside), values in groups.items():
-        violins.violinplot(
+        parts = violins.violinplot(
             [values],
             [count],
             widths=0.9,
             side="low" if inside else "high",
             showextrema=False,
             showmeans=True,
-            facecolor=(colours[inside], 0.5),
-            linecolor=colours[inside],
         )
+        parts["bodies"][0].set(facecolor=colours[inside], alpha=0.5)
+        parts["cmeans"].set(color=colours[inside])
     violins.set(
         xlabel="aligned training moves", ylim=(-5, 105), xticks=sorted({c for c, _ in groups})
     )

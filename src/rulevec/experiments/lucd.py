@@ -4,17 +4,26 @@ from collections.abc import Iterator
 
 import rulevec
 from rulevec.experiments.context import COMPARED, Context, Measure, share
+from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
 
 PAPER = {
     "probe_table": {"embed": 100.0, "full": 6.7},  # "at chance"
     "probe_refit": {"embed": 100.0, "full": 39.2},
 }
 
+SIZES = {
+    "paper": PAPER_SIZE,
+    "cpu": Size(
+        seeds=3, training=SMALL | {"steps": 1200, "task_noise": 0.05}, fit=SMALL_FIT, tasks=10
+    ),
+    "toy": Size(training=TOY | {"steps": 80, "patch": 2}, fit=TOY_FIT, tasks=1),
+}
+
 
 def run(context: Context) -> Iterator[Measure]:
     rules = rulevec.rule_family("lucd")
     train = rulevec.generate(rules, seed=context.seed)
-    test = rulevec.generate(rules, split="test", tasks=context.scale.lucd_tasks, seed=context.seed)
+    test = rulevec.generate(rules, split="test", tasks=context.size.tasks, seed=context.seed)
     labels = train.labels | test.labels
     model = context.pretrain(train)
     for method in COMPARED:

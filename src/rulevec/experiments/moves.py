@@ -12,11 +12,28 @@ import rulevec
 from rulevec import Embeddings, TaskSet
 from rulevec.analysis.projections import Projection
 from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, share
+from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
 from rulevec.pictures.figures import panels
 
 PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
 
 Points = NDArray[np.float64]  # (task, 2)
+
+SIZES = {
+    "paper": PAPER_SIZE,
+    "cpu": Size(
+        seeds=3,
+        training=SMALL
+        | {"steps": 2400, "batch": 24, "muon_rate": 0.004, "task_rate": 0.002}
+        | {"task_noise": 0.02, "smoothing_from": 0.6},
+        fit=SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.1},
+    ),
+    "toy": Size(
+        training=TOY | {"canvas": 6, "steps": 150, "muon_rate": 0.01, "rate": 0.005},
+        fit=TOY_FIT,
+        reach=2,
+    ),
+}
 
 
 def rules_within(reach: int) -> dict[Any, Any]:
@@ -30,9 +47,9 @@ def rules_within(reach: int) -> dict[Any, Any]:
 
 
 def run(context: Context) -> Iterator[Measure]:
-    rules = rules_within(context.scale.reach)
+    rules = rules_within(context.size.reach)
     train = rulevec.generate(rules, seed=context.seed)
-    test = rulevec.generate(rules, split="test", tasks=context.scale.move_tasks, seed=context.seed)
+    test = rulevec.generate(rules, split="test", tasks=context.size.tasks, seed=context.seed)
     labels = train.labels | test.labels
     model = context.pretrain(train)
     refitted, mapped = {}, {}

@@ -8,22 +8,24 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
+from rulevec.arguments import public
 from rulevec.config.fields import checked
 from rulevec.errors import RulevecError, needs_extra
-from rulevec.experiments import scales, table
+from rulevec.experiments import table
 from rulevec.experiments.context import Context, Progress
-from rulevec.experiments.scales import Name, ScaleName
+from rulevec.experiments.scales import SCALES, Name, ScaleName, Size
 from rulevec.storage.folders import claimed
 
 _DRAW_MAPS = {"moves", "retrieval"}
 
 
+@public
 def reproduce(
     name: Name | Literal["all"],
     out: str | os.PathLike[str],
     *,
     scale: ScaleName = "cpu",
-    seeds: Sequence[int] = (),
+    seeds: Sequence[int] | None = (),
     model: str | None = None,
     labels: str | os.PathLike[str] | None = None,
     device: str = "auto",
@@ -35,23 +37,27 @@ def reproduce(
     call resumes.
     """
     names: tuple[Name, ...] = get_args(Name) if name == "all" else (checked("name", name, Name),)
-    size = getattr(scales, checked("scale", scale, ScaleName))()
-    size = size if model is None else replace(size, model=model)
+    shared = SCALES[checked("scale", scale, ScaleName)]
+    shared = shared if model is None else replace(shared, model=model)
     if labels is not None and "concepts" not in names:
         raise RulevecError("only the concepts experiment reads labels")
-    if size.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):
+    if shared.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):
         with needs_extra("umap"):  # now, not after an hour's work
             import_module("umap")
     folder, rows = Path(out).expanduser(), []
     with claimed(folder, table.RESULTS):
         table.store(folder, [])
         for experiment in names:
-            chosen = list(dict.fromkeys(seeds or range(size.seeds.get(experiment, 1))))
+            module = import_module(f"rulevec.experiments.{experiment}")
+            size = getattr(module, "SIZES", {}).get(scale, Size())
+            chosen = list(dict.fromkeys(seeds or range(size.seeds)))
             measures = []
             for seed in chosen:
                 context = Context(
                     name=experiment,
-                    scale=size,
+                    scale_name=scale,
+                    scale=shared,
+                    size=size,
                     seed=seed,
                     device=device,
                     work=folder / "work" / f"{scale}-seed{seed}",
@@ -59,8 +65,7 @@ def reproduce(
                     labels=None if labels is None else Path(labels),
                     progress=progress or (lambda *_: None),
                 )
-                run = import_module(f"rulevec.experiments.{experiment}").run
-                measures += [(seed, measure) for measure in run(context)]
+                measures += [(seed, measure) for measure in module.run(context)]
             found = table.gather(experiment, scale, measures)
             table.store(folder, found)
             rows += found

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rulevec import Run
 from rulevec.config.settings import Method
 from rulevec.experiments.context import Context, Measure, pairs_right, share, smallest
+from rulevec.experiments.scales import Size
 
 # pass@1 and pass@2, where the paper's text gives them.
 Published = tuple[float | None, float | None]
@@ -24,6 +25,8 @@ SEARCHES = {
 }
 METHODS: tuple[Method, ...] = ("embed", "full", "two-step")
 
+SIZES = {"paper": Size(), "cpu": Size(searched=16), "toy": Size(searched=1)}
+
 
 def run(context: Context) -> Iterator[Measure]:
     for source, paper in PAPER_EMBED.items():
@@ -35,7 +38,7 @@ def run(context: Context) -> Iterator[Measure]:
             trained = (100.0, 100.0) if source in GENERATED else UNKNOWN
             published = paper if method == "embed" else trained
             yield from _scores(name, context.arc_run(source, method, sample), published)
-    tasks = smallest(context.arc_tasks("arc1/eval"), context.scale.searched)
+    tasks = smallest(context.arc_tasks("arc1/eval"), context.size.searched)
     for search, (settings, paper) in SEARCHES.items():
         yield from _scores(
             f"search {search}", context.arc_run("arc1/eval", "embed", tasks, **settings), paper

@@ -1,60 +1,121 @@
-"""Attention within each sample of a pack: one function, two back ends."""
+"""Attention within each sample of a pack: one function, and a kernel for each kind of device."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rulevec.model.backend import Kernel
+from rulevec.model.dropout import Dropout
 from rulevec.model.packing import Tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern:
+    """Which tokens attend to which, and how each is rotated."""
+
+    queries: Tokens
+    keys: Tokens
+    freqs_cis: Tensor  # (slot, pair of dims, cos | sin)
+    kernel: Kernel
+
+    @cached_property
+    def query_freqs(self) -> Tensor:
+        return self.freqs_cis.index_select(0, self.queries.slots)[:, None]
+
+    @cached_property
+    def key_freqs(self) -> Tensor:
+        return self.freqs_cis.index_select(0, self.keys.slots)[:, None]
+
+    @cached_property
+    def mask(self) -> Tensor:  # (query, key), of a padded pack
+        assert self.keys.offsets is not None
+        samples = self.keys.samples
+        is_key = (
+            torch.arange(len(samples), device=samples.device) < self.keys.offsets[1::2][samples]
+        )
+        return (samples[:, None] == samples) & is_key
 
 
 def attend(
     q: Tensor,  # (query, head, dim)
     k: Tensor,  # (key, head, dim)
     v: Tensor,  # (key, head, dim)
-    queries: Tokens,
-    keys: Tokens,
-    dropout: float = 0.0,
+    pattern: Pattern,
+    dropout: Dropout,
 ) -> Tensor:  # (query, head, dim)
-    if not dropout and _flash_takes(q):
-        return flash(q, k, v, queries, keys)
-    return portable(q, k, v, queries, keys, dropout)
+    kernel = exact if pattern.keys.offsets is None else KERNELS[pattern.kernel]
+    return kernel(q, k, v, pattern, dropout)
 
 
-def _flash_takes(q: Tensor) -> bool:
-    return (
-        q.is_cuda
-        and q.dtype == torch.bfloat16
-        and q.shape[-1] % 8 == 0
-        and q.shape[-1] <= 256
-        and torch.backends.cuda.is_flash_attention_available()
-    )
+def flash(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
+    """For Ampere and later.
 
-
-def flash(q: Tensor, k: Tensor, v: Tensor, queries: Tokens, keys: Tokens) -> Tensor:
-    """One CUDA kernel for the whole pack. It has no dropout."""
-    from torch.nn.attention.varlen import varlen_attn  # slow to import, and only CUDA needs it
-
-    longest = max(queries.lengths), max(keys.lengths)
-    result = varlen_attn(q, k, v, queries.offsets, keys.offsets, *longest)
-    assert isinstance(result, Tensor)
+    torch's `varlen_attn` wraps this operator, but has no dropout, and on some cards hands the work
+    to cuDNN, which builds and keeps a plan for each number of tokens.
+    """
+    offsets, longest = (pattern.queries.offsets, pattern.keys.offsets), len(pattern.freqs_cis)
+    result: Tensor = torch.ops.aten._flash_attention_forward(
+        q, k, v, *offsets, longest, longest, dropout.p, False, False
+    )[0]
     return result
 
 
-def portable(
-    q: Tensor, k: Tensor, v: Tensor, queries: Tokens, keys: Tokens, dropout: float = 0.0
-) -> Tensor:
+def memory_efficient(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
+    """For older cards, such as the T4.
+
+    On packed samples this kernel's backward pass draws other dropout masks than its forward pass.
+    So the dropout is applied to the values: a head loses a key for all its queries at once.
+    """
+    offsets, longest = (pattern.queries.offsets, pattern.keys.offsets), len(pattern.freqs_cis)
+    if dropout.p:
+        v = v * dropout(torch.ones_like(v[..., :1]))
+    result: Tensor = torch.ops.aten._efficient_attention_forward(
+        q[None], k[None], v[None], None, *offsets, longest, longest, 0.0, 0, True
+    )[0]
+    return result[0]
+
+
+def plain(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
+    """Every query against every key, with a mask. It needs nothing but matrix products."""
+    return written_out(q, k, v, dropout, pattern.mask)
+
+
+def exact(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
     """One call for each stretch of equally long samples, so nothing is padded or masked."""
-    lengths = zip(queries.lengths, keys.lengths, strict=True)
+    lengths = zip(pattern.queries.lengths or (), pattern.keys.lengths or (), strict=True)
     stretches = [(len(list(equal)), *pair) for pair, equal in groupby(lengths)]
     q_sizes = [count * length for count, length, _ in stretches]
     k_sizes = [count * length for count, _, length in stretches]
     results = []
-    for (count, _, _), *qkv in zip(
+    for (count, _, _), *parts in zip(
         stretches, q.split(q_sizes), k.split(k_sizes), v.split(k_sizes), strict=True
     ):
-        q_, k_, v_ = (part.unflatten(0, (count, -1)).transpose(1, 2) for part in qkv)
-        result = F.scaled_dot_product_attention(q_, k_, v_, dropout_p=dropout)
-        results.append(result.transpose(1, 2).flatten(0, 1))
+        q_, k_, v_ = (part.unflatten(0, (count, -1)) for part in parts)
+        if dropout.p:  # torch's would draw from its global generator
+            results.append(written_out(q_, k_, v_, dropout).flatten(0, 1))
+        else:
+            q_, k_, v_ = (part.transpose(1, 2) for part in (q_, k_, v_))
+            results.append(F.scaled_dot_product_attention(q_, k_, v_).transpose(1, 2).flatten(0, 1))
     return torch.cat(results)
+
+
+def written_out(
+    q: Tensor,  # (…, query, head, dim)
+    k: Tensor,  # (…, key, head, dim)
+    v: Tensor,  # (…, key, head, dim)
+    on_weights: Callable[[Tensor], Tensor],  # of (…, head, query, key)
+    mask: Tensor | None = None,
+) -> Tensor:  # (…, query, head, dim)
+    q, k, v = (part.transpose(-2, -3).contiguous() for part in (q, k, v))
+    scores = (q * q.shape[-1] ** -0.5) @ k.mT
+    if mask is not None:
+        scores = scores.masked_fill(~mask, -torch.inf)
+    return (on_weights(scores.softmax(-1)) @ v).transpose(-2, -3)
+
+
+KERNELS = {"flash": flash, "memory-efficient": memory_efficient, "plain": plain}

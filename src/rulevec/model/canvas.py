@@ -1,13 +1,13 @@
 """Placing grids on the canvas, and reading an answer off it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, SupportsInt
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rulevec.tasks.grid import COLOURS, Grid, Shape
+from rulevec.errors import RulevecError
+from rulevec.tasks.grid import COLOURS, Grid, Shape, trusted_grid
 
 BACKGROUND = 10
 BORDER = 11
@@ -27,65 +27,84 @@ def longest_side(canvas: int) -> int:
     return canvas - 2
 
 
+def check_fits(grid: Grid, place: str, canvas: int) -> None:
+    limit = longest_side(canvas)
+    if max(grid.shape) > limit:
+        raise RulevecError(
+            f"{place} is {grid.shape[0]}×{grid.shape[1]}, but this model's canvas of {canvas} "
+            f"holds at most {limit}×{limit}; use a model with a larger canvas"
+        )
+
+
+def extent(one: Shape, other: Shape) -> Shape:
+    """The smallest shape that covers both."""
+    (a, b), (c, d) = one, other
+    return a if a > c else c, b if b > d else d
+
+
 def draw_placement(
-    rng: np.random.Generator, shapes: Sequence[Shape], canvas: int, max_scale: int = 0
+    integers: Callable[[int], SupportsInt], shape: Shape, canvas: int, max_scale: int = 0
 ) -> Placement:
-    """VARC's random placement for grids that share it. A `max_scale` of 0 sets no cap."""
-    room = longest_side(canvas)
-    extent = [max(sides) for sides in zip(*shapes, strict=True)]
-    scale = int(rng.integers(1, min(room // max(extent), max_scale or room), endpoint=True))
-    top, left = (int(rng.integers(1, max(1, room - scale * n), endpoint=True)) for n in extent)
-    return Placement(scale, top, left)
+    """VARC's random placement. `integers(n)` draws from `range(n)`; a `max_scale` of 0 is any."""
+    room, (height, width) = longest_side(canvas), shape
+    largest = room // (height if height > width else width)
+    scale = 1 + int(integers(max_scale if 0 < max_scale < largest else largest))
+    top = 1 + int(integers(room - scale * height or 1))
+    return Placement(scale, top, 1 + int(integers(room - scale * width or 1)))
 
 
 def paint(
-    grids: Sequence[Grid],
-    placements: Sequence[Placement],
+    cells: Tensor,  # the cells of all grids, end to end
+    grids: Tensor,  # (sample, input | target, first cell | row step | column step | height | width)
+    placements: Tensor,  # (sample, scale | top | left)
+    colours: Tensor,  # (sample, colour), each sample's recolouring
     canvas: int,
-    device: torch.device,
-    *,
-    border: bool = False,
-) -> Tensor:  # (sample, row, column) symbols
-    """Scale and place every grid in one gather. Targets get a border on the right and below."""
-    cells = torch.frombuffer(bytearray().join(g.cells for g in grids), dtype=torch.uint8).to(device)
-    geometry = [(*grid.shape, *place) for grid, place in zip(grids, placements, strict=True)]
-    height, width, scale, top, left = torch.tensor(geometry, device=device).T[..., None, None]
-    first_cell = (height * width).cumsum(0) - height * width
+) -> tuple[Tensor, Tensor]:  # inputs and targets, (sample, row, column) symbols
+    """Turn, scale and place every grid in one gather. A target gets a border, right and below."""
+    first, steps, sides = grids[..., :1, None], grids[..., 1:3, None], grids[..., 3:, None]
+    scale, corner = placements[:, None, :1, None], placements[:, None, 1:, None]
+    # The axes of these are (sample, input | target, row | column, pixel along it).
+    pixel = torch.arange(canvas, device=cells.device) - corner
+    offset = pixel // scale * steps
+    length = sides * scale
 
-    y = torch.arange(canvas, device=device)[:, None] - top
-    x = torch.arange(canvas, device=device) - left
+    def area(along: Tensor) -> Tensor:
+        return along[..., 0, :, None] & along[..., 1, None, :]
 
-    def covers(margin: int) -> Tensor:
-        rows = (y >= 0) & (y < height * scale + margin)
-        return torch.logical_and(rows, (x >= 0) & (x < width * scale + margin))
-
-    inside = covers(0)
-    colours = cells[(first_cell + y // scale * width + x // scale) * inside].long()
-    outside = torch.where(covers(1), BORDER, BACKGROUND) if border else BACKGROUND
-    return torch.where(inside, colours, outside)
+    inside = area((pixel >= 0) & (pixel < length))
+    index = first + offset[..., 0, :, None] + offset[..., 1, None, :]
+    painted = colours.gather(1, cells[index * inside].long().flatten(1)).view_as(index)
+    inputs, targets = torch.where(inside, painted, BACKGROUND).unbind(1)
+    border = area((pixel >= 0) & (pixel <= length) & (length > 0)) & ~inside
+    return inputs, torch.where(border[:, 1], BORDER, targets)
 
 
-def read_answer(
-    logits: Tensor,  # (row, column, symbol)
-    placement: Placement,
-) -> tuple[Grid, float] | None:
-    """The grid on a predicted canvas and its log-probability, or None if it has no border.
-
-    The first border pixels along the top row and down the left column give the size. Each cell
-    takes the colour that is most probable on average over its block of pixels.
-    """
+def read_shape(logits: Tensor, placement: Placement) -> Shape | None:  # (row, column, symbol)
+    """An answer's size, from the first border pixels along its top row and down its left column."""
     scale, top, left = placement
-    logits = logits[top:, left:]
     sides = []
-    for edge in (logits[:, 0], logits[0]):
-        borders = (edge.argmax(-1) == BORDER).nonzero()
-        if not len(borders):
+    for edge in (logits[top:, left], logits[top, left:]):
+        symbols = edge.argmax(-1).tolist()
+        if BORDER not in symbols:
             return None
         # A border that is a pixel off still names the nearest whole number of cells.
-        sides.append(min(int(borders[0]) + scale // 2, len(edge)) // scale)
+        sides.append(min(symbols.index(BORDER) + scale // 2, len(symbols)) // scale)
     height, width = sides
-    if not height or not width:
+    return (height, width) if height and width else None
+
+
+def read_cells(logits: Tensor, placement: Placement, shape: Shape) -> Tensor:
+    """The probabilities (row, column, colour) of each cell, averaged over its block of pixels."""
+    (scale, top, left), (height, width) = placement, shape
+    pixels = logits[top : top + height * scale, left : left + width * scale, :COLOURS].softmax(-1)
+    return pixels.reshape(height, scale, width, scale, COLOURS).mean((1, 3))
+
+
+def read_answer(logits: Tensor, placement: Placement) -> tuple[Grid, float] | None:
+    """The grid on a predicted canvas and its log-probability, or None if it has no border."""
+    shape = read_shape(logits, placement)
+    if shape is None:
         return None
-    pixels = logits[: height * scale, : width * scale, :COLOURS].softmax(-1)
-    best = pixels.reshape(height, scale, width, scale, COLOURS).mean((1, 3)).max(-1)
-    return Grid(best.indices.tolist()), float(best.values.log().sum())
+    best = read_cells(logits, placement, shape).max(-1)
+    cells = best.indices.byte().cpu().numpy().tobytes()
+    return trusted_grid(shape, cells), float(best.values.log().sum())

@@ -9,18 +9,23 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from rulevec.arguments import public
+from rulevec.config.settings import resolve
 from rulevec.errors import RulevecError, at
-from rulevec.model.backbone import Architecture
-from rulevec.model.model import Model, assemble
-from rulevec.model.variant_rows import read_variant_rows, write_variant_rows
+from rulevec.model import variant_rows
+from rulevec.model.architecture import Architecture
+from rulevec.model.card import CARD, card
+from rulevec.model.model import Model, assemble, stored_weights
 from rulevec.storage.files import explained, read_versioned, write_bytes, write_json
-from rulevec.tasks.exposure import read_exposure, write_exposure
+from rulevec.tasks import exposure
 
-FORMAT, VERSION = "rulevec-model", 1
+FORMAT, VERSION = "rulevec-model", 2
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
+OPTIONAL = (exposure.FILE, variant_rows.FILE)
 _TABLE = "task_embeddings"
 
 
+@public
 def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
     """Write `model` as a folder that `load_model` reads back exactly. Never replaces a model."""
     folder = Path(folder)
@@ -30,21 +35,25 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
 
 
 def write_model(model: Model, folder: Path) -> None:
-    tensors = {**model.backbone.state_dict(), _TABLE: torch.tensor(model.embeddings.vectors)}
+    table = torch.tensor(model.embeddings.vectors, device="cpu")
+    tensors = {**stored_weights(model.backbone), _TABLE: table}
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
     write_bytes(folder / WEIGHTS, data)
-    write_exposure(model.exposure, folder)
+    exposure.write_exposure(model.exposure, folder)
     if model.variant_rows:
-        write_variant_rows(model.variant_rows, folder)
+        variant_rows.write_variant_rows(model.variant_rows, folder)
+    if not os.path.exists(folder / CARD):  # its owner may have added to it
+        write_bytes(folder / CARD, card(model).encode())
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if model.defaults else 1,  # the lowest that holds all of it
         "name": model.name,
-        "architecture": asdict(model.backbone.shape),
+        "architecture": asdict(model.backbone.config),
         "weights_sha256": hashlib.sha256(data).hexdigest(),
         "task_ids": model.embeddings.ids,
     }
-    write_json(folder / MANIFEST, manifest, indent=1)
+    defaults = {"defaults": dict(model.defaults)} if model.defaults else {}
+    write_json(folder / MANIFEST, manifest | defaults, indent=1)
 
 
 def _smallest(tensor: Tensor) -> Tensor:
@@ -66,9 +75,15 @@ def read_folder(folder: Path) -> Model:
         try:
             weights = safetensors.torch.load(data)
             table = weights.pop(_TABLE)
-            shape = Architecture(**manifest["architecture"])
-            model = assemble(manifest["name"], shape, weights, manifest["task_ids"], table)
-        except (KeyError, TypeError, safetensors.SafetensorError) as error:
+            config = Architecture(**manifest["architecture"])
+            model = assemble(manifest["name"], config, weights, manifest["task_ids"], table)
+            defaults = dict(manifest.get("defaults", {}))
+            resolve(None, "cpu", defaults)
+        except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
             raise RulevecError(f"damaged ({error!r}); copy the model again") from error
-    exposure = model.exposure | read_exposure(folder)
-    return replace(model, exposure=exposure, variant_rows=read_variant_rows(folder))
+    return replace(
+        model,
+        exposure=model.exposure | exposure.read_exposure(folder),
+        variant_rows=variant_rows.read_variant_rows(folder),
+        defaults=defaults,
+    )

@@ -1,40 +1,74 @@
-"""Choosing a device, and what follows from the choice."""
+"""Choosing a device that works, and putting a backbone on it."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cache
 
-import numpy as np
 import torch
 
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, warn
+from rulevec.model.backbone import Backbone
+from rulevec.model.backend import DEVICE_LOCK
+from rulevec.model.selfcheck import check
+
+_COSTS = {
+    "flash": "which makes small steps several times slower",
+    "memory-efficient": "which is slower",
+    "plain": "which is several times slower",
+}
 
 
-def pick_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA if there is one, else MPS, else the CPU."""
+def present_devices() -> list[str]:
+    """Best first: CUDA, then MPS, then the CPU."""
     present = ["cpu"]
     if torch.backends.mps.is_available():
         present.insert(0, "mps")
     if torch.cuda.is_available():
         present[:0] = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
+    return present
+
+
+def find_device(name: str = "auto") -> torch.device:
+    """The device that `name` stands for, whether or not it works."""
+    present = present_devices()
     if name != "auto" and name not in present:
         raise RulevecError(f"device {name!r} is not available; choose auto, {', '.join(present)}")
-    return torch.device(present[0] if name == "auto" else name)
+    name = present[0] if name == "auto" else name
+    if name == "cuda":
+        return torch.device(name, torch.cuda.current_device())
+    return torch.device("mps:0" if name == "mps" else name)
 
 
-def precision(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 on CUDA devices that compute in it (Ampere and later), float32 elsewhere."""
-    if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
-        return torch.autocast("cuda", torch.bfloat16)
-    return nullcontext()
+def pick_device(name: str = "auto") -> torch.device:
+    """A device that has passed the self-check. Only `auto` falls back on the CPU."""
+    device = find_device(name)
+    with DEVICE_LOCK:
+        found = check(device)
+    if found.backend is None and name != "auto":
+        cause = list(found.faults.values())[-1]
+        raise RulevecError(f"device {name!r} does not work ({cause}); run rulevec doctor")
+    _warn_once(device)
+    return device if found.backend else torch.device("cpu")
 
 
-@contextmanager
-def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generators, which dropout draws from, and put them back after."""
-    devices = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
-        seed = int(rng.integers(2**63))
-        torch.default_generator.manual_seed(seed)
-        if devices:
-            torch.manual_seed(seed)
-        yield
+@cache
+def _warn_once(device: torch.device) -> None:
+    found = check(device)
+    if found.backend is None:
+        cause = list(found.faults.values())[-1]
+        warn(f"{device} does not work ({cause}); going on with the CPU, which is far slower")
+    elif found.faults:
+        causes = "; ".join(f"{way} failed ({cause})" for way, cause in found.faults.items())
+        kernel = found.backend.attention
+        way = f"with {kernel} attention" + " and no graphs" * ("CUDA graphs" in found.faults)
+        warn(f"on {device}, {causes}; going on {way}, {_COSTS[kernel]}")
+
+
+def move(backbone: Backbone, device: torch.device) -> Backbone:
+    """To a device from `pick_device`, in place."""
+    backend, config = check(device).backend, backbone.config
+    assert backend is not None
+    head = config.width // config.heads
+    if backend.pads and (head % 8 or head > 128):  # which the fused kernels do not take everywhere
+        backend = replace(backend, attention="plain")
+    backbone.backend = backend
+    return backbone.to(device)

@@ -1,14 +1,17 @@
 """A model: a backbone with the embeddings of the tasks that it was trained on."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.errors import RulevecError
-from rulevec.model.backbone import Architecture, Backbone
+from rulevec.model.architecture import Architecture
+from rulevec.model.backbone import Backbone
 from rulevec.model.variant_rows import VariantRows
 from rulevec.results.embeddings import Embeddings
 from rulevec.tasks.exposure import Exposure
@@ -23,28 +26,47 @@ class Model:
     backbone: Backbone = field(repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
     variant_rows: VariantRows | None = field(default=None, repr=False)
+    defaults: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The settings of test-time training that suit it, and perhaps a `preset`."""
+    asked_device: str = field(default="auto", repr=False)
+    """The device as the user named it, which a cluster's workers follow."""
 
     @property
     def device(self) -> torch.device:
         return self.backbone.device
 
 
-def assemble(
-    name: str, shape: Architecture, weights: Mapping[str, Tensor], ids: Sequence[str], table: Tensor
-) -> Model:
-    """Build a frozen float32 model on the CPU, checking the weights against `shape`."""
-    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random state alone
-        backbone = Backbone(shape)
-    for key, expected in backbone.state_dict().items():
-        if key not in weights or weights[key].shape != expected.shape:
-            raise RulevecError(f"the weight {key!r} is missing or not {tuple(expected.shape)}")
-    if extra := weights.keys() - backbone.state_dict().keys():
+def stored_weights(module: nn.Module) -> dict[str, Tensor]:
+    """The live tensors under their names in files, where a block's layers are not nested."""
+    state = module.state_dict()
+    return {re.sub(r"\.(attention|feed_forward)\.", ".", key): state[key] for key in state}
+
+
+def build_backbone(config: Architecture, weights: Mapping[str, Tensor]) -> Backbone:
+    """A frozen float32 backbone on the CPU, checking the weights against `config`."""
+    backbone = Backbone(config).requires_grad_(False)
+    own = stored_weights(backbone)
+    if extra := weights.keys() - own.keys():
         raise RulevecError(f"the weight {min(extra)!r} has no place in the architecture")
-    if not ids or table.shape != (len(ids), shape.width):
-        raise RulevecError(f"expected {len(ids)} task embeddings of width {shape.width}")
-    backbone.load_state_dict(weights)
-    backbone.requires_grad_(False)
-    if not all(tensor.sum().isfinite() for tensor in (table.float(), *backbone.parameters())):
+    for key, tensor in own.items():
+        if key not in weights or weights[key].shape != tensor.shape:
+            raise RulevecError(f"the weight {key!r} is missing or not {tuple(tensor.shape)}")
+        if not tensor.copy_(weights[key].detach()).sum().isfinite():
+            raise RulevecError("some weights are not finite numbers")
+    return backbone
+
+
+def assemble(
+    name: str,
+    config: Architecture,
+    weights: Mapping[str, Tensor],
+    ids: Sequence[str],
+    table: Tensor,
+) -> Model:
+    backbone = build_backbone(config, weights)
+    if not ids or table.shape != (len(ids), config.width):
+        raise RulevecError(f"expected {len(ids)} task embeddings of width {config.width}")
+    if not table.float().sum().isfinite():
         raise RulevecError("some weights are not finite numbers")
     embeddings = Embeddings(
         ids, table.float().numpy(), backbone=hash_backbone(backbone), method="pretraining"
@@ -55,7 +77,7 @@ def assemble(
 
 def hash_backbone(backbone: Backbone) -> str:
     """The same for the same weights, whatever file or device they came from. Runs store it."""
-    digest = hashlib.sha256(backbone.shape.fingerprint().encode())
-    for _, weight in sorted(backbone.state_dict().items()):
-        digest.update(weight.cpu().contiguous().numpy())
+    digest = hashlib.sha256(backbone.config.fingerprint().encode())
+    for _, weight in sorted(stored_weights(backbone).items()):
+        digest.update(weight.cpu().contiguous().numpy().data)
     return digest.hexdigest()

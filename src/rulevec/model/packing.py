@@ -5,30 +5,31 @@ one, so unless its own logits are wanted it changes neither the loss nor a gradi
 The dense canvas is the case in which every patch is wanted.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rulevec.model.canvas import BACKGROUND, Placement
-from rulevec.tasks.grid import Shape
+from rulevec.model.canvas import BACKGROUND
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tokens:
     """Some of a pack's tokens, sample after sample."""
 
-    rows: Tensor
-    """Where each lies in the pack."""
     samples: Tensor
     slots: Tensor
     """0 for the task token; 1 + the patch's number, row after row, for a patch."""
-    lengths: list[int]
-    """How many each sample has."""
-    offsets: Tensor
-    """Where each sample begins, and the last ends, in int32."""
+    rows: Tensor | None = None
+    """Where each lies in the pack, or None for all of the pack."""
+    lengths: list[int] | None = None
+    """How many each sample has, in an exact pack."""
+    offsets: Tensor | None = None
+    """Where attention's segments begin and the last ends, in a padded pack."""
+
+    def of(self, x: Tensor) -> Tensor:
+        return x if self.rows is None else x.index_select(0, self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,10 @@ class Pack:
     every: Tokens
     keys: Tokens
     wanted: Tokens
+    """The tokens that get logits."""
+    task_rows: Tensor
+    """Where each sample's task token lies."""
+    is_wanted: Tensor  # (sample, slot)
 
     def gather(self, canvases: Tensor, tokens: Tokens) -> Tensor:
         """(sample, row, column, …) to (token, pixel in patch, …). A task token gets patch 0."""
@@ -47,57 +52,76 @@ class Pack:
 
     def scatter(self, logits: Tensor) -> Tensor:
         """(wanted token, pixel in patch, symbol) to (sample, row, column, symbol), 0 elsewhere."""
-        count, side, patch = len(self.every.lengths), self.canvas // self.patch, self.patch
-        rows = self.wanted.samples * side**2 + self.wanted.slots - 1
-        dense = logits.new_zeros(count * side**2, *logits.shape[1:]).index_copy(0, rows, logits)
-        dense = dense.view(count, side, side, patch, patch, -1).transpose(2, 3)
+        (count, slots), side, patch = self.is_wanted.shape, self.canvas // self.patch, self.patch
+        rows = self.wanted.samples * slots + self.wanted.slots
+        dense: Tensor = logits.new_zeros(count * slots, *logits.shape[1:]).index_copy(
+            0, rows, logits
+        )
+        dense = dense.unflatten(0, (count, slots)) * self.is_wanted[..., None, None]
+        dense = dense[:, 1:].view(count, side, side, patch, patch, -1).transpose(2, 3)
         return dense.reshape(count, self.canvas, self.canvas, -1)
 
 
-def pack(
+def needed_tokens(
     inputs: Tensor,  # (sample, row, column) symbols
     wanted: Tensor,  # (sample, row, column), true where logits are needed
     patch: int,
-) -> Pack:
+) -> tuple[Tensor, Tensor]:  # (sample, slot): the keys, and the tokens that get logits
     is_key = F.pad(_patches(inputs != BACKGROUND, patch).any(-1), (1, 0), value=True)
-    is_wanted = F.pad(_patches(wanted, patch).any(-1), (1, 0), value=False)
+    return is_key, F.pad(_patches(wanted, patch).any(-1), (1, 0), value=False)
+
+
+def exact_pack(is_key: Tensor, is_wanted: Tensor, canvas: int, patch: int) -> Pack:
+    """No token more than needed. Its shapes depend on the data, which suits a CPU."""
     is_kept = is_key | is_wanted
 
     def select(mask: Tensor) -> Tokens:
         samples, slots = mask.nonzero(as_tuple=True)
-        lengths = mask.sum(1).tolist()
-        return Tokens(
-            rows=mask[is_kept].nonzero().squeeze(1),
-            samples=samples,
-            slots=slots,
-            lengths=lengths,
-            offsets=mask.new_tensor([0, *accumulate(lengths)], dtype=torch.int32),
-        )
+        rows = None if mask is is_kept else mask[is_kept].nonzero().squeeze(1)
+        return Tokens(samples=samples, slots=slots, rows=rows, lengths=mask.sum(1).tolist())
 
+    every = select(is_kept)
     return Pack(
-        canvas=inputs.shape[1],
+        canvas=canvas,
         patch=patch,
-        every=select(is_kept),
+        every=every,
         keys=select(is_key),
         wanted=select(is_wanted),
+        task_rows=(every.slots == 0).nonzero().squeeze(1),
+        is_wanted=is_wanted,
     )
 
 
-def count_tokens(source: Shape, target: Shape, placement: Placement, patch: int) -> int:
-    """How many tokens `pack` keeps of one placed pair, known without painting it."""
-    (a, b), (c, d) = _span(source, placement, patch, 0), _span(target, placement, patch, 1)
-    return 1 + a * b + c * d - min(a, c) * min(b, d)
+def padded_pack(
+    is_key: Tensor, is_wanted: Tensor, canvas: int, patch: int, blanks: Tensor, tokens: int
+) -> Pack:
+    """Exactly `tokens` tokens, found without waiting for the device.
 
+    `blanks` is -1 for a real sample. The others are padding, and keep that many tokens each. They
+    attend like any sample, so no row of attention's output is left unwritten.
 
-def count_patches(shape: Shape, placement: Placement, patch: int, border: int = 0) -> int:
-    rows, columns = _span(shape, placement, patch, border)
-    return rows * columns
-
-
-def _span(shape: Shape, placement: Placement, patch: int, border: int) -> Shape:
-    scale, top, left = placement
-    rows = (top + shape[0] * scale + border - 1) // patch - top // patch + 1
-    return rows, (left + shape[1] * scale + border - 1) // patch - left // patch + 1
+    A sample's keys come first. Attention then sees two segments for each sample: all its tokens
+    as queries with its keys, and no queries with its other tokens.
+    """
+    count, slots = is_key.shape
+    is_key = is_key & (blanks != 0)[:, None]
+    is_blank = torch.arange(slots, device=blanks.device) < blanks[:, None]
+    kept = torch.stack([is_key, (is_wanted | is_blank) & ~is_key], dim=1)
+    before = kept.flatten().cumsum(0)
+    found = torch.searchsorted(before, torch.arange(tokens, device=blanks.device), right=True)
+    key_offsets = F.pad(before[slots - 1 :: slots], (1, 0))
+    query_offsets = key_offsets[::2, None].expand(count + 1, 2).flatten()[1:]
+    every = Tokens(samples=found // (2 * slots), slots=found % slots, offsets=query_offsets.int())
+    return Pack(
+        canvas=canvas,
+        patch=patch,
+        every=every,
+        keys=replace(every, offsets=key_offsets.int()),
+        wanted=every,
+        # An empty sample has no task token. It is given the last token, which is always padding.
+        task_rows=key_offsets[:-1:2].clamp(max=tokens - 1),
+        is_wanted=is_wanted,
+    )
 
 
 def _patches(canvases: Tensor, patch: int) -> Tensor:

@@ -1,40 +1,49 @@
-"""Finding a model: the bundled one, a folder, a VARC checkpoint, or one on Hugging Face."""
+"""Finding a model: a bundled one, a folder, a VARC checkpoint, or one on the Hugging Face Hub."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
+from rulevec.model.backend import in_default_modes
 from rulevec.model.checkpoint import read_folder
-from rulevec.model.devices import pick_device
+from rulevec.model.devices import move, pick_device
+from rulevec.model.hub import fetch
 from rulevec.model.model import Model
-from rulevec.model.varc import read_varc
-from rulevec.storage.downloads import cache_folder, download
+from rulevec.model.varc import OFFICIAL, read_varc
 
 BUNDLED = Path(__file__).parent / "default"
 
 
+@public
+@in_default_modes
 def load_model(source: str | os.PathLike[str] | None = None, *, device: str = "auto") -> Model:
-    """Load the bundled model, a model folder, a VARC `.pt` file, or `hf:OWNER/REPO/FILE`."""
-    target = pick_device(device)
+    """Load the bundled model, `varc`, a model folder, a VARC `.pt` file, or one on the Hub.
+
+    That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A file or folder wins over a name.
+    """
+    target, model = pick_device(device), _read(source)
+    move(model.backbone, target)
+    return replace(model, asked_device=device)
+
+
+def load_bundled(backbone: str) -> Model | None:
+    """The bundled model with this backbone, if there is one."""
+    model = load_model()
+    return model if model.embeddings.backbone == backbone else None
+
+
+def _read(source: str | os.PathLike[str] | None) -> Model:
     if isinstance(source, str) and source.startswith("hf:"):
-        source = _download(source)
-    path = BUNDLED if source is None else Path(source).expanduser()
+        source = fetch(source)
+    elif source == "varc" and not os.path.exists(source):
+        return replace(read_varc(fetch(OFFICIAL)), name="varc", defaults={"preset": "paper"})
+    elif source is None or (source == "default" and not os.path.exists(source)):
+        source = BUNDLED
+    path = Path(source).expanduser()
     if not os.path.exists(path):
         raise RulevecError(
-            f"no model at {path}; give a model folder, a VARC .pt file or hf:OWNER/REPO/FILE"
+            f"no model at {path}; give a model folder, a VARC .pt file, varc or hf:OWNER/REPO"
         )
-    model = read_folder(path) if path.is_dir() else read_varc(path)
-    model.backbone.to(target)
-    return model
-
-
-def _download(source: str) -> Path:
-    parts = source.removeprefix("hf:").split("/")
-    if len(parts) < 3 or any(part in ("", ".", "..") or "\\" in part for part in parts):
-        raise RulevecError(f"{source!r} is not of the form hf:OWNER/REPO/FILE")
-    owner, repository, *file = parts
-    endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    url = f"{endpoint}/{quote('/'.join([owner, repository, 'resolve', 'main', *file]))}"
-    remedy = "check the name, or fetch it another way and give its path"
-    return download(url, cache_folder().joinpath("hf", *parts), remedy)
+    return read_folder(path) if path.is_dir() else read_varc(path)

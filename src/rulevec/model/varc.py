@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from rulevec.errors import RulevecError, at
-from rulevec.model.backbone import Architecture
+from rulevec.model.architecture import Architecture
 from rulevec.model.model import Model, assemble
 from rulevec.storage.files import explained
 from rulevec.tasks.sets import load_tasks
+
+OFFICIAL = "hf:VisionARC/offline_train_ViT/checkpoint_best.pt"
 
 
 def read_varc(path: Path) -> Model:
@@ -21,15 +23,15 @@ def read_varc(path: Path) -> Model:
         try:
             checkpoint = content if isinstance(content, dict) else {}
             state = {k.removeprefix("_orig_mod."): v for k, v in checkpoint["model_state"].items()}
-            shape = _architecture(state, checkpoint["config"])
-            weights, table = convert(state, shape), state["task_token_embed.weight"]
+            config = _architecture(state, checkpoint["config"])
+            weights, table = convert(state, config), state["task_token_embed.weight"]
         except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "unexpected layout"
             raise RulevecError(f"not a VARC ViT checkpoint ({cause})") from error
         # The file names no tasks. Those trained on ARC-AGI-1 hold its 400 in sorted order.
         rows = len(table)
         ids = load_tasks("arc1/train").ids if rows == 400 else [f"row-{i}" for i in range(rows)]
-        return assemble(path.stem, shape, weights, ids, table.detach())
+        return assemble(path.stem, config, weights, ids, table.detach())
 
 
 def _unpickle_tensors(path: Path) -> Any:
@@ -58,7 +60,7 @@ def _architecture(state: dict[str, Tensor], config: dict[str, Any]) -> Architect
     )
 
 
-def convert(state: dict[str, Tensor], shape: Architecture) -> dict[str, Tensor]:
+def convert(state: dict[str, Tensor], config: Architecture) -> dict[str, Tensor]:
     weights = {
         "symbols": state["color_embed.weight"],
         "patch_weight": state["patch_embed.proj.weight"].permute(2, 3, 1, 0).flatten(0, 1),
@@ -67,7 +69,7 @@ def convert(state: dict[str, Tensor], shape: Architecture) -> dict[str, Tensor]:
     }
     for kind in ("weight", "bias"):
         weights |= {f"{name}.{kind}": state[f"{name}.{kind}"] for name in ("norm", "head")}
-        for index in range(shape.depth):
+        for index in range(config.depth):
             theirs, ours = f"encoder.layers.{index}", f"blocks.{index}"
             qkv = state[f"{theirs}.self_attn.qkv.{kind}"].chunk(3)
             for name, part in zip(("query", "key", "value"), qkv, strict=True):

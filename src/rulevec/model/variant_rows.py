@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,7 @@ class VariantRows:
     def of(
         cls, variants: Mapping[str, list[Variant]], vectors: NDArray[np.floating]
     ) -> "VariantRows":
-        changes = [[(*astuple(v)[:3], *v.colours) for v in row] for row in variants.values()]
+        changes = [[list(variant.code) for variant in row] for row in variants.values()]
         numbers = {id: number for number, id in enumerate(variants)}
         return cls(numbers=numbers, changes=np.array(changes, np.uint8), vectors=vectors)
 

@@ -6,20 +6,16 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rulevec.analysis.scores import Scores, solved
+from rulevec.analysis.scores import Scores
 from rulevec.analysis.verdicts import Explanation
+from rulevec.pictures import wording
 from rulevec.pictures.terminal import Figure, Gallery, plain
+from rulevec.pictures.wording import smallest_pair
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Pair, Task, TaskSet
-
-_VERDICTS = {
-    "known": ("known rule: the frozen backbone carries it out", "green"),
-    "recognised": ("recognised, but beyond the frozen backbone: try --method two-step", "yellow"),
-    "unfamiliar": ("unfamiliar: neither carried out nor near known rules", "red"),
-}
 
 
 def task_screen(task: Task) -> RenderableType:
@@ -63,12 +59,7 @@ def _attempt(number: int, candidate: Candidate, views: int, answer: Grid | None)
 
 
 def _verdict(result: Result) -> Text:
-    if result.error:
-        return plain(f"failed: {result.error}", "red")
-    outcome = solved(result)
-    if outcome is None:
-        return Text("not scored (no answers)", "dim")
-    return Text("solved", "green") if outcome else Text("not solved", "red")
+    return plain(*wording.outcome(result))
 
 
 def neighbours_screen(title: str, found: Sequence[Neighbour], known: TaskSet) -> RenderableType:
@@ -76,15 +67,11 @@ def neighbours_screen(title: str, found: Sequence[Neighbour], known: TaskSet) ->
     figures = [
         Figure(
             [plain(neighbour.id), Text(f"similarity {neighbour.similarity:.2f}", "dim")],
-            _smallest(known[neighbour.id]) if neighbour.id in known else [],
+            smallest_pair(known[neighbour.id]) if neighbour.id in known else [],
         )
         for neighbour in found
     ]
     return Group(plain(title, "bold"), Gallery(figures, small=True))
-
-
-def _smallest(task: Task) -> list[Grid]:
-    return min(map(_grids, task.train), key=lambda grids: sum(len(g.cells) for g in grids))
 
 
 def _grids(pair: Pair) -> list[Grid]:
@@ -96,63 +83,35 @@ def run_table(run: Run, found: Mapping[str, Sequence[Neighbour]]) -> RenderableT
     table = _table("task", "result", "votes", "confidence", "nearest rule")
     for id, result in run.results.items():
         votes = ", ".join("+".join(str(c.votes) for c in r[:2]) or "0" for r in result.candidates)
-        sure = ", ".join(f"{r[0].confidence or 0:.2f}" if r else "0" for r in result.candidates)
-        table.add_row(plain(id), _verdict(result), votes, sure, _listed(found[id][:1]))
+        nearest = plain(wording.listed(found[id][:1]))
+        table.add_row(plain(id), _verdict(result), votes, wording.confidences(result), nearest)
     return table
 
 
 def neighbours_table(found: Mapping[str, Sequence[Neighbour]]) -> RenderableType:
-    table = _table("task", "nearest rules")
-    for id, nearest in found.items():
-        table.add_row(plain(id), _listed(nearest))
-    return table
-
-
-def _listed(found: Sequence[Neighbour]) -> Text:
-    return plain("  ".join(f"{n.id} ({n.similarity:.2f})" for n in found))
+    rows = ((id, wording.listed(nearest)) for id, nearest in found.items())
+    return text_table(("task", "nearest rules"), rows)
 
 
 def scores_table(scores: Scores) -> RenderableType:
-    table = _table("", "task", "fractional", "pair")
-    for name, row in (("pass@1", scores.pass_at_1), ("pass@2", scores.pass_at_2)):
-        estimates = (row.task, row.fractional, row.pair)
-        table.add_row(name, *(f"{e.value:.1f}% ({e.low:.1f}-{e.high:.1f})" for e in estimates))
-    notes = [f"Tasks scored: {scores.tasks}, with 95% intervals."]
-    if scores.missing:
-        notes.append(f"Missing or failed, and counted as wrong: {len(scores.missing)}.")
-    if scores.not_scored:
-        notes.append(f"Not scored, for lack of answers: {len(scores.not_scored)}.")
-    return Group(table, Text(" ".join(notes), "dim"), *seen_note(scores.seen))
+    table = text_table(wording.SCORE_HEADINGS, wording.score_rows(scores))
+    return Group(table, Text(wording.score_notes(scores), "dim"), *seen_note(scores.seen))
 
 
 def seen_note(ids: Sequence[str]) -> list[Text]:
-    some = ", ".join([*ids[:5], *["…"] * (len(ids) > 5)])
-    return [plain(f"The model was trained on {len(ids)} of these: {some}", "yellow")] * bool(ids)
+    return [plain(wording.seen(ids), "yellow")] if ids else []
 
 
 def explanation_screen(id: str, found: Explanation, known: TaskSet) -> RenderableType:
-    def tally(rights: Sequence[bool]) -> str:
-        return f"{sum(rights)} of {len(rights)}" if rights else "not tried, as there is only one"
-
-    nearest = f"{found.nearest.id}, similarity {found.nearest.similarity:.2f}"
-    evidence = [
-        ("demonstrations reproduced", tally(found.demonstrations)),
-        ("predicted when left out", tally(found.held_out)),
-        (
-            "similarity between starts",
-            f"{found.agreement:.2f}; {found.usual_agreement:.2f} for a known rule",
-        ),
-        ("nearest known rule", nearest),
-        ("its distance", f"percentile {found.percentile:.0f} among known rules; 100 is farthest"),
-        ("similarity to the mix below", f"{found.parts_similarity:.2f}"),
-    ]
     figures = [
-        Figure([plain(f"{weight:.2f} × {part}")], _smallest(known[part]) if part in known else [])
+        Figure(
+            [plain(f"{weight:.2f} × {part}")], smallest_pair(known[part]) if part in known else []
+        )
         for part, weight in found.parts.items()
     ]
     return Group(
-        Text.assemble(plain(id, "bold"), "  ", _VERDICTS[found.verdict]),
-        text_table(("evidence", ""), evidence),
+        Text.assemble(plain(id, "bold"), "  ", wording.VERDICTS[found.verdict]),
+        text_table(("evidence", ""), wording.evidence(found)),
         "",
         Gallery(figures, small=True),
     )

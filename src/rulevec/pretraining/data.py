@@ -1,23 +1,20 @@
 """The pairs to learn from, and each step's batch as a function of the step alone."""
 
 import hashlib
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
 
 from rulevec.config.recipes import Recipe
-from rulevec.errors import RulevecError, RulevecWarning
-from rulevec.model.batches import Sample
-from rulevec.model.canvas import draw_placement, longest_side
+from rulevec.errors import RulevecError, warn
+from rulevec.model.canvas import draw_placement, extent, longest_side
+from rulevec.model.samples import Sample, place
 from rulevec.model.variant_rows import VariantRows
-from rulevec.seeds import stream
+from rulevec.seeds import Draws, stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import TaskSet
@@ -72,12 +69,12 @@ def gather(
     if not ids:
         raise RulevecError(f"no pair fits a canvas of {recipe.canvas}, which holds {limit}×{limit}")
     if oversize.total():
-        _warn(
+        warn(
             f"left out {oversize.total():,} pairs of {len(+oversize)} tasks that are larger than "
             f"{limit}×{limit}; {len(shown) - len(ids)} tasks have no pair left"
         )
     if seen := len(set(ids) & set(load_tasks("arc1/eval").ids)):
-        _warn(f"{seen} tasks are in ARC-AGI-1 evaluation: this model's scores there will be void")
+        warn(f"{seen} tasks are in ARC-AGI-1 evaluation: this model's scores there will be void")
 
     examples = [(x, y, number) for number, id in enumerate(ids) for x, y in shown[id]]
     held_out = [(x, y, number) for number, id in enumerate(ids) for x, y in held[id]]
@@ -100,48 +97,36 @@ def gather(
 
 
 def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
-    """The next pairs of shuffled passes. A sample's row is `task × variants + variant`."""
-    rng = stream(recipe.seed, "batch", step)
-    samples = []
-    for position in range(step * recipe.batch, (step + 1) * recipe.batch):
-        epoch, place = divmod(position, len(corpus.examples))
-        x, y, task = corpus.examples[_order(recipe.seed, epoch, len(corpus.examples))[place]]
-        number = 0
-        if recipe.variants > 1 and rng.random() >= _IDENTITY_SHARE:
-            number = int(rng.integers(1, recipe.variants))
-            x, y = map(corpus.variants[task][number].apply, (x, y))
-        samples.append(_placed(x, y, task * recipe.variants + number, recipe, rng))
+    """The next pairs of shuffled epochs. A sample's row is `task × variants + variant`."""
+    draws, count = Draws(stream(recipe.seed, "batch", step)), recipe.variants
+    samples, integers = [], draws.integers
+    for index in _indices(recipe.seed, len(corpus.examples), step * recipe.batch, recipe.batch):
+        x, y, task = corpus.examples[index]
+        number = 1 + integers(count - 1) if count > 1 and draws.random() >= _IDENTITY_SHARE else 0
+        variant, shape = corpus.variants[task][number], extent(x.shape, y.shape)
+        shape = shape[::-1] if variant.transpose else shape
+        placement = draw_placement(integers, shape, recipe.canvas, recipe.max_scale)
+        samples.append(Sample(x, y, placement, task * count + number, variant))
     return samples
-
-
-def batches(corpus: Corpus, recipe: Recipe, first: int, helpers: int) -> Iterator[list[Sample]]:
-    """The batch of each step from `first` on, which `helpers` forked processes make in advance."""
-    loader = DataLoader(
-        range(first, 2**62),  # type: ignore[arg-type, var-annotated]
-        batch_size=None,
-        collate_fn=partial(batch, corpus, recipe),
-        num_workers=helpers,
-        multiprocessing_context="fork" if helpers else None,
-        generator=torch.Generator(),  # or it would draw from torch's global one
-    )
-    return iter(loader)
 
 
 def held_out(corpus: Corpus, recipe: Recipe) -> list[Sample]:
     rng = stream(recipe.seed, "held-out placements")
-    return [_placed(x, y, task * recipe.variants, recipe, rng) for x, y, task in corpus.held_out]
+    return [
+        place(x, y, task * recipe.variants, rng, recipe.canvas, recipe.max_scale)
+        for x, y, task in corpus.held_out
+    ]
 
 
-def _placed(x: Grid, y: Grid, row: int, recipe: Recipe, rng: np.random.Generator) -> Sample:
-    return Sample(
-        x, y, draw_placement(rng, (x.shape, y.shape), recipe.canvas, recipe.max_scale), row
-    )
+def _indices(seed: int, examples: int, first: int, count: int) -> list[int]:
+    """A stretch of the endless order in which the examples are shown."""
+    found: list[int] = []
+    while len(found) < count:
+        epoch, start = divmod(first + len(found), examples)
+        found += _order(seed, epoch, examples)[start : start + count - len(found)].tolist()
+    return found
 
 
 @lru_cache(maxsize=2)
 def _order(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
     return stream(seed, "order", epoch).permutation(count)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RulevecWarning, stacklevel=3)

@@ -7,44 +7,47 @@ from dataclasses import dataclass
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
-from rulevec.model.devices import pick_device
+from rulevec.model.devices import find_device, pick_device
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ranks:
+class World:
     device: torch.device
     rank: int = 0
-    count: int = 1
+    world_size: int = 1
 
     def agree(self, decision: bool) -> bool:
         """Rank 0's decision, for all. Clocks differ, and ranks must stop on the same step."""
-        if self.count == 1:
+        if self.world_size == 1:
             return decision
         shared = torch.tensor(int(decision), device=self.device)
         dist.broadcast(shared, src=0)
         return bool(shared)
 
-    def total(self, value: torch.Tensor) -> torch.Tensor:
-        if self.count > 1:
-            dist.all_reduce(value)
-        return value
+    def all_reduce(self, tensors: list[Tensor]) -> None:
+        """Replace each by its sum over the ranks, in one message."""
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(flat)
+        parts = flat.split([tensor.numel() for tensor in tensors])
+        torch._foreach_copy_(tensors, [p.view_as(t) for p, t in zip(parts, tensors, strict=True)])
 
 
 @contextmanager
-def joined(device_name: str) -> Iterator[Ranks]:
-    device = pick_device(device_name)
+def joined(device_name: str) -> Iterator[World]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Ranks(device=device)
+        yield World(device=pick_device(device_name))
         return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    kind = find_device(device_name).type
+    device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}" if kind == "cuda" else kind)
+    if kind == "cuda":
         torch.cuda.set_device(device)
     ours = not dist.is_initialized()
     if ours:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if kind == "cuda" else "gloo")
     try:
-        yield Ranks(device=device, rank=dist.get_rank(), count=dist.get_world_size())
+        yield World(device=device, rank=dist.get_rank(), world_size=dist.get_world_size())
     finally:
         if ours:
             dist.destroy_process_group()

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from rulevec.config.recipes import ADDED
 from rulevec.errors import RulevecError
 from rulevec.storage.files import explained, read_versioned, write_bytes, write_json
 from rulevec.storage.folders import check_same, claimed
@@ -32,15 +33,14 @@ def open_folder(folder: Path, identity: dict[str, Any]) -> Iterator[None]:
             manifest = {"format": FORMAT, "version": VERSION, **identity}
             write_json(folder / MANIFEST, manifest, indent=1)
         found = read_versioned(folder / MANIFEST, FORMAT, VERSION)
-        check_same(folder, found, identity, _FREE_SETTINGS)
+        check_same(folder, ADDED | found, identity, _FREE_SETTINGS)
         yield
 
 
-def drew_own_variants(folder: Path) -> bool:
-    """Whether `folder` holds a run that began without its start's variants, and must go on so."""
-    if not os.path.exists(folder / MANIFEST):
-        return False
-    return not read_versioned(folder / MANIFEST, FORMAT, VERSION).get("start_variants")
+def began_with(folder: Path) -> dict[str, Any] | None:
+    """The manifest of the pre-training in `folder`, if there is one."""
+    path = folder / MANIFEST
+    return read_versioned(path, FORMAT, VERSION) if os.path.exists(path) else None
 
 
 def save(folder: Path, state: dict[str, Tensor], history: list[Metrics]) -> None:

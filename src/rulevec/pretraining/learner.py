@@ -8,91 +8,88 @@ import torch
 from torch import Tensor, nn
 
 from rulevec.config.recipes import SHAPE, Recipe
-from rulevec.model.backbone import Architecture, Backbone
-from rulevec.model.batches import Sample, forward, summed_losses
-from rulevec.model.model import Model, assemble
+from rulevec.model.architecture import Architecture
+from rulevec.model.backbone import Backbone
+from rulevec.model.batches import MicroBatch
+from rulevec.model.dropout import Dropout, generator
+from rulevec.model.forward import forward, mean_losses
+from rulevec.model.model import Model, assemble, stored_weights
 from rulevec.seeds import stream
-
-# The standard deviation of a block's first weights, times the root of their fan-in. The small ones
-# make each block begin near the identity, which a deep post-norm stack needs.
-_GAINS = {"query": 0.7, "key": 0.7, "value": 0.7, "linear1": 0.7, "mix": 0.1, "linear2": 0.1}
 
 
 class Learner(nn.Module):
+    keep: Tensor
+    add: Tensor
+
     def __init__(self, recipe: Recipe, ids: Sequence[str], start: Model | None) -> None:
         super().__init__()
         self.recipe, self.ids = recipe, ids
-        self.backbone = _new_backbone(recipe) if start is None else copy.deepcopy(start.backbone)
-        tasks = 0.02 * torch.randn(len(ids), recipe.width)
-        variants = torch.zeros(len(ids), recipe.variants, recipe.width)
+        random = generator(stream(recipe.seed, "weights"))
+        if start is None:
+            self.backbone = Backbone(
+                Architecture(**{name: getattr(recipe, name) for name in SHAPE})
+            )
+            self.backbone.init_weights(random, recipe.init)
+        else:
+            self.backbone = copy.deepcopy(start.backbone).cpu()
+        zeros = self.backbone.symbols.new_zeros
+        tasks = 0.02 * zeros(len(ids), recipe.width).normal_(generator=random)
+        variants = zeros(len(ids), recipe.variants, recipe.width)
         if start is not None:
             known, rows = start.embeddings, start.variant_rows
-            tasks += torch.tensor(known.centre)
+            tasks += tasks.new_tensor(known.centre)
             for row, id in enumerate(ids):
                 if id in known:
-                    tasks[row] = torch.tensor(known[id].vector)
+                    tasks[row] = tasks.new_tensor(known[id].vector)
                 if rows and id in rows.numbers:
-                    vectors = torch.tensor(rows.vectors[rows.numbers[id], : recipe.variants])
-                    variants[row, : len(vectors)] = vectors.float() - vectors[0]
+                    vectors = tasks.new_tensor(rows.vectors[rows.numbers[id], : recipe.variants])
+                    variants[row, : len(vectors)] = vectors - vectors[0]
         self.tasks = nn.Parameter(tasks)
         self.variants = nn.Parameter(variants)
         self.requires_grad_()
         self.variants.requires_grad_(recipe.variants > 1)
+        for name in ("keep", "add"):
+            self.register_buffer(name, zeros(recipe.batch, recipe.width), persistent=False)
 
     def table(self) -> Tensor:  # (task × variant, width)
         return (self.tasks[:, None] + self.variants).flatten(0, 1)
 
-    def forward(
-        self,
-        samples: Sequence[Sample],
-        keep: Tensor,  # (sample, width)
-        add: Tensor,  # (sample, width)
-    ) -> Tensor:
-        """The loss summed over `samples`, each with its embedding disturbed as `shake` says."""
-        rows = torch.tensor([sample.row for sample in samples], device=keep.device)
-        embeddings = keep * self.table().index_select(0, rows) + add
-        numbered = [sample._replace(row=row) for row, sample in enumerate(samples)]
-        output = forward(self.backbone, embeddings[:, None], numbered, self.recipe.dropout)
-        return summed_losses(output, self.recipe.foreground).sum()
+    def forward(self, batch: MicroBatch, dropout: Dropout) -> Tensor:
+        """A micro-batch's part of the step's loss, with the noise that `draw_noise` last drew."""
+        keep, add = (part.index_select(0, batch.numbers) for part in (self.keep, self.add))
+        embeddings = keep * self.table().index_select(0, batch.rows) + add
+        output = forward(self.backbone, embeddings[:, None], batch, dropout)
+        return mean_losses(output, batch, 1, self.recipe.foreground)
 
     @torch.no_grad()
-    def shake(self, step: int, steps: int) -> tuple[Tensor, Tensor]:
+    def draw_noise(self, step: int, steps: int) -> None:
         """Smoothing, noise and dropout for a step's embeddings, as `keep × embedding + add`.
 
         Smoothing moves an embedding a random part of the way to a random point near the mean. The
         backbone then learns a slope from the mean to every task, which test-time search follows.
         """
         recipe, table = self.recipe, self.table()
-        rng, shape = stream(recipe.seed, "shake", step), (recipe.batch, recipe.width)
+        chance, way, (near, noise), survival = self._random(stream(recipe.seed, "shake", step))
         share = recipe.smoothing if step >= recipe.smoothing_from * steps else 0.0
-        way = table.new_tensor((rng.random(recipe.batch) < share) * rng.random(recipe.batch))[
-            :, None
-        ]
-        near, noise = table.new_tensor(rng.standard_normal((2, *shape), np.float32))
-        near = table.mean(0) + table.std(0, correction=0) * near
-        kept = table.new_tensor(rng.random(shape) >= recipe.task_dropout) / (
-            1 - recipe.task_dropout
-        )
-        return kept * (1 - way), kept * (way * near + recipe.task_noise * noise)
+        way = (way * (chance < share))[:, None]
+        std, mean = torch.std_mean(table, 0, correction=0)
+        kept = (survival >= recipe.task_dropout).float() / (1 - recipe.task_dropout)
+        self.keep.copy_(kept * (1 - way))
+        self.add.copy_(kept * (way * (mean + std * near) + recipe.task_noise * noise))
+
+    def _random(self, rng: np.random.Generator) -> list[Tensor]:
+        """Uniform, uniform, normal and uniform. A GPU draws its own, faster than the host could."""
+        rows, like = self.keep.shape[:1], self.keep
+        if like.device.type == "cpu":
+            drawn = rng.random(rows), rng.random(rows)
+            normal = rng.standard_normal((2, *like.shape), np.float32)
+            return [like.new_tensor(part) for part in (*drawn, normal, rng.random(like.shape))]
+        random = generator(rng, like.device)
+        chance, way = like.new_empty(2, *rows).uniform_(generator=random)
+        normal_there = like.new_empty(2, *like.shape).normal_(generator=random)
+        return [chance, way, normal_there, torch.empty_like(like).uniform_(generator=random)]
 
     def to_model(self, name: str) -> Model:
         """A frozen copy on the CPU, with each task's identity variant as its embedding."""
         table = self.table().detach()[:: self.recipe.variants].cpu()
-        return assemble(name, self.backbone.shape, self.backbone.state_dict(), self.ids, table)
-
-
-@torch.no_grad()
-def _new_backbone(recipe: Recipe) -> Backbone:
-    backbone = Backbone(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
-    fan_in = recipe.patch**2 * recipe.width
-    if recipe.init == "varc":  # small symbols, and torch's defaults for the layers
-        backbone.symbols.normal_(std=0.02)
-        backbone.patch_weight.uniform_(-(fan_in**-0.5), fan_in**-0.5)
-        return backbone
-    backbone.patch_weight.normal_(std=0.5 / fan_in**0.5)
-    for block in backbone.blocks:
-        for name, gain in _GAINS.items():
-            layer = getattr(block, name)
-            layer.weight.normal_(std=gain / layer.in_features**0.5)
-            layer.bias.zero_()
-    return backbone
+        return assemble(name, self.backbone.config, stored_weights(self.backbone), self.ids, table)

@@ -11,15 +11,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rulevec.config.recipes import RecipeName, resolve_recipe
-from rulevec.errors import RulevecError, RulevecWarning, needs_extra
+import torch
+from torch import Tensor
+
+from rulevec.arguments import public
+from rulevec.config.recipes import ADDED, RecipeName, resolve_recipe
+from rulevec.errors import RulevecError, RulevecWarning, at, needs_extra
+from rulevec.model.backend import in_default_modes
 from rulevec.model.checkpoint import write_model
+from rulevec.model.devices import move
 from rulevec.model.model import Model
 from rulevec.pretraining.data import gather
 from rulevec.pretraining.distributed import joined
 from rulevec.pretraining.folder import (
     Metrics,
-    drew_own_variants,
+    began_with,
     open_folder,
     restore,
     save,
@@ -29,16 +35,20 @@ from rulevec.pretraining.trainer import Trainer
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 
-Report = Callable[[int, int, Metrics], None]
+Report = Callable[[int, int, Metrics], object]
 """Called with the steps done, the steps in all, and the latest row of `metrics.jsonl`."""
 
+_LOOK_EVERY = 50  # steps between the waits for a GPU, which tell the losses and the true time
 
+
+@public
+@in_default_modes
 def pretrain(
     preset: RecipeName,
     data: TaskSet | Sequence[Task] | Sequence[TaskSet],
     *,
     out: str | os.PathLike[str],
-    repeats: Sequence[int] = (),
+    repeats: Sequence[int] | None = (),
     start: Model | None = None,
     minutes: float | None = None,
     device: str = "auto",
@@ -59,22 +69,25 @@ def pretrain(
         raise RulevecError(f"repeats needs a number above 0 for each of the {len(sets)} sets")
     folder = Path(out).expanduser()
     with ExitStack() as stack:
-        ranks = stack.enter_context(joined(device))
-        leads = ranks.rank == 0
-        recipe = resolve_recipe(preset, ranks.device.type, **settings | _shape_of(start, settings))
-        if start and drew_own_variants(folder):
+        world = stack.enter_context(joined(device))
+        leads = world.rank == 0
+        began = began_with(folder)
+        if began:  # it goes on as it began, also in what its command could not yet say
+            settings = {name: ADDED[name] for name in ADDED.keys() - began.keys()} | settings
+        recipe = resolve_recipe(preset, world.device.type, **settings | _shape_of(start, settings))
+        if start and began and not began.get("start_variants"):
             start = replace(start, variant_rows=None)
         known = start.variant_rows if start else None
         with warnings.catch_warnings(action=None if leads else "ignore", category=RulevecWarning):
             corpus = gather(sets, repeats or [1] * len(sets), recipe, known)
-        trainer = Trainer(corpus, recipe, start, ranks)
+        trainer = Trainer(corpus, recipe, start, world)
         board = stack.enter_context(_board(folder, wanted=tensorboard and leads))
         if leads:
             origin = start and start.embeddings.backbone[:12]
             identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(recipe)}
             identity["start_variants"] = True if known else None
             stack.enter_context(open_folder(folder, identity))
-        ranks.agree(True)  # the others read the folder only once it is known to be this run's
+        world.agree(True)  # the others read the folder only once it is known to be this run's
         history = restore(folder, trainer.state())
         for row in _train(trainer, history, deadline, progress if leads else None):
             if leads:
@@ -86,29 +99,38 @@ def pretrain(
         if leads:
             write_metrics(folder, history)
             write_model(model, folder)
-        model.backbone.to(ranks.device)
-        return model
+        move(model.backbone, world.device)
+        return replace(model, asked_device=device)
 
 
 def _train(
     trainer: Trainer, history: list[Metrics], deadline: float, progress: Report | None
 ) -> Iterator[Metrics]:
-    """Go on from the end of `history`. At each check, add a row to it and yield that."""
+    """Go on from the end of `history`. At each validation, add a row to it and yield that."""
     first = history[-1]["step"] if history else 0
+    look_every = 1 if trainer.world.device.type == "cpu" else _LOOK_EVERY
+    pending: list[Tensor] = []
     losses: list[float] = []
 
     def report(done: int) -> None:
-        if progress:
+        if progress is not None:
             progress(done, trainer.steps, history[-1] if history else {})
 
     report(first)
     for done in range(first + 1, trainer.steps + 1):
-        losses.append(trainer.step(done - 1))
-        if not math.isfinite(losses[-1]):
-            raise RulevecError(f"training diverged at step {done}; lower the rates")
-        late = trainer.ranks.agree(time.monotonic() > deadline)
-        if late or done == trainer.steps or done % trainer.recipe.check_every == 0:
-            history.append({"step": done, "loss": fmean(losses), **trainer.check()})
+        pending.append(trainer.step(done - 1))
+        due, late = done == trainer.steps or done % trainer.recipe.check_every == 0, False
+        if due or len(pending) == look_every:
+            for step, loss in enumerate(torch.cat(pending).tolist(), done + 1 - len(pending)):
+                if not math.isfinite(loss):
+                    raise RulevecError(
+                        f"training diverged at step {step}; lower the learning rates"
+                    )
+                losses.append(loss)
+            pending.clear()
+            late = trainer.world.agree(time.monotonic() > deadline)
+        if due or late:
+            history.append({"step": done, "loss": fmean(losses), **trainer.validate()})
             losses.clear()
             yield history[-1]
         report(done)
@@ -119,11 +141,12 @@ def _train(
 def _as_sets(data: TaskSet | Sequence[Task] | Sequence[TaskSet]) -> list[TaskSet]:
     if isinstance(data, list | tuple) and all(isinstance(item, TaskSet) for item in data):
         return list(data)
-    return [as_tasks(data)]  # type: ignore[arg-type]
+    with at("data"):
+        return [as_tasks(data)]  # type: ignore[arg-type]
 
 
 def _shape_of(start: Model | None, settings: dict[str, Any]) -> dict[str, Any]:
-    shape = {} if start is None else asdict(start.backbone.shape)
+    shape = {} if start is None else asdict(start.backbone.config)
     for name, value in shape.items():
         if settings.get(name, value) != value:
             raise RulevecError(f"{name} is {value} in the model to start from, and cannot change")

@@ -1,116 +1,122 @@
-"""One step of pre-training, and the held-out check."""
+"""One step of pre-training, and the held-out validation."""
 
 import math
-import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
 from rulevec.config.recipes import Recipe
 from rulevec.errors import RulevecError
-from rulevec.model.batches import Sample, forward, passes, summed_losses
-from rulevec.model.canvas import read_answer
-from rulevec.model.devices import seeded
-from rulevec.model.model import Model
+from rulevec.model.batches import MicroBatch, micro_batches
+from rulevec.model.compiled import compiled
+from rulevec.model.devices import move
+from rulevec.model.forward import batch_outputs, mean_losses, read_answers
+from rulevec.model.model import Model, stored_weights
 from rulevec.model.variant_rows import VariantRows
+from rulevec.optim.optimizers import AdamW, Muon, Optimizer
+from rulevec.optim.schedules import warmup_stable_decay
+from rulevec.optim.step import Stepper
 from rulevec.pretraining import data
-from rulevec.pretraining.distributed import Ranks
+from rulevec.pretraining.distributed import World
 from rulevec.pretraining.learner import Learner
-from rulevec.pretraining.optimiser import optimisers, rate_share
 from rulevec.seeds import stream
+
+_WORTH_COMPILING = 500_000  # samples
 
 
 class Trainer:
     """All that changes is in `state`, and all chance derives from the step, so a run resumes."""
 
     def __init__(
-        self, corpus: data.Corpus, recipe: Recipe, start: Model | None, ranks: Ranks
+        self, corpus: data.Corpus, recipe: Recipe, start: Model | None, world: World
     ) -> None:
-        if recipe.batch < ranks.count:
-            raise RulevecError(f"a batch of {recipe.batch} cannot be shared by {ranks.count} ranks")
-        self.corpus, self.recipe, self.ranks = corpus, recipe, ranks
+        if recipe.batch < world.world_size:
+            raise RulevecError(
+                f"a batch of {recipe.batch} cannot be shared by {world.world_size} ranks"
+            )
+        self.corpus, self.recipe, self.world = corpus, recipe, world
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
-        with seeded(stream(recipe.seed, "weights"), ranks.device):
-            self.learner = Learner(recipe, corpus.ids, start).to(ranks.device)
-        if ranks.device.type == "cuda":
-            self.learner.backbone.compile_blocks()
-        self.optimisers = optimisers(self.learner, recipe)
-        self.batches: Iterator[list[Sample]] = iter(())
-        self.next_step: int | None = None  # whose batch `batches` gives next
-        self.module: nn.Module = self.learner
-        if ranks.count > 1:
-            self.module = DistributedDataParallel(self.learner, broadcast_buffers=False)
+        self.learner = learner = Learner(recipe, corpus.ids, start).to(world.device)
+        move(learner.backbone, world.device)
+        if self.steps * recipe.batch >= _WORTH_COMPILING:
+            learner.backbone = compiled(learner.backbone)
+        self.optimizers = _optimizers(learner, recipe)
+        self.stepper = Stepper(
+            learner,
+            learner.backbone,
+            [weight for weight in learner.parameters() if weight.requires_grad],
+            self.optimizers,
+            dropout=recipe.dropout,
+            max_grad_norm=recipe.clip,
+            replay=True,
+            all_reduce=world.all_reduce if world.world_size > 1 else None,
+        )
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name: copying into them restores a run."""
         moments = {
             f"optimiser.{number}.{index}": tensor
-            for number, optimiser in enumerate(self.optimisers)
-            for index, tensor in enumerate(optimiser.state)
+            for number, optimizer in enumerate(self.optimizers)
+            for index, tensor in enumerate(optimizer.tensors())
         }
-        return {**self.learner.state_dict(), **moments}
+        return stored_weights(self.learner) | moments
 
-    @torch.enable_grad()
-    def step(self, step: int) -> float:
-        """Learn from one batch, of which each rank takes a share. Returns its loss."""
-        recipe, ranks = self.recipe, self.ranks
-        batch = self._batch(step)
-        pixels = sum(sample.pixels for sample in batch)
-        mine = slice(ranks.rank, None, ranks.count)
-        keep, add = (part[mine] for part in self.learner.shake(step, self.steps))
-        samples = batch[mine]
-        split = list(passes(samples, self.learner.backbone.shape, recipe.token_budget))
-        total = torch.zeros((), device=ranks.device)
-        with seeded(stream(recipe.seed, "dropout", step, ranks.rank), ranks.device):
-            for chosen in split:
-                waits = isinstance(self.module, DistributedDataParallel) and chosen is not split[-1]
-                with self.module.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                    loss = (
-                        self.module([samples[i] for i in chosen], keep[chosen], add[chosen])
-                        / pixels
-                    )
-                    (loss * ranks.count).backward()  # DDP averages over the ranks; we want the sum
-                total += loss.detach()
-        nn.utils.clip_grad_norm_(self.learner.parameters(), recipe.clip)
-        for optimiser in self.optimisers:
-            optimiser.step(rate_share(step, self.steps, recipe))
-        return float(ranks.total(total))
+    def micro_batches(self, step: int) -> list[MicroBatch]:
+        """This rank's share of the step's batch, which is all that the host has to prepare."""
+        backbone, budget = self.learner.backbone, self.recipe.token_budget
+        batches = [data.batch(self.corpus, self.recipe, step)]
+        mine = slice(self.world.rank, None, self.world.world_size)
+        return list(
+            micro_batches(batches, backbone.config, backbone.backend, budget, snug=True, share=mine)
+        )
+
+    def step(self, step: int) -> Tensor:
+        """Learn from one batch. Its loss stays on the device."""
+        recipe, world = self.recipe, self.world
+        self.learner.draw_noise(step, self.steps)
+        self.stepper.dropout.seed(stream(recipe.seed, "dropout", step, world.rank), world.device)
+        share = warmup_stable_decay(step, self.steps, recipe.warmup, recipe.cooldown, recipe.fall)
+        return self.stepper.step(self.micro_batches(step), share).losses
 
     def to_model(self, name: str) -> Model:
-        model = self.learner.to_model(name)
+        model = replace(self.learner.to_model(name), defaults=self.recipe.fitting_defaults())
         if self.recipe.variants == 1:
             return model
         vectors = self.learner.table().detach().cpu().unflatten(0, (len(self.corpus.ids), -1))
         variants = dict(zip(self.corpus.ids, self.corpus.variants, strict=True))
         return replace(model, variant_rows=VariantRows.of(variants, vectors.numpy()))
 
-    def _batch(self, step: int) -> list[Sample]:
-        if step != self.next_step:
-            # A GPU uses up a batch faster than Python makes one.
-            helpers = 3 if self.ranks.device.type == "cuda" and sys.platform == "linux" else 0
-            self.batches = data.batches(self.corpus, self.recipe, step, helpers)
-        self.next_step = step + 1
-        return next(self.batches)
-
     @torch.no_grad()
-    def check(self) -> dict[str, float | None]:
+    def validate(self) -> dict[str, float | None]:
         """The loss on the held-out pairs, and the percentage that one view gets exactly right."""
         samples, backbone = data.held_out(self.corpus, self.recipe), self.learner.backbone
         if not samples:
             return {"held_out_loss": None, "held_out_accuracy": None}
         table, loss, right = self.learner.table()[:, None], 0.0, 0
-        for chosen in passes(samples, backbone.shape, self.recipe.token_budget):
-            some = [samples[index] for index in chosen]
-            output = forward(backbone, table, some)
-            loss += float(summed_losses(output).sum())
-            for sample, logits in zip(some, output.pack.scatter(output.logits).cpu(), strict=True):
-                answer = read_answer(logits, sample.placement)
+        for output, batch in batch_outputs(backbone, table, [samples], self.recipe.token_budget):
+            loss += float(mean_losses(output, batch, 1))
+            for sample, answer in read_answers(output, batch, samples):
                 right += answer is not None and answer[0] == sample.target
-        return {
-            "held_out_loss": loss / sum(sample.pixels for sample in samples),
-            "held_out_accuracy": 100 * right / len(samples),
-        }
+        return {"held_out_loss": loss, "held_out_accuracy": 100 * right / len(samples)}
+
+
+def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
+    """Muon for the blocks' matrices, and AdamW for the rest."""
+    backbone, adamw = learner.backbone, partial(AdamW, beta2=recipe.beta2)
+    matrices = [weight for weight in backbone.blocks.parameters() if weight.ndim == 2]
+    rest = [weight for weight in backbone.parameters() if not any(weight is m for m in matrices)]
+    dtype = torch.bfloat16 if backbone.backend.dtype == torch.bfloat16 else torch.float32
+    chosen: list[Optimizer] = [
+        Muon(matrices, lr=recipe.muon_rate, weight_decay=recipe.decay, dtype=dtype)
+        if recipe.muon_rate
+        else adamw(matrices, lr=recipe.rate, weight_decay=recipe.decay),
+        adamw(rest, lr=recipe.rate, weight_decay=0.0),
+        adamw([learner.tasks], lr=recipe.task_rate, weight_decay=recipe.task_decay),
+    ]
+    if recipe.variants > 1:
+        chosen.append(
+            adamw([learner.variants], lr=recipe.variant_rate, weight_decay=recipe.task_decay)
+        )
+    return chosen

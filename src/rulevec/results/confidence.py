@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate, with_confidences
 
 Losses = Mapping[str, Sequence[float]]
@@ -21,13 +22,15 @@ def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, .
     curves = [curve for curve in losses.values() if curve] or [[1.0]]
     first, last = curves[0], curves[-1]
     begin, end = fmean(first[: len(first) // 12 or 1]), fmean(last[-(len(last) // 4 or 1) :])
-    doubt = math.log(1e-3 - candidate.log_probability)
-    return 1.0, candidate.votes / views, doubt, math.log((end + 1e-4) / (begin + 1e-4))
+    fall = math.log((max(end, 0) + 1e-4) / (max(begin, 0) + 1e-4))  # a user's loss can be negative
+    return 1.0, candidate.votes / views, math.log(1e-3 - candidate.log_probability), fall
 
 
-def rate(ranked: Sequence[Candidate], losses: Losses, views: int) -> tuple[Candidate, ...]:
+def estimate_confidences(
+    ranked: Sequence[Candidate], stages: Sequence[StageRecord], losses: Losses, views: int
+) -> tuple[Candidate, ...]:
     """The same candidates with their confidences."""
-    weights = WEIGHTS["frozen" if list(losses) == ["embedding"] else "trained"]
+    weights = WEIGHTS["trained" if any("backbone" in s.trained for s in stages) else "frozen"]
     chances = []
     for candidate in ranked:
         terms = zip(weights, evidence(candidate, losses, views), strict=True)

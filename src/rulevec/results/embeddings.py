@@ -1,28 +1,97 @@
 """Embeddings that know their backbone, and the search for their nearest neighbours."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.arguments import expect, public
 from rulevec.errors import RulevecError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Embedding:
-    """The vector of one rule. It has a meaning only for the backbone that it was fitted on."""
+    """The vector of one rule. It has a meaning only for the backbone that it was fitted on.
+
+    Embeddings add, subtract and scale about the mean training embedding, which stands for no rule.
+    """
 
     vector: NDArray[np.float32] = field(repr=False)
     backbone: str
     """The backbone's hash."""
     method: str
+    centre: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    __array_ufunc__ = None  # so that a NumPy number times an embedding is an embedding
+
+    def __add__(self, other: "Embedding") -> "Embedding":
+        if not isinstance(other, Embedding):
+            return NotImplemented
+        _check_backbones(other.backbone, self.backbone)
+        centre = self._centre() if other.centre is None else other.centre
+        return self._at(centre, self.vector - centre + (other.vector - centre))
+
+    def __radd__(self, zero: int) -> "Embedding":
+        """For `sum`."""
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
+
+    def __sub__(self, other: "Embedding") -> "Embedding":
+        if not isinstance(other, Embedding):
+            return NotImplemented
+        return self + -(replace(other, centre=self.centre) if other.centre is None else other)
+
+    def __mul__(self, factor: float) -> "Embedding":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        return self._at(self._centre(), float(factor) * (self.vector - self._centre()))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Embedding":
+        if not isinstance(divisor, Real):
+            return NotImplemented
+        return self * (1 / float(divisor))
+
+    def __neg__(self) -> "Embedding":
+        return self * -1
+
+    def _centre(self) -> NDArray[np.float32]:
+        if self.centre is None:
+            raise RulevecError(
+                "this embedding has no centre; give it centre=model.embeddings.centre"
+            )
+        return self.centre
+
+    def _at(self, centre: NDArray[np.float32], offset: NDArray[Any]) -> "Embedding":
+        vector = (centre + offset).astype(np.float32)
+        return Embedding(vector=vector, backbone=self.backbone, method="mix", centre=centre)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
     id: str
     similarity: float
+
+
+class Neighbours(list[Neighbour]):
+    """A list that a notebook shows as pictures."""
+
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
+
+        return notebook.neighbours(self)
+
+
+class NeighboursByTask(dict[str, list[Neighbour]]):
+    """A dictionary that a notebook shows as pictures or as a table."""
+
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
+
+        return notebook.neighbours_by_task(self)
 
 
 class Embeddings(Mapping[str, Embedding]):
@@ -48,18 +117,20 @@ class Embeddings(Mapping[str, Embedding]):
         # A run is given its model's centre, so that a similarity does not depend on its company.
         self.centre = self.vectors.mean(axis=0) if centre is None else centre
 
+    @public
     def nearest(self, embedding: Embedding, k: int = 5) -> list[Neighbour]:
         """The `k` most similar tasks, by cosine after subtracting the mean training embedding."""
         self.check_backbone(embedding.backbone)
         check_count(k)
         similarities = self._cosines(embedding.vector)
-        return [
+        return Neighbours(
             Neighbour(id=self.ids[row], similarity=float(similarities[row]))
             for row in np.argsort(-similarities, kind="stable")[:k]
-        ]
+        )
 
     def similarities(self, queries: "Embeddings") -> NDArray[np.float32]:
         """The (query, task) matrix of what `nearest` ranks by."""
+        expect("queries", queries, Embeddings)
         self.check_backbone(queries.backbone)
         return self._cosines(queries.vectors)
 
@@ -69,6 +140,7 @@ class Embeddings(Mapping[str, Embedding]):
         )
         return cosines.clip(-1, 1)
 
+    @public
     def mix(self, weights: Mapping[str, float]) -> Embedding:
         """The mean training embedding, plus each task's difference from it times its weight."""
         if unknown := [id for id in weights if id not in self]:
@@ -77,7 +149,7 @@ class Embeddings(Mapping[str, Embedding]):
         if not len(factors) or not np.isfinite(factors).all():
             raise RulevecError("a mix needs at least one task, and weights that are finite")
         vector = self.centre + factors @ (self.subset(weights).vectors - self.centre)
-        return Embedding(vector=vector, backbone=self.backbone, method="mix")
+        return self.embedding(vector, "mix")
 
     def updated(self, other: "Embeddings") -> "Embeddings":
         """These and `other`, which wins where both have an id."""
@@ -88,6 +160,7 @@ class Embeddings(Mapping[str, Embedding]):
             rows, vectors, backbone=self.backbone, method=other.method, centre=self.centre
         )
 
+    @public
     def subset(self, ids: Iterable[str]) -> "Embeddings":
         """Some of the rows, with unchanged similarities."""
         ids = list(ids)
@@ -97,15 +170,14 @@ class Embeddings(Mapping[str, Embedding]):
         )
 
     def check_backbone(self, backbone: str) -> None:
-        if backbone != self.backbone:
-            raise RulevecError(
-                f"embeddings of different backbones ({backbone[:12]} and {self.backbone[:12]}) "
-                "cannot be compared; fit both with the same model"
-            )
+        _check_backbones(backbone, self.backbone)
+
+    def embedding(self, vector: NDArray[np.float32], method: str) -> Embedding:
+        """Any vector, as an embedding for the same backbone."""
+        return Embedding(vector=vector, backbone=self.backbone, method=method, centre=self.centre)
 
     def __getitem__(self, id: str) -> Embedding:
-        vector = self.vectors[self._rows[id]]
-        return Embedding(vector=vector, backbone=self.backbone, method=self.method)
+        return self.embedding(self.vectors[self._rows[id]], self.method)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.ids)
@@ -115,6 +187,14 @@ class Embeddings(Mapping[str, Embedding]):
 
     def __repr__(self) -> str:
         return f"<Embeddings of {len(self)} tasks, {self.method}, backbone {self.backbone[:12]}>"
+
+
+def _check_backbones(one: str, other: str) -> None:
+    if one != other:
+        raise RulevecError(
+            f"embeddings of different backbones ({one[:12]} and {other[:12]}) "
+            "cannot be compared; fit both with the same model"
+        )
 
 
 def check_count(neighbours: int) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.results.embeddings import Embeddings
 from rulevec.storage.files import check_version, explained, write_bytes
@@ -16,6 +17,7 @@ from rulevec.storage.files import check_version, explained, write_bytes
 FORMAT, VERSION = "rulevec-embeddings", 1
 
 
+@public
 def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> None:
     """Write a `.npz`, which rulevec also reads, or a `.csv` with a row for each task."""
     path = Path(path)
@@ -39,6 +41,7 @@ def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> N
         raise RulevecError(f"{path}: the name must end in .npz or .csv")
 
 
+@public
 def read_embeddings(path: str | os.PathLike[str]) -> Embeddings:
     """Read a `.npz` that `export_embeddings` wrote."""
     path = Path(path)

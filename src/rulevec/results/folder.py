@@ -5,16 +5,18 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rulevec.arguments import public
 from rulevec.config.settings import ADDED
 from rulevec.errors import RulevecError, at
-from rulevec.results.confidence import rate
+from rulevec.results.confidence import estimate_confidences
 from rulevec.results.run import Result, Run
+from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
 from rulevec.storage.files import read_versioned, write_json
 from rulevec.storage.folders import check_same, claimed
@@ -23,14 +25,17 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import Parser
 from rulevec.tasks.variants import Variant
 
-RUN_FORMAT, RUN_VERSION = "rulevec-run", 1
-RESULT_FORMAT, RESULT_VERSION = "rulevec-result", 2
+RUN_FORMAT, RUN_VERSION = "rulevec-run", 2
+RESULT_FORMAT, RESULT_VERSION = "rulevec-result", 3
 MANIFEST, RESULTS, SUBMISSION = "run.json", "tasks", "submission.json"
 
-# It changes rounding and nothing else, and someone out of memory must be able to resume.
-_FREE_SETTINGS = {"token_budget"}
+# The first changes only rounding, and someone out of memory must be able to resume. The second
+# only observes.
+_FREE = {"token_budget", "custom on_step"}
+_SEAMS = ("start", "stages", "optimizer", "loss", "on_step")
 
 
+@public
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Read a run folder, finished or not. Its results are in the order of their ids."""
     folder = Path(folder).expanduser()
@@ -44,18 +49,34 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             backbone=data["backbone"],
             settings=ADDED | dict(data["settings"]),
             centre=np.array(data["centre"], np.float32),
+            custom=dict(data.get("custom", {})),
         )
     results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]
     by_id = {r.task.id: r for r in sorted(results, key=lambda r: r.task.id)}
     return replace(run, results=by_id, exposure=read_exposure(folder))
 
 
-def older_settings(folder: Path | None) -> dict[str, Any]:
-    """What a run in `folder` goes on with for the settings that it does not state."""
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What a run that is resumed must go on with, although its command does not say so."""
+
+    backbone: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """For the settings that did not exist when it began."""
+    uses_defaults: bool = True
+    """Before version 2, a model's fitting defaults played no part."""
+
+
+def origin(folder: Path | None) -> Origin:
     if folder is None or not os.path.isfile(folder / MANIFEST):
-        return {}
-    stated = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION).get("settings") or ()
-    return {name: value for name, value in ADDED.items() if name not in stated}
+        return Origin()
+    data = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION)
+    stated = data.get("settings") or ()
+    return Origin(
+        backbone=data.get("backbone"),
+        settings={name: value for name, value in ADDED.items() if name not in stated},
+        uses_defaults=data["version"] > 1,
+    )
 
 
 @contextmanager
@@ -65,7 +86,7 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
         if not (folder / MANIFEST).exists():
             _write_manifest(folder, wanted)
         found = load_run(folder)
-        check_same(folder, _identity(found), _identity(wanted), _FREE_SETTINGS)
+        check_same(folder, _identity(found), _identity(wanted), _FREE)
         if found.exposure != wanted.exposure:
             write_exposure(wanted.exposure, folder)
         yield replace(found, exposure=wanted.exposure)
@@ -73,7 +94,8 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
 
 def _identity(run: Run) -> dict[str, Any]:
     command = "solve" if run.answers else "embed"
-    return {"command": command, "backbone": run.backbone[:12], **run.settings}
+    custom = {f"custom {name}": run.custom.get(name) for name in _SEAMS}
+    return {"command": command, "backbone": run.backbone[:12], **run.settings, **custom}
 
 
 def _write_manifest(folder: Path, run: Run) -> None:
@@ -84,6 +106,7 @@ def _write_manifest(folder: Path, run: Run) -> None:
         "model": run.model,
         "backbone": run.backbone,
         "settings": run.settings,
+        "custom": run.custom,
         "centre": run.centre.tolist(),
     }
     write_json(folder / MANIFEST, manifest, indent=1)
@@ -100,6 +123,8 @@ def write_result(folder: Path, result: Result) -> None:
         "variants": [asdict(variant) for variant in result.variants],
         "vectors": None if result.vectors is None else result.vectors.tolist(),
         "losses": result.losses,
+        "stages": [asdict(stage) for stage in result.stages],
+        "steps_left_out": result.steps_left_out,
     }
     write_json(folder / RESULTS / _file_name(result.task.id), data)
 
@@ -113,7 +138,10 @@ def _file_name(id: str) -> str:
 def _read_result(path: Path, run: Run) -> Result:
     with _intact(path, "delete it and resume the run to redo its task"):
         data = read_versioned(path, RESULT_FORMAT, RESULT_VERSION)
-        variants = [Variant(**v | {"colours": tuple(v["colours"])}) for v in data["variants"]]
+        variants = list(map(Variant.from_json, data["variants"]))
+        if data["version"] < 3:
+            data |= _stages_from_losses(data["losses"], run.settings)
+        stages = tuple(map(StageRecord.from_json, data["stages"]))
         vectors = None
         if data["vectors"] is not None:
             shape = (len(variants), run.settings["depth"], len(run.centre))
@@ -125,7 +153,10 @@ def _read_result(path: Path, run: Run) -> Result:
             )
             if data["version"] == 1:  # it has no confidences, but all that they are made from
                 views = len(variants) * run.settings["views"]
-                candidates = tuple(rate(ranked, data["losses"], views) for ranked in candidates)
+                candidates = tuple(
+                    estimate_confidences(ranked, stages, data["losses"], views)
+                    for ranked in candidates
+                )
             return Result(
                 task=Parser().task(data["task"], data["id"]),
                 error=data["error"],
@@ -133,7 +164,24 @@ def _read_result(path: Path, run: Run) -> Result:
                 vectors=vectors,
                 variants=tuple(variants),
                 losses=data["losses"],
+                stages=stages,
+                steps_left_out=data["steps_left_out"],
             )
+
+
+def _stages_from_losses(losses: dict[str, list[float]], settings: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3 there were only these three stages, so a name says what one did."""
+    kinds = {
+        "embedding": ("embed", ["embeddings"]),
+        "backbone": ("backbone", ["backbone"]),
+        "joint": ("backbone", ["embeddings", "backbone"]),
+    }
+    stages, left_out = [], 0
+    for name, curve in losses.items():
+        prefix, trained = kinds[name]
+        stages.append({"name": name, "trained": trained, "max_scale": settings[f"{prefix}_scale"]})
+        left_out += max(0, settings[f"{prefix}_steps"] - len(curve))
+    return {"stages": stages, "steps_left_out": left_out}
 
 
 @contextmanager

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.results import submission
-from rulevec.results.embeddings import Embeddings, Neighbour
+from rulevec.results.embeddings import Embeddings, Neighbour, NeighboursByTask
+from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task
@@ -28,6 +30,9 @@ class Result:
     variants: tuple[Variant, ...] = field(default=(), repr=False)
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""
+    stages: tuple[StageRecord, ...] = field(default=(), repr=False)
+    steps_left_out: int = field(default=0, repr=False)
+    """For lack of time. A later run does such a task again."""
 
     def ranked(self) -> tuple[tuple[Candidate, ...], ...]:
         """`candidates`, with an empty entry for each test input even if none was answered."""
@@ -46,6 +51,8 @@ class Run:
     results: dict[str, Result] = field(default_factory=dict, repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
     """What the model was trained on."""
+    custom: dict[str, str] = field(default_factory=dict, repr=False)
+    """The user's own `start`, `stages`, `optimizer`, `loss` and `on_step`, where given."""
 
     @property
     def embeddings(self) -> Embeddings:
@@ -55,14 +62,16 @@ class Run:
             rows,
             np.array(list(rows.values()), np.float32).reshape(len(rows), len(self.centre)),
             backbone=self.backbone,
-            method=self.settings["method"],
+            method="custom" if "stages" in self.custom else self.settings["method"],
             centre=self.centre,
         )
 
+    @public
     def neighbours(self, known: Embeddings, k: int = 5) -> dict[str, list[Neighbour]]:
         """Each task's `k` nearest in `known`; none for a task that failed."""
         fitted = self.embeddings
-        return {id: known.nearest(fitted[id], k) if id in fitted else [] for id in self.results}
+        found = (known.nearest(fitted[id], k) if id in fitted else [] for id in self.results)
+        return NeighboursByTask(zip(self.results, found, strict=True))
 
     def submission(self) -> dict[str, list[dict[str, list[list[int]]]]]:
         """The attempts in Kaggle's format, with a placeholder where there is no answer."""
@@ -74,9 +83,14 @@ class Run:
 
     def views(self, result: Result) -> int:
         """How many could have voted on each of its test inputs."""
-        stages = len(result.losses) if self.settings["voters"] == "both" else 1
+        stages = len(result.stages) if self.settings["voters"] == "both" else 1
         return stages * len(result.variants) * int(self.settings["views"])
 
     def check_answers(self) -> None:
         if not self.answers:
             raise RulevecError("this run holds embeddings but no answers; make one with solve")
+
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
+
+        return notebook.run(self)

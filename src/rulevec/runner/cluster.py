@@ -1,10 +1,10 @@
 """A run's groups on Dask workers. They get the model and the tasks by message, and use no disk."""
 
 import logging
-import math
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,14 +12,15 @@ from typing import Any
 
 import torch
 
-from rulevec.config.settings import Settings
-from rulevec.errors import RulevecError, needs_extra
-from rulevec.model.devices import pick_device
-from rulevec.model.model import Model, assemble
+from rulevec.errors import RulevecError, RulevecWarning, needs_extra, warn
+from rulevec.model.devices import move, pick_device
+from rulevec.model.model import Model, assemble, stored_weights
 from rulevec.results.run import Result
-from rulevec.runner.fitter import Fitter, group_size
+from rulevec.runner.groups import Group, group_size
 from rulevec.runner.plan import Plan
-from rulevec.tasks.task import Task
+from rulevec.runner.worker import Worker
+from rulevec.ttt.pace import Report
+from rulevec.ttt.procedure import Procedure
 
 with needs_extra("cluster"):
     import distributed
@@ -28,37 +29,50 @@ with needs_extra("cluster"):
 _GRACE = 10.0  # seconds past a time limit for results that are on their way
 
 
-def results(
-    model: Model, tasks: Sequence[Task], settings: Settings, plan: Plan, *, answers: bool
+@contextmanager
+def executor(
+    model: Model, procedure: Procedure, plan: Plan, *, answers: bool, compiles: bool
+) -> Iterator[Callable[[Group, Report], Iterator[Result]]]:
+    if procedure.on_step:
+        raise RulevecError("on_step cannot reach this process from workers; leave one of them out")
+    make_worker = partial(Worker, procedure=procedure, answers=answers, compiles=compiles)
+    resident = Resident.of(model, plan.workers, make_worker)
+    with _client(plan) as client, _installed(client, resident, plan) as name:
+        size = partial(group_size, procedure, device=model.device.type)
+        yield partial(_results, client, name, plan, size)
+
+
+def _results(
+    client: Any, name: str, plan: Plan, size: Callable[..., int], work: Group, report: Report
 ) -> Iterator[Result]:
     """Results as they arrive. Dask gives the group of a worker that died to another."""
-    # A group's results come back together, so tasks that finish one by one travel alone.
-    size = group_size(settings) if settings.method == "embed" else 1
-    with _client(plan) as client, _installed(client, model, settings, plan, answers, tasks) as name:
-        size = min(size, math.ceil(len(tasks) / max(1, len(client.nthreads()))))
-        groups = plan.groups(tasks, size)
-        running: dict[Any, Sequence[Task]] = {}
-        while True:
-            # One group for each worker and no more, so that its time is shared out as it starts.
-            workers = max(1, len(client.nthreads()))
-            while len(running) < workers and (item := next(groups, None)):
-                group, seconds = item
-                seconds = min(seconds * workers, plan.seconds_left)
-                job = partial(_work, name, group, seconds)
-                running[client.submit(job, key=f"{name}-{uuid.uuid4().hex}")] = group
-            if not running or plan.seconds_left < -_GRACE:
-                return
-            with suppress(TimeoutError):  # look now and then for workers that have joined
-                distributed.wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                yield from _collected(future, running.pop(future))
+    groups = plan.groups(work, size(work, workers=max(1, len(client.nthreads()))))
+    running: dict[Any, Group] = {}
+    while True:
+        # One group for each worker and no more, so that its time is shared out as it starts.
+        workers = max(1, len(client.nthreads()))
+        while len(running) < workers and (item := next(groups, None)):
+            group, seconds = item
+            job = partial(_work, name, group, min(seconds * workers, plan.seconds_left))
+            running[client.submit(job, key=f"{name}-{uuid.uuid4().hex}")] = group
+        if not running or plan.seconds_left < -_GRACE:
+            return
+        with suppress(TimeoutError):  # look now and then for workers that have joined
+            distributed.wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
+        for future in [future for future in running if future.done()]:
+            for result in _collected(future, running.pop(future)):
+                yield result
+                report(1)
 
 
-def _collected(future: Any, group: Sequence[Task]) -> list[Result]:
+def _collected(future: Any, group: Group) -> list[Result]:
     try:
-        return list(future.result())
+        results, messages = future.result()
     except distributed.KilledWorker:
-        return [Result(task=task, error="every worker that tried it died") for task in group]
+        return [Result(task=task, error="every worker that tried it died") for task in group.tasks]
+    for message in messages:
+        warn(message)
+    return list(results)
 
 
 @contextmanager
@@ -87,22 +101,10 @@ def _client(plan: Plan) -> Iterator[Any]:
 
 
 @contextmanager
-def _installed(
-    client: Any, model: Model, settings: Settings, plan: Plan, answers: bool, tasks: Sequence[Task]
-) -> Iterator[str]:
+def _installed(client: Any, resident: "Resident", plan: Plan) -> Iterator[str]:
     """Give the model to every worker, also to those that join or restart later."""
-    weights = {key: value.cpu().numpy() for key, value in model.backbone.state_dict().items()}
-    table = model.embeddings
-    plugin = _Resident(
-        parts=(model.name, model.backbone.shape, weights, table.ids, table.vectors),
-        settings=settings,
-        answers=answers,
-        tasks=len(tasks),
-        device=model.device.type if plan.workers else "auto",
-        local_workers=plan.workers,
-    )
     name = f"rulevec-{uuid.uuid4().hex}"
-    client.register_plugin(plugin, name=name)
+    client.register_plugin(resident, name=name)
     try:
         yield name
     finally:
@@ -111,37 +113,51 @@ def _installed(
 
 
 @dataclass(kw_only=True)
-class _Resident(distributed.WorkerPlugin):  # type: ignore[misc]
-    """What a worker keeps for a run: its model is loaded, and compiled, once."""
+class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
+    """What a Dask worker keeps for a run: its model is loaded, and compiled, once."""
 
     parts: tuple[Any, ...]
-    settings: Settings
-    answers: bool
-    tasks: int
+    make_worker: Callable[[Model], Worker]
     device: str
     local_workers: int
-    fitter: Fitter | None = None
+    worker: Worker | None = None
 
-    def load(self, worker: Any) -> Fitter:
+    @classmethod
+    def of(
+        cls, model: Model, local_workers: int, make_worker: Callable[[Model], Worker]
+    ) -> "Resident":
+        """With `auto`, workers on this machine use our kind of device, and others their best."""
+        weights = {
+            key: value.cpu().numpy() for key, value in stored_weights(model.backbone).items()
+        }
+        table, like_ours = model.embeddings, local_workers and model.asked_device == "auto"
+        return cls(
+            parts=(model.name, model.backbone.config, weights, table.ids, table.vectors),
+            make_worker=make_worker,
+            device=model.device.type if like_ours else model.asked_device,
+            local_workers=local_workers,
+        )
+
+    def load(self, number: Any) -> Worker:
         device = self.device
-        if self.local_workers:
+        if self.local_workers:  # a local cluster numbers its workers
             torch.set_num_threads(max(1, CPU_COUNT // self.local_workers))
-        if device == "cuda":  # a local cluster numbers its workers
-            device = f"cuda:{worker.name % torch.cuda.device_count()}"
-            torch.cuda.set_device(device)
-        name, shape, arrays, ids, table = self.parts
+            device = f"cuda:{number % torch.cuda.device_count()}" if device == "cuda" else device
+        name, config, arrays, ids, table = self.parts
         weights = {key: torch.tensor(array) for key, array in arrays.items()}
-        model = assemble(name, shape, weights, ids, torch.tensor(table))
-        model.backbone.to(pick_device(device))
-        return Fitter(model, self.settings, answers=self.answers, tasks=self.tasks)
+        model = assemble(name, config, weights, ids, torch.tensor(table))
+        move(model.backbone, pick_device(device))
+        return self.make_worker(model)
 
 
-_ONE_AT_A_TIME = threading.Lock()  # a worker's threads would share torch's random state
+_ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`
 
 
-def _work(name: str, group: Sequence[Task], seconds: float) -> list[Result]:
-    worker = distributed.get_worker()
-    resident: Any = worker.plugins[name]
-    with _ONE_AT_A_TIME:
-        resident.fitter = resident.fitter or resident.load(worker)
-        return list(resident.fitter.results(group, seconds))
+def _work(name: str, group: Group, seconds: float) -> tuple[list[Result], list[str]]:
+    """The results, and the warnings, which the user would not see in a worker's log."""
+    host = distributed.get_worker()
+    resident: Any = host.plugins[name]
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True, action="default") as caught:
+        resident.worker = resident.worker or resident.load(host.name)
+        results = list(resident.worker.results(group, seconds))
+    return results, [str(each.message) for each in caught if each.category is RulevecWarning]

@@ -2,12 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rulevec.config.fields import checked
 from rulevec.errors import RulevecError
-from rulevec.tasks.task import Task
+from rulevec.runner.groups import Group
+from rulevec.ttt.procedure import Procedure
+from rulevec.ttt.stages import cost
+
+_WORTH_COMPILING = 600_000  # forward passes of a sample, or about 40 tasks by `standard`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +33,19 @@ class Plan:
     def seconds_left(self) -> float:
         return (self.time_limit or math.inf) - (time.monotonic() - self.start)
 
-    def groups(self, tasks: Sequence[Task], size: int) -> Iterator[tuple[Sequence[Task], float]]:
+    def groups(self, work: Group, size: int) -> Iterator[tuple[Group, float]]:
         """Each group with its share of the time that is left when it is asked for.
 
-        So what one task does not use goes to the others. They end when the time is up.
+        So what one group does not use goes to the others. They end when the time is up.
         """
-        size = 1 if self.time_limit else size
-        for first in range(0, len(tasks), size):
+        for first in range(0, len(work.tasks), size):
             if self.seconds_left <= 0:
                 return
-            yield tasks[first : first + size], self.seconds_left / (len(tasks) - first)
+            tasks = work.tasks[first : first + size]
+            yield work.of(tasks), self.seconds_left * len(tasks) / (len(work.tasks) - first)
+
+    def worth_compiling(self, procedure: Procedure, tasks: int) -> bool:
+        """Compiling takes tens of seconds, and would bypass the hooks of a user's stage."""
+        loop = procedure.loop()
+        work = tasks * sum(cost(stage, loop) for stage in procedure.stages)
+        return work >= _WORTH_COMPILING and self.seconds_left > 300 and not procedure.own_stages

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rulevec.arguments import public
 from rulevec.config.fields import checked
 from rulevec.errors import at
 from rulevec.seeds import stream
@@ -23,6 +24,7 @@ Cells = frozenset[tuple[int, int]]  # (row, column) steps from the input's one c
 _SIDE, _BLUE = 10, 1
 
 
+@public
 def generate(
     rules: Mapping[Key, Rule],
     *,
@@ -73,6 +75,7 @@ class MoveColour(NamedTuple):
         return self.colour != _BLUE and (self.right, self.up) != (0, 0)
 
 
+@public
 def rule_family(name: Family, split: Literal["train", "test"] = "train") -> dict[Label, Rule]:
     """The paper's rules by label. Each acts on one blue cell of a 10×10 grid.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, at
 from rulevec.tasks import svg
 
 COLOURS = 10
@@ -73,6 +73,12 @@ class Grid:
 
     def _repr_html_(self) -> str:
         return svg.grid(self.tolist())
+
+
+def as_grid(value: Grid | ArrayLike, name: str) -> Grid:
+    """An argument as a grid, with its name in any complaint."""
+    with at(name):
+        return value if isinstance(value, Grid) else Grid(value)
 
 
 def trusted_grid(shape: Shape, cells: bytes) -> Grid:

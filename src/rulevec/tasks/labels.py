@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from unicodedata import normalize
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.storage.files import decode, read_bytes
 from rulevec.tasks.sets import load_tasks
@@ -14,6 +15,7 @@ from rulevec.tasks.task import Label
 _ID_HEADINGS = {"id", "task", "taskid"}
 
 
+@public
 def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     """Labels by task id, from a `.csv` or `.tsv`, or from any tasks that have labels.
 

@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from rulevec.arguments import public
+from rulevec.errors import at
 from rulevec.tasks.grid import COLOURS, Grid
 from rulevec.tasks.task import Task, as_tasks
 
@@ -28,9 +30,13 @@ class Overlap:
     """How many of the pairs of `a` are in `b`, in any form."""
 
 
+@public
 def overlap(a: Task | Iterable[Task], b: Task | Iterable[Task]) -> list[Overlap]:
     """The tasks of `a` that share pairs with tasks of `b`. A set given twice finds its repeats."""
-    left, right = list(as_tasks(a)), list(as_tasks(b))
+    with at("a"):
+        left = list(as_tasks(a))
+    with at("b"):
+        right = list(as_tasks(b))
     outlines = [[set(map(_outline, _examples(t))) for t in side] for side in (left, right)]
     common = set().union(*outlines[0]) & set().union(*outlines[1])
 

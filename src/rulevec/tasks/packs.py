@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.storage.files import check_size, check_version, explained, write_bytes
 from rulevec.tasks.grid import COLOURS, MAX_SIDE, trusted_grid
@@ -20,6 +21,7 @@ FORMAT, VERSION, SUFFIX = "rulevec-pack", 1, ".pack"
 _INDEX = "pack.json"
 
 
+@public
 def save_pack(tasks: Task | Iterable[Task], path: str | os.PathLike[str]) -> None:
     """Write tasks and their labels to a `.pack` file, which `load_tasks` reads."""
     tasks, path = as_tasks(tasks), Path(path)

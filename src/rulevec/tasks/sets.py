@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
+from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.storage.files import parse_json, read_json
 from rulevec.tasks.datasets import DATASETS, load_dataset
@@ -27,6 +28,7 @@ BUILT_IN = (*_ARC, *_GENERATED)
 NAMED_SETS = (*BUILT_IN, *DATASETS)
 
 
+@public
 def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
     """Load a named set, a file, a folder or a zip; `SOURCE:ID,ID` picks tasks from it.
 

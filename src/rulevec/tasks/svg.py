@@ -20,17 +20,21 @@ Rows = Sequence[Sequence[int]]
 
 
 def grid(rows: Rows) -> str:
-    height, width = len(rows), len(rows[0])
+    return squares([[PALETTE[colour] for colour in row] for row in rows])
+
+
+def squares(fills: Sequence[Sequence[str]]) -> str:
+    height, width = len(fills), len(fills[0])
     cell = min(18, max(2, 180 // max(height, width)))
-    squares = "".join(
-        f'<rect x="{x}" y="{y}" width="1" height="1" fill="{PALETTE[colour]}"/>'
-        for y, row in enumerate(rows)
-        for x, colour in enumerate(row)
+    rects = "".join(
+        f'<rect x="{x}" y="{y}" width="1" height="1" fill="{fill}"/>'
+        for y, row in enumerate(fills)
+        for x, fill in enumerate(row)
     )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{height} by {width} grid" '
         f'width="{width * cell}" height="{height * cell}" viewBox="0 0 {width} {height}" '
-        f'stroke="#555" stroke-width="0.06">{squares}</svg>'
+        f'stroke="#555" stroke-width="0.06">{rects}</svg>'
     )
 
 

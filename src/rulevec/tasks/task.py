@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from numpy.typing import ArrayLike
 
-from rulevec.errors import RulevecError
+from rulevec.arguments import expect
+from rulevec.errors import ArgumentError, RulevecError
 from rulevec.tasks import svg
-from rulevec.tasks.grid import Grid
+from rulevec.tasks.grid import Grid, as_grid
 
 # A task's rule or concept: a name, several names, or the numbers of a parametric rule.
 Label = str | float | tuple[str | float, ...]
@@ -30,7 +31,7 @@ class Pair:
     def __init__(self, input: Grid | ArrayLike, output: Grid | ArrayLike | None = None) -> None:
         for name, rows in (("input", input), ("output", output)):
             ready = isinstance(rows, Grid) or (name == "output" and rows is None)
-            object.__setattr__(self, name, rows if ready else Grid(rows))  # type: ignore[arg-type]
+            object.__setattr__(self, name, rows if ready else as_grid(rows, name))  # type: ignore[arg-type]
 
     def to_json(self) -> dict[str, Any]:
         answer = {} if self.output is None else {"output": self.output.tolist()}
@@ -47,10 +48,10 @@ class Task:
 
     def __init__(self, id: str, train: Iterable[Pair], test: Iterable[Pair] = ()) -> None:
         object.__setattr__(self, "id", id)
-        object.__setattr__(self, "train", tuple(train))
-        object.__setattr__(self, "test", tuple(test))
+        object.__setattr__(self, "train", tuple(_items(train, "train")))
+        object.__setattr__(self, "test", tuple(_items(test, "test")))
         if not isinstance(id, str) or not all(isinstance(p, Pair) for p in self.train + self.test):
-            raise RulevecError("a task is made of a text id and two lists of Pair(input, output)")
+            raise RulevecError("a task is made of a text id, and train and test: lists of Pair")
         if not self.train:
             raise RulevecError("train: a task needs at least one demonstration")
         for index, pair in enumerate(self.train):
@@ -89,6 +90,21 @@ class Demonstrations:
     def of(cls, task: Task) -> "Demonstrations":
         return cls(tuple((p.input, p.output) for p in task.train if p.output is not None))
 
+    @classmethod
+    def read(cls, pairs: Any) -> "Demonstrations":
+        """From a task, or from `Pair`s or (input, output) tuples."""
+        pairs = _from_arckit(pairs)
+        if isinstance(pairs, Task):
+            return cls.of(pairs)
+        given: list[Any] = [
+            (p.input, p.output) if isinstance(p, Pair) else p for p in _items(pairs, "pairs")
+        ]
+        if not given or not all(isinstance(p, tuple | list) and len(p) == 2 for p in given):
+            raise ArgumentError(
+                "pairs must hold at least one Pair or (input, output), or be a task"
+            )
+        return cls(tuple((as_grid(x, "pairs"), as_grid(y, "pairs")) for x, y in given))
+
     @cached_property
     def fingerprint(self) -> str:
         content = [(grid.shape, grid.cells) for pair in self.pairs for grid in pair]
@@ -100,12 +116,13 @@ class TaskSet:
 
     def __init__(self, tasks: Iterable[Task], labels: Mapping[str, Label] | None = None) -> None:
         self._tasks: dict[str, Task] = {}
-        for task in map(_from_arckit, tasks):
+        for task in map(_from_arckit, _items(tasks, "tasks")):
             if not isinstance(task, Task):
-                raise RulevecError(f"expected a Task, not {task!r:.30}; see load_tasks")
+                raise ArgumentError(f"tasks: expected a Task, not {task!r:.30}; see load_tasks")
             if task.id in self._tasks:
                 raise RulevecError(f"two tasks have the id {task.id!r}; rename one")
             self._tasks[task.id] = task
+        expect("labels", labels, Mapping | None)
         self.labels = {id: label for id, label in (labels or {}).items() if id in self._tasks}
 
     @property
@@ -146,7 +163,7 @@ class TaskSet:
 
 def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:
     if isinstance(tasks, str | os.PathLike):
-        raise RulevecError(f"expected tasks, not a name; pass load_tasks({str(tasks)!r})")
+        raise ArgumentError(f"expected tasks, not a name; pass load_tasks({str(tasks)!r})")
     if isinstance(tasks, TaskSet):
         return tasks
     tasks = _from_arckit(tasks)
@@ -156,8 +173,15 @@ def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:
 def one_task(value: Any) -> Task:
     task = _from_arckit(value)
     if not isinstance(task, Task):
-        raise RulevecError(f"expected one Task, not {task!r:.30}; pick one with tasks[id]")
+        raise ArgumentError(f"task: expected one Task, not {task!r:.30}; pick one with tasks[id]")
     return task
+
+
+def _items(values: Any, name: str) -> Iterator[Any]:
+    try:
+        return iter(cast(Iterable[Any], values))
+    except TypeError:
+        raise ArgumentError(f"{name} must be a list, not {type(values).__name__}") from None
 
 
 def _from_arckit(value: Any) -> Any:

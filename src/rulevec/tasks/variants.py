@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Variant:
     flip_columns: bool = False
     colours: tuple[int, ...] = tuple(range(COLOURS))
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Variant":
+        data = data | {"colours": tuple(data["colours"])}
+        return cls(**data)
+
     def apply(self, grid: Grid) -> Grid:
         cells = np.ndarray(grid.shape, np.uint8, grid.cells)
         cells = cells.T if self.transpose else cells
@@ -29,6 +35,11 @@ class Variant:
     @cached_property
     def _table(self) -> bytes:
         return bytes(self.colours).ljust(256, b"\0")
+
+    @cached_property
+    def code(self) -> bytes:
+        """Its 13 numbers: transpose, flip rows, flip columns, and the ten colours."""
+        return bytes((self.transpose, self.flip_rows, self.flip_columns, *self.colours))
 
     def inverse(self) -> "Variant":
         # Undoing the flips before a transpose is undoing them after it, on the other axes.
@@ -47,6 +58,8 @@ class Variant:
         )
 
 
+IDENTITY = Variant()
+
 # (transpose, flip rows, flip columns): VARC's two flips and three rotations.
 _SYMMETRIES = (
     (False, False, True),
@@ -63,7 +76,7 @@ def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
     51 gives VARC's set; `name` and `seed` choose the colours. A recolouring permutes all of 1-9,
     so it also inverts on colours that only a test input uses.
     """
-    variants = [Variant()]
+    variants = [IDENTITY]
     for index in range(1, count):
         transpose, rows, columns = _SYMMETRIES[(index - 1) % len(_SYMMETRIES)]
         colours = np.arange(COLOURS)

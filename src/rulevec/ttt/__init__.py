@@ -1,1 +1,1 @@
-"""Test-time training and prediction. The method itself is in `adaptation`."""
+"""Test-time training and prediction. The method itself is in `methods`."""

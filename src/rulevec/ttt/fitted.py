@@ -1,89 +1,156 @@
 """A task's embeddings together with the backbone that carries them out."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from rulevec.config.settings import Settings
+from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.model.backbone import Backbone
-from rulevec.model.canvas import longest_side
+from rulevec.model.backend import in_default_modes
+from rulevec.model.canvas import check_fits
 from rulevec.model.model import Model
-from rulevec.results.confidence import rate
+from rulevec.model.samples import Sample, batch_stream
+from rulevec.results.confidence import estimate_confidences
 from rulevec.results.embeddings import Embedding
+from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate, pool
-from rulevec.tasks.grid import Grid
+from rulevec.seeds import stream
+from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.ttt import prediction
+from rulevec.ttt.prediction import Voting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fitted:
-    """A model adapted to one task."""
+    """A model adapted to one task. A stage never changes one; it makes the next with `after`."""
 
     model: Model
-    settings: Settings
+    method: str
     demonstrations: Demonstrations = field(repr=False)
-    variants: list[Variant] = field(repr=False)
+    variants: Sequence[Variant] = field(repr=False)
     vectors: Tensor = field(repr=False)  # (variant, depth, width)
     backbone: Backbone = field(repr=False)
     """The model's own, or this task's copy once a stage has trained it."""
-    losses: dict[str, list[float]] = field(repr=False)
+    path: NDArray[np.float32] = field(repr=False)  # (step + 1, width)
+    """The embedding before the first step and after each, through all stages."""
+    voting: Voting = field(repr=False)
+    stages: tuple[StageRecord, ...] = ()
+    losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""
-    tried: Tensor | None = field(default=None, repr=False)  # (start, width)
-    """Where each start of the identity variant ended, in an embedding stage."""
     earlier: "Fitted | None" = field(default=None, repr=False)
-    """The fit before the backbone stage, which can spoil an answer that was right."""
-    _answers: dict[Grid, tuple[Candidate, ...]] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    """The fit before the last stage, which can spoil an answer that was right."""
+    steps_left_out: int = field(default=0, repr=False)
+    tried: NDArray[np.float32] | None = field(default=None, repr=False)  # (start, width)
+    """Where each start of the identity variant ended, in an embedding stage."""
+    random_start: bool = field(default=False, repr=False)
+    number: int = field(default=0, repr=False)
+    """Its place among the tasks that are fitted together."""
+    answers: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
+    """What `predict` has found so far."""
 
     @property
     def embedding(self) -> Embedding:
         """The identity variant's: a turned or recoloured task may have another rule."""
-        return Embedding(
-            vector=self.vectors[0, -1].cpu().numpy().copy(),
-            backbone=self.model.embeddings.backbone,
-            method=self.settings.method,
-        )
+        vector = self.vectors[0, -1].cpu().numpy().copy()
+        return self.model.embeddings.embedding(vector, self.method)
 
+    @property
+    def pairs(self) -> tuple[tuple[Grid, Grid], ...]:
+        return self.demonstrations.pairs
+
+    @public
+    @in_default_modes
     def predict(self, grid: Grid | ArrayLike) -> tuple[Candidate, ...]:
         """Every distinct answer to `grid`, best first. Empty if no view drew a border."""
-        grid = Grid(grid)
-        check_fits(grid, "the input", self.model)
-        if grid not in self._answers:
-            settings, frozen = self.settings, self.backbone is self.model.backbone
-            # Views are placed as the last stage's pairs were.
-            scale = settings.embed_scale if frozen else settings.backbone_scale
+        grid = as_grid(grid, "grid")
+        check_fits(grid, "the input", self.backbone.config.canvas)
+        if grid not in self.answers:
             ranked = prediction.predict(
-                self.backbone,
-                self.vectors,
-                self.variants,
-                self.demonstrations,
-                grid,
-                settings,
-                scale,
+                self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.voting
             )
-            ranked = rate(ranked, self.losses, len(self.variants) * settings.views)
-            if self.earlier and settings.voters == "both":
+            views = len(self.variants) * self.voting.views
+            ranked = estimate_confidences(ranked, self.stages, self.losses, views)
+            if self.earlier and self.voting.pools:
                 ranked = pool(self.earlier.predict(grid), ranked)
-            self._answers[grid] = ranked
-        return self._answers[grid]
+            self.answers[grid] = ranked
+        return self.answers[grid]
+
+    @public
+    def after(
+        self,
+        name: str,
+        *,
+        vectors: Tensor | None = None,
+        backbone: Backbone | None = None,
+        losses: Sequence[float] = (),
+        path: np.ndarray | None = None,
+        max_scale: int | None = None,
+    ) -> "Fitted":
+        """The fit that a stage leaves, with a record of what it trained.
+
+        `path` is the embedding after each of its steps; by default it moves in a single step.
+        Views are placed at up to `max_scale`, by default as before.
+        """
+        if vectors is not None and vectors.shape != self.vectors.shape:
+            raise RulevecError(f"vectors must have the shape {tuple(self.vectors.shape)}")
+        given = {"embeddings": vectors, "backbone": backbone}
+        record = StageRecord(
+            name=self.unused_name(name),
+            trained=tuple(part for part, value in given.items() if value is not None),
+            max_scale=self.voting.max_scale if max_scale is None else int(max_scale),
+        )
+        vectors = self.vectors if vectors is None else vectors.detach().to(self.vectors)
+        steps = vectors[:1, -1].cpu().numpy() if path is None else np.asarray(path, np.float32)
+        return replace(
+            self,
+            vectors=vectors,
+            backbone=self.backbone if backbone is None else backbone.requires_grad_(False),
+            path=np.concatenate([self.path, steps]),
+            voting=replace(self.voting, max_scale=record.max_scale),
+            stages=(*self.stages, record),
+            losses={**self.losses, record.name: list(map(float, losses))},
+            earlier=self if self.stages else None,
+            answers={},
+        )
+
+    def unused_name(self, name: str) -> str:
+        """A stage that runs again is numbered: `embedding`, `embedding-2` and so on."""
+        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        return next(name for name in names if name not in self.losses)
+
+    def stream(self, *names: str | int) -> np.random.Generator:
+        return stream(self.voting.seed, self.demonstrations.fingerprint, *names)
+
+    def batches(
+        self, variants: Mapping[int, int], rng: np.random.Generator, size: int, max_scale: int
+    ) -> Iterator[list[Sample]]:
+        """A batch stream, in which each row of embeddings learns the variant that it is given."""
+        pairs = [
+            (x, y, row)
+            for row, number in variants.items()
+            for x, y in self.variants[number].of(self.demonstrations).pairs
+        ]
+        canvas = self.backbone.config.canvas
+        return batch_stream(pairs, rng, batch_size=size, canvas=canvas, max_scale=max_scale)
 
     def check_finite(self) -> None:
         losses = [loss for curve in self.losses.values() for loss in curve]
         if not (all(map(math.isfinite, losses)) and self.vectors.isfinite().all()):
-            raise RulevecError("fitting diverged (the loss is not a number); lower the rate")
+            raise RulevecError(
+                "fitting diverged (the loss is not a number); lower the learning rate"
+            )
 
+    def _repr_html_(self) -> str:
+        from rulevec.pictures import notebook
 
-def check_fits(grid: Grid, place: str, model: Model) -> None:
-    canvas = model.backbone.shape.canvas
-    limit = longest_side(canvas)
-    if max(grid.shape) > limit:
-        raise RulevecError(
-            f"{place} is {grid.shape[0]}×{grid.shape[1]}, but this model's canvas of {canvas} "
-            f"holds at most {limit}×{limit}; use a model with a larger canvas"
-        )
+        nearest = self.model.embeddings.nearest(self.embedding)
+        answers = [self.predict(x) for x, _ in self.pairs[: notebook.PICTURED]]
+        return notebook.fitted(self.method, self.pairs, answers, self.losses, nearest)

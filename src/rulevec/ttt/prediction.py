@@ -2,21 +2,33 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulevec.config.settings import Settings
 from rulevec.model.backbone import Backbone
-from rulevec.model.batches import Sample, forward, passes
-from rulevec.model.canvas import Placement, draw_placement, longest_side, read_answer
+from rulevec.model.canvas import Placement, longest_side
+from rulevec.model.forward import batch_outputs, read_answers
+from rulevec.model.samples import Sample, place
 from rulevec.results.votes import Candidate, tally
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, Shape
 from rulevec.tasks.task import Demonstrations
-from rulevec.tasks.variants import Variant
+from rulevec.tasks.variants import IDENTITY, Variant
+
+
+@dataclass(frozen=True, kw_only=True)
+class Voting:
+    views: int
+    max_scale: int
+    """Views are placed as the last stage's pairs were."""
+    seed: int = 0
+    pools: bool = True
+    """Whether the views of earlier stages vote too."""
+    token_budget: int = 2048
 
 
 def predict(
@@ -25,23 +37,21 @@ def predict(
     variants: Sequence[Variant],
     demonstrations: Demonstrations,
     grid: Grid,
-    settings: Settings,
-    max_scale: int,
+    voting: Voting,
 ) -> tuple[Candidate, ...]:
-    canvas = backbone.shape.canvas
+    canvas, budget = backbone.config.canvas, voting.token_budget
     room = _blank(estimate_room(demonstrations, grid.shape, longest_side(canvas)))
-    views = []
+    views: list[Sample] = []
     for row, variant in enumerate(variants):
         source, target = variant.apply(grid), variant.apply(room)
-        rng = stream(settings.seed, demonstrations.fingerprint, "views", row, grid.cells)
-        for _ in range(settings.views):
-            placement = draw_placement(rng, (source.shape, target.shape), canvas, max_scale)
-            views.append(Sample(source, target, placement, row))
+        rng = stream(voting.seed, demonstrations.fingerprint, "views", row, grid.cells)
+        for _ in range(voting.views):
+            views.append(place(source, target, row, rng, canvas, voting.max_scale))
 
-    answers = read_views(backbone, embeddings, list(dict.fromkeys(views)), settings.token_budget)
+    answers = read_views(backbone, embeddings, list(dict.fromkeys(views)), budget)
     # The room is only a guess. Where no border lies in it, look at the rest of the canvas too.
     wider = {view: _widen(view, canvas) for view, answer in answers.items() if answer is None}
-    retried = read_views(backbone, embeddings, list(wider.values()), settings.token_budget)
+    retried = read_views(backbone, embeddings, list(wider.values()), budget) if wider else {}
     answers |= {view: retried[widened] for view, widened in wider.items()}
 
     inverses = [variant.inverse() for variant in variants]
@@ -52,18 +62,18 @@ def predict(
     )
 
 
-def carry_out(
+def apply(
     backbone: Backbone,
     embedding: Tensor,  # (width,)
     grid: Grid,
-    settings: Settings,
+    voting: Voting,
 ) -> tuple[Candidate, ...]:
     """Answer without demonstrations. A first view, with all the room there is, gives the size."""
     rows = embedding[None, None]
-    first = _widen(Sample(grid, grid, Placement(1, 1, 1), 0), backbone.shape.canvas)
-    seen = read_views(backbone, rows, [first], settings.token_budget)[first]
+    first = _widen(Sample(grid, grid, Placement(1, 1, 1), 0), backbone.config.canvas)
+    seen = read_views(backbone, rows, [first], voting.token_budget)[first]
     sized = Demonstrations(((grid, seen[0] if seen else grid),))
-    return predict(backbone, rows, [Variant()], sized, grid, settings, settings.embed_scale)
+    return predict(backbone, rows, [IDENTITY], sized, grid, voting)
 
 
 def estimate_room(demonstrations: Demonstrations, shape: Shape, limit: int) -> Shape:
@@ -85,16 +95,10 @@ def estimate_room(demonstrations: Demonstrations, shape: Shape, limit: int) -> S
 
 @torch.no_grad()
 def read_views(
-    backbone: Backbone, embeddings: Tensor, views: Sequence[Sample], budget: int
+    backbone: Backbone, embeddings: Tensor, views: Sequence[Sample], token_budget: int
 ) -> dict[Sample, tuple[Grid, float] | None]:
-    answers = {}
-    for chosen in passes(views, backbone.shape, budget):
-        batch = [views[index] for index in chosen]
-        output = forward(backbone, embeddings, batch)
-        for view, logits in zip(batch, output.pack.scatter(output.logits).cpu(), strict=True):
-            finite = bool(logits.isfinite().all())
-            answers[view] = read_answer(logits, view.placement) if finite else None
-    return answers
+    outputs = batch_outputs(backbone, embeddings, [views], token_budget)
+    return {view: answer for each in outputs for view, answer in read_answers(*each, views)}
 
 
 def _widen(view: Sample, canvas: int) -> Sample:
@@ -105,4 +109,4 @@ def _widen(view: Sample, canvas: int) -> Sample:
 
 def _blank(shape: Shape) -> Grid:
     """Stands in for the unknown answer, to say which logits are wanted."""
-    return Grid(np.zeros(shape, int))
+    return Grid(np.zeros(shape, np.uint8))

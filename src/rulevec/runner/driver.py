@@ -1,32 +1,36 @@
 """Doing what a run still lacks, and keeping each result as it comes."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from rulevec.config.settings import Settings
-from rulevec.errors import RulevecError, UnusableTasksError
+from rulevec.errors import RulevecError, UnusableTasksError, warn
+from rulevec.model.canvas import check_fits
 from rulevec.model.model import Model
 from rulevec.results.folder import SUBMISSION, open_run, write_result
 from rulevec.results.run import Result, Run
-from rulevec.runner.fitter import Fitter, Report, group_size
+from rulevec.runner.groups import Group, finish_together, group_size
 from rulevec.runner.plan import Plan
+from rulevec.runner.worker import Worker
 from rulevec.storage.files import write_json
 from rulevec.tasks.task import Demonstrations, Task, TaskSet
-from rulevec.ttt.fitted import check_fits
+from rulevec.ttt.pace import Report
+from rulevec.ttt.procedure import Procedure
 
-Progress = Callable[[float, int], None]
+Progress = Callable[[float, int], object]
 """Called with the number of tasks done, in fractions, and the number of all."""
+Execute = Callable[[Group, Report], Iterator[Result]]
 
+OUT_OF_TIME = "the time ran out"
 _REFRESH = 30.0  # seconds between the submissions of a run with a time limit
 
 
 def run_tasks(
     model: Model,
     tasks: TaskSet,
-    settings: Settings,
+    procedure: Procedure,
     plan: Plan,
     folder: Path | None,
     progress: Progress | None,
@@ -38,9 +42,10 @@ def run_tasks(
         answers=answers,
         model=model.name,
         backbone=model.embeddings.backbone,
-        settings=asdict(settings),
+        settings=asdict(procedure.settings),
         centre=model.embeddings.centre,
         exposure=model.exposure,
+        custom=procedure.custom(),
     )
     with ExitStack() as stack:
         if folder:
@@ -59,11 +64,12 @@ def run_tasks(
         for result in [*_with_new_answers(run, tasks, folder), *refused]:
             keep(result)
         # A task that failed is tried again, as the cause may have been the machine.
-        settled = {id for id, result in run.results.items() if not result.error}
+        settled = {id for id, r in run.results.items() if not r.error and not r.steps_left_out}
         settled |= {result.task.id for result in refused}
         waiting = [task for task in tasks if task.id not in settled]
-        # Each is replaced by its result, so only a time limit leaves one standing.
-        run.results.update({t.id: Result(task=t, error="the time ran out") for t in waiting})
+        for task in waiting:  # each is replaced by its result, so only a time limit leaves one
+            if task.id not in run.results or run.results[task.id].error:
+                run.results[task.id] = Result(task=task, error=OUT_OF_TIME)
         if plan.time_limit:  # from now on the submission is complete, whatever happens
             submitted = submit()
             stack.callback(submit)
@@ -76,39 +82,79 @@ def run_tasks(
                 progress(done, len(tasks))
 
         report(0)
-        results = _results(model, waiting, settings, plan, report, answers)
+        results = _results(model, waiting, procedure, plan, report, answers)
         for result in stack.enter_context(closing(results)):
-            keep(result)
+            if _is_better(result, run.results[result.task.id]):
+                keep(result)
             if plan.time_limit and time.monotonic() > submitted + _REFRESH:
                 submitted = submit()
         report(len(tasks))
         submit()
-        return replace(run, results={task.id: run.results[task.id] for task in tasks})
+        run = replace(run, results={task.id: run.results[task.id] for task in tasks})
+    _warn_of_shortfall(list(run.results.values()), kept=folder is not None)
+    return run
 
 
 def _results(
     model: Model,
     tasks: Sequence[Task],
-    settings: Settings,
+    procedure: Procedure,
     plan: Plan,
     report: Report,
     answers: bool,
 ) -> Generator[Result, None, None]:
-    if tasks and (plan.workers or plan.scheduler):
+    """Under a time limit, every task is answered by the embedding stage before any goes further."""
+    if not tasks:
+        return
+    with _executor(model, procedure, plan, answers, len(tasks)) as execute:
+        share = procedure.first_share() if plan.time_limit else 1.0
+        first = {}
+        for result in execute(Group(tasks, share < 1), lambda work: report(share * work)):
+            if share < 1 and result.steps_left_out:
+                first[result.task.id] = result
+            yield result
+        rest = Group([result.task for result in first.values()], begun=first)
+        yield from execute(rest, lambda work: report((1 - share) * work))
+
+
+@contextmanager
+def _executor(
+    model: Model, procedure: Procedure, plan: Plan, answers: bool, tasks: int
+) -> Iterator[Execute]:
+    compiles = plan.worth_compiling(procedure, tasks)
+    if plan.workers or plan.scheduler:
         from rulevec.runner import cluster  # Dask is an extra
 
-        for result in cluster.results(model, tasks, settings, plan, answers=answers):
-            yield result
-            report(1)
+        with cluster.executor(
+            model, procedure, plan, answers=answers, compiles=compiles
+        ) as execute:
+            yield execute
         return
-    fitter = Fitter(model, settings, answers=answers, tasks=len(tasks))
-    # Company changes rounding. So that a resumed run forms the same groups, tasks that finish
-    # together are kept together, and others go alone, except where a GPU needs the company.
-    together = settings.method == "embed"
-    size = group_size(settings) if together or model.device.type != "cpu" else 1
-    for group, seconds in plan.groups(tasks, size):
-        results = fitter.results(group, seconds, report)
-        yield from list(results) if together else results
+    worker = Worker(model, procedure, answers=answers, compiles=compiles)
+
+    def here(work: Group, report: Report) -> Iterator[Result]:
+        size = group_size(procedure, work, model.device.type, workers=1)
+        for group, seconds in plan.groups(work, size):
+            results = worker.results(group, seconds, report)
+            yield from list(results) if finish_together(procedure, work) else results
+
+    yield here
+
+
+def _is_better(new: Result, old: Result) -> bool:
+    return bool(old.error) or (not new.error and new.steps_left_out < old.steps_left_out)
+
+
+def _warn_of_shortfall(results: Sequence[Result], *, kept: bool) -> None:
+    short = [result for result in results if result.steps_left_out]
+    unreached = sum(result.error == OUT_OF_TIME for result in results)
+    left_out = sum(result.steps_left_out for result in short)
+    taken = sum(len(curve) for result in short for curve in result.losses.values())
+    parts = [f"left out {left_out:,} of the {left_out + taken:,} steps of {len(short)} tasks"]
+    parts = parts * bool(short) + [f"did not reach {unreached} tasks"] * bool(unreached)
+    if parts:
+        remedy = "; the same command with more time does them again" if kept else ""
+        warn(f"the time limit {' and '.join(parts)}{remedy}")
 
 
 def _refusals(tasks: TaskSet, model: Model, answers: bool) -> list[Result]:
@@ -126,13 +172,14 @@ def _refusals(tasks: TaskSet, model: Model, answers: bool) -> list[Result]:
 
 
 def check_task(task: Task, model: Model, *, answers: bool) -> None:
+    canvas = model.backbone.config.canvas
     for index, (source, target) in enumerate(Demonstrations.of(task).pairs):
-        check_fits(source, f"train[{index}].input", model)
-        check_fits(target, f"train[{index}].output", model)
+        check_fits(source, f"train[{index}].input", canvas)
+        check_fits(target, f"train[{index}].output", canvas)
     if answers and not task.test:
         raise RulevecError("no test inputs, so nothing to answer; embed and similar need none")
     for index, pair in enumerate(task.test if answers else ()):
-        check_fits(pair.input, f"test[{index}].input", model)
+        check_fits(pair.input, f"test[{index}].input", canvas)
 
 
 def _with_new_answers(run: Run, tasks: TaskSet, folder: Path | None) -> list[Result]:

@@ -1,0 +1,50 @@
+"""What rulevec finds on this machine, in a form that can go into a bug report."""
+
+import platform
+from typing import Any
+
+import torch
+
+import rulevec
+from rulevec.bench.bench import steady_rate
+from rulevec.model import compiled
+from rulevec.model.devices import find_device
+from rulevec.model.selfcheck import check
+from rulevec.model.sources import load_model
+
+
+def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
+    """The paths are those of a long run, so on CUDA this compiles, which takes a while."""
+    device = find_device(device_name)
+    found = check(device)
+    backend = found.backend
+    model = load_model(device=str(device) if backend else "cpu")
+    rate = steady_rate(model, "embedding", seconds)
+    return {
+        "rulevec": rulevec.__version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "system": platform.platform(),
+        "device": str(device),
+        "hardware": _hardware(device),
+        "works": backend is not None,
+        "precision": backend and str(backend.dtype).removeprefix("torch."),
+        "attention": backend and backend.attention,
+        "graphs": bool(backend and backend.graphs),
+        "blocks": compiled.tier_used(model.device),
+        "check_error": found.error,
+        "check_seconds": round(found.seconds, 2),
+        "faults": found.faults | compiled.faults.get(device, {}),
+        "rate_device": str(model.device),
+        "embedding_samples_per_second": round(rate, 1),
+    }
+
+
+def _hardware(device: torch.device) -> str:
+    if device.type != "cuda":
+        return f"{platform.machine()}, {torch.get_num_threads()} threads"
+    card = torch.cuda.get_device_properties(device)
+    return (
+        f"{card.name}, compute capability {card.major}.{card.minor}, "
+        f"{card.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}"
+    )

@@ -1,0 +1,1 @@
+"""Every optimizer and schedule, and the step that drives them."""

@@ -1,0 +1,80 @@
+"""What the terminal and a notebook both say about results."""
+
+from collections.abc import Sequence
+
+from rulevec.analysis.scores import Scores, solved
+from rulevec.analysis.verdicts import Explanation
+from rulevec.results.embeddings import Neighbour
+from rulevec.results.run import Result
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.task import Demonstrations, Task
+
+# Each with its colour.
+VERDICTS = {
+    "known": ("known rule: the frozen backbone carries it out", "green"),
+    "recognised": ("recognised, but beyond the frozen backbone: try --method two-step", "yellow"),
+    "unfamiliar": ("unfamiliar: neither carried out nor near known rules", "red"),
+}
+_OUTCOMES = {
+    True: ("solved", "green"),
+    False: ("not solved", "red"),
+    None: ("not scored (no answers)", "dim"),
+}
+SCORE_HEADINGS = ("", "task", "fractional", "pair")
+
+
+def outcome(result: Result) -> tuple[str, str]:
+    return (f"failed: {result.error}", "red") if result.error else _OUTCOMES[solved(result)]
+
+
+def confidences(result: Result) -> str:
+    """Of the first attempt at each test input."""
+    return ", ".join(f"{r[0].confidence or 0:.2f}" if r else "0" for r in result.candidates)
+
+
+def listed(found: Sequence[Neighbour]) -> str:
+    return "  ".join(f"{n.id} ({n.similarity:.2f})" for n in found)
+
+
+def smallest_pair(task: Task) -> list[Grid]:
+    pairs = map(list, Demonstrations.of(task).pairs)
+    return min(pairs, key=lambda grids: sum(len(grid.cells) for grid in grids))
+
+
+def score_rows(scores: Scores) -> list[list[str]]:
+    return [
+        [
+            name,
+            *(f"{e.value:.1f}% ({e.low:.1f}-{e.high:.1f})" for e in (k.task, k.fractional, k.pair)),
+        ]
+        for name, k in (("pass@1", scores.pass_at_1), ("pass@2", scores.pass_at_2))
+    ]
+
+
+def score_notes(scores: Scores) -> str:
+    notes = [f"Tasks scored: {scores.tasks}, with 95% intervals."]
+    if scores.missing:
+        notes.append(f"Missing or failed, and counted as wrong: {len(scores.missing)}.")
+    if scores.not_scored:
+        notes.append(f"Not scored, for lack of answers: {len(scores.not_scored)}.")
+    return " ".join(notes)
+
+
+def seen(ids: Sequence[str]) -> str:
+    some = ", ".join([*ids[:5], *["…"] * (len(ids) > 5)])
+    return f"The model was trained on {len(ids)} of these: {some}" if ids else ""
+
+
+def evidence(found: Explanation) -> list[tuple[str, str]]:
+    def tally(rights: Sequence[bool]) -> str:
+        return f"{sum(rights)} of {len(rights)}" if rights else "not tried, as there is only one"
+
+    agreement = f"{found.agreement:.2f}; {found.usual_agreement:.2f} for a known rule"
+    return [
+        ("demonstrations reproduced", tally(found.demonstrations)),
+        ("predicted when left out", tally(found.held_out)),
+        ("similarity between starts", agreement),
+        ("nearest known rule", f"{found.nearest.id}, similarity {found.nearest.similarity:.2f}"),
+        ("its distance", f"percentile {found.percentile:.0f} among known rules; 100 is farthest"),
+        ("similarity to the mix below", f"{found.parts_similarity:.2f}"),
+    ]
