@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint offline floors
 
 demo: $(VENV)/.installed
 	$(BIN)/rulevec solve arc1/eval:27f8ce4f
@@ -16,6 +16,18 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Wheels and a model that install without the internet. MODEL=varc takes VARC's weights.
+offline: $(VENV)/.installed
+	rm -rf dist/offline
+	$(BIN)/python scripts/offline.py $(if $(MODEL),--model "$(MODEL)")
+
+# The tests, with the oldest version of each dependency that pyproject.toml admits.
+floors:
+	$(PYTHON) -m venv .venv-floors
+	sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > .venv-floors/floors.txt
+	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt --editable '.[dev]'
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q -n 2 --dist loadfile
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

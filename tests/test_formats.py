@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -123,3 +124,44 @@ def test_results_1_keep_their_rows_when_more_are_added(tmp_path):
     table.store(tmp_path, [before[0] | {"experiment": "transfer"}])
     assert json.loads(path.read_text())["rows"][:-1] == before
     assert "| lucd | probe_refit | embed |" in (tmp_path / "results.md").read_text()
+
+
+def test_results_before_version_3_get_the_records_of_their_stages():
+    run = rulevec.load_run(FORMATS / "run-1")
+    model = rulevec.load_model(FORMATS / "pretraining-1", device="cpu")
+    old, new = run.results["a"], rulevec.solve(model, TASKS[0], **run.settings).results["a"]
+    assert (old.stages, old.steps_left_out, run.custom) == (new.stages, 0, {})
+
+
+def test_run_1_resumes_without_the_defaults_that_its_model_has_gained(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    model = replace(rulevec.load_model(FORMATS / "pretraining-1"), defaults={"foreground": 7})
+    stated = {k: v for k, v in rulevec.load_run(folder).settings.items() if k != "foreground"}
+    assert (
+        rulevec.solve(model, mirror_task("c", 2), out=folder, **stated).results["c"].error is None
+    )
+
+
+def test_model_2_keeps_its_defaults():
+    defaults = rulevec.load_model(FORMATS / "model-2").defaults
+    assert (defaults["foreground"], defaults["embed_optimiser"]) == (10, "sgd")
+
+
+def test_run_2_and_result_3_open_and_resume(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-2-result-3", tmp_path / "run")
+    run, model = rulevec.load_run(folder), rulevec.load_model(FORMATS / "model-2", device="cpu")
+    assert [(stage.name, stage.trained) for stage in run.results["a"].stages] == [
+        ("embedding", ("embeddings",)),
+        ("backbone", ("backbone",)),
+    ]
+    settings = run.settings | {"start": model.embeddings["b"]}
+    assert rulevec.solve(model, TASKS, out=folder, **settings).custom == run.custom != {}
+
+
+def test_fitted_1_predicts_what_it_did():
+    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
+    fitted = rulevec.load_fitted(FORMATS / "fitted-1.safetensors", model)
+    best = fitted.predict(TASKS[0].test[0].input)[0]
+    assert (best.grid.tolist(), best.votes) == ([[8, 5, 5], [8, 5, 8], [8, 8, 8]], 5)
+    assert best.log_probability == pytest.approx(-12.0617, abs=1e-3)
+    assert fitted.path.shape == (7, 8)

@@ -34,7 +34,7 @@ def project(
             from umap import UMAP
 
         neighbours = min(15, len(vectors) - 1)
-        points = UMAP(
-            neighbours, metric="cosine", random_state=seed, n_jobs=1, compatibility_layout=True
-        ).fit_transform(vectors)
+        umap = UMAP(neighbours, metric="cosine", random_state=seed, n_jobs=1)
+        umap.compatibility_layout = True  # the layout of 0.5, which itself has no such parameter
+        points = umap.fit_transform(vectors)
     return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1])

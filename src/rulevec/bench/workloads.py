@@ -41,7 +41,7 @@ def step_of(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> St
     """Each step builds its batch too, from `corpus` as `recipe` says."""
     if work == "pretraining":
         return Trainer(corpus, recipe, model, World(device=model.device)).step
-    loop = Procedure.of(model, None, dropout=recipe.dropout).loop()
+    loop = Procedure.of(model, "quick", dropout=recipe.dropout).loop()
     backbone = copy.deepcopy(compiled(model.backbone)).requires_grad_(work == "backbone")
     table = torch.tensor(model.embeddings.vectors[: len(corpus.ids), None], device=model.device)
     batch = partial(data.batch, corpus, recipe)

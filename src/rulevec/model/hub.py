@@ -9,6 +9,7 @@ from rulevec.model import checkpoint
 from rulevec.storage.downloads import cache_folder
 
 FORM = "hf:OWNER/REPO[@REVISION][/FILE]"
+_PICKLES = (".pt", ".pth")
 
 
 def fetch(source: str) -> Path:
@@ -24,8 +25,8 @@ def fetch(source: str) -> Path:
     inner = PurePosixPath(*parts[2:])
 
     def download(file: PurePosixPath) -> Path:
-        repository = f"{parts[0]}/{name}"
-        return Path(hf_hub_download(repository, str(file), revision=unquote(revision) or None))
+        where = {"revision": unquote(revision) or None, "endpoint": os.environ.get("HF_ENDPOINT")}
+        return Path(hf_hub_download(f"{parts[0]}/{name}", str(file), **where))
 
     def optional(file: PurePosixPath) -> Path | None:
         try:
@@ -52,6 +53,3 @@ def fetch(source: str) -> Path:
             f"cannot download {source} ({cause}); check the name, the connection and HF_TOKEN, or "
             "fetch it another way and give its path"
         ) from error
-
-
-_PICKLES = (".pt", ".pth")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rulevec.arguments import Callback, describe
 from rulevec.config.settings import Preset, Settings, resolve
-from rulevec.errors import ArgumentError, RulevecError
+from rulevec.errors import ArgumentError, RulevecError, warn
 from rulevec.model.model import Model
 from rulevec.model.vectors import as_tensor
 from rulevec.results.run import Result
@@ -42,6 +42,11 @@ class Procedure:
         """From the keywords of `adapt`."""
         stages, start = options.pop("stages", None), options.pop("start", None)
         given = {name: options.pop(name, None) for name in _FUNCTIONS}
+        if not preset and model.defaults.get("preset") == "paper" and model.device.type != "cuda":
+            warn(
+                f"the model {model.name} is fitted by VARC's recipe, which takes hours for a task "
+                "without a CUDA device; the preset quick takes minutes"
+            )
         if isinstance(start, str):
             options["start"], start = start, None
         if start is not None:
