@@ -16,12 +16,13 @@ from rulevec.tasks.sets import training_tasks
 PICTURED = 3  # up to this many tasks or pairs are drawn
 _LISTED = 50  # rows of a table
 _NEIGHBOURS = 10  # that are drawn
+_CELL = "text-align:left;padding-right:1em"
 
 
 def run(run: Run) -> str:
     results = list(run.results.values())
     method = run.custom.get("stages", run.settings["method"])
-    title = _title(f"A run of {len(results)} tasks: {method}, with the model {run.model}")
+    title = _title(f"A run by {method}, with the model {run.model}")
     if run.answers and len(results) <= PICTURED:
         return title + "".join(_attempts(result, run.views(result)) for result in results)
     rows = (
@@ -170,7 +171,7 @@ def _note(text: str) -> str:
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
-        inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
+        inner = "".join(f'<{tag} style="{_CELL}">{escape(c)}</{tag}>' for c in cells)
         return f"<tr>{inner}</tr>"
 
     body = "".join(line("td", row) for row in rows[:_LISTED])
