@@ -96,7 +96,8 @@ def test_threads_that_fit_step_for_step_get_what_each_would_alone(tiny):
     work = partial(fit, tiny, dropout=0.1, embed_steps=6, backbone_steps=6)
     with ThreadPoolExecutor(len(TASKS)) as pool:
         together = list(pool.map(partial(work, on_step=lambda step: barrier.wait()), TASKS))
-    assert list(map(state, together)) == [state(work(task)) for task in TASKS]
+    with ThreadPoolExecutor(1) as pool:  # other tests may have changed this thread's OpenMP count
+        assert list(map(state, together)) == list(map(state, pool.map(work, TASKS)))
 
 
 class Failing:

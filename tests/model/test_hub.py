@@ -1,7 +1,10 @@
 """`huggingface_hub` against a stand-in for the Hub on loopback."""
 
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -95,14 +98,15 @@ def test_a_model_folder_comes_whole_at_any_revision(hub, revision, inner, name):
     assert (ours.defaults, ours.exposure) == (theirs.defaults, theirs.exposure)
 
 
-def test_offline_the_cache_answers(hub, tiny, monkeypatch):
+def test_offline_the_cache_answers(hub, tiny):
     save_model(tiny, hub.files("owner/repo"))
     backbone("hf:owner/repo")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     hub.requests.clear()
-    assert (backbone("hf:owner/repo"), hub.requests) == (tiny.embeddings.backbone, [])
-    with pytest.raises(RulevecError, match="cannot download hf:owner/other"):
-        backbone("hf:owner/other")
+    code = "from rulevec import load_model as f; print(f('hf:owner/repo').name); f('hf:a/b')"
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    done = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True)
+    assert (done.stdout, hub.requests) == ("random\n", [])
+    assert "RulevecError: cannot download hf:a/b" in done.stderr
 
 
 def test_a_private_repository_needs_the_token(hub, tiny, monkeypatch):

@@ -69,9 +69,9 @@ def load_fitted(path: str | os.PathLike[str], model: Model | None = None) -> Fit
     """Read what `save_fitted` wrote. `model` is the one that was adapted, unless it is bundled."""
     path = Path(path).expanduser()
     try:
-        with explained("read", path), safetensors.safe_open(path, "pt") as file:
+        with explained("read", path), safetensors.safe_open(path, "np") as file:
             about = check_version(json.loads(file.metadata()["about"]), path, FORMAT, VERSION)
-            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+            tensors = {name: torch.from_numpy(file.get_tensor(name)) for name in list(file.keys())}
         with at(str(path)):
             if _checksum(tensors) != about["sha256"]:
                 raise RulevecError("damaged (its checksum differs); copy it again")
