@@ -176,6 +176,7 @@ def _summary(run: Run, id: str, neighbours: list[dict[str, Any]]) -> Mapping[str
         "solved": solved(result),
         "attempts": [[c.to_json() for c in ranked[:2]] for ranked in result.ranked()],
         "neighbours": neighbours,
+        "steps_left_out": result.steps_left_out,
         "seen": result.task in run.exposure,
         "error": result.error,
     }
