@@ -46,7 +46,14 @@ def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
 def test_solve_and_score_agree_on_a_run_and_its_submission(cli_json, tmp_path):
     summary = cli_json("solve", MIRROR, *BRIEF, "--out", tmp_path, "--seed", 3)
     assert set(summary) == {"model", "backbone", "settings", "run", "tasks", "scores"}
-    assert set(summary["tasks"]["mirror"]) == {"solved", "attempts", "neighbours", "error", "seen"}
+    assert set(summary["tasks"]["mirror"]) == {
+        "solved",
+        "attempts",
+        "neighbours",
+        "error",
+        "seen",
+        "steps_left_out",
+    }
     assert (summary["settings"]["method"], summary["settings"]["seed"]) == ("two-step", 3)
     assert set(summary["scores"]["pass@2"]) == {"task", "fractional", "pair"}
     for source in (tmp_path, tmp_path / "submission.json"):

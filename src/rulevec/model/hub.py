@@ -25,8 +25,10 @@ def fetch(source: str) -> Path:
     inner = PurePosixPath(*parts[2:])
 
     def download(file: PurePosixPath) -> Path:
-        where = {"revision": unquote(revision) or None, "endpoint": os.environ.get("HF_ENDPOINT")}
-        return Path(hf_hub_download(f"{parts[0]}/{name}", str(file), **where))
+        at, endpoint = unquote(revision) or None, os.environ.get("HF_ENDPOINT")
+        return Path(
+            hf_hub_download(f"{parts[0]}/{name}", str(file), revision=at, endpoint=endpoint)
+        )
 
     def optional(file: PurePosixPath) -> Path | None:
         try:
