@@ -174,7 +174,7 @@ def test_two_ranks_under_torchrun_learn_what_one_does(pack, tmp_path):
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["step"] == 6
+    assert json.loads(done.stdout.splitlines()[-1])["step"] == 6  # Gloo may print before it
     one, two = pretrain(tmp_path / "one", **options), load_model(tmp_path / "two")
     np.testing.assert_allclose(two.embeddings.vectors, one.embeddings.vectors, atol=1e-3)
     for ours, theirs in zip(metrics(tmp_path / "one"), metrics(tmp_path / "two"), strict=True):
