@@ -55,9 +55,9 @@ class Attention(nn.Module):
         """(token, width) to (query, head, dim). `mix` then joins the heads."""
         context, heads = pattern.keys.of(x), (self.heads, -1)
         q = self.query(pattern.queries.of(x)).unflatten(1, heads)
-        k = self.key(context).unflatten(1, heads)
+        q = apply_rotary_emb(q, pattern.query_freqs)
+        k = apply_rotary_emb(self.key(context).unflatten(1, heads), pattern.key_freqs)
         v = self.value(context).unflatten(1, heads)
-        q, k = apply_rotary_emb(q, pattern.query_freqs), apply_rotary_emb(k, pattern.key_freqs)
         if hook:
             return written_out(q, k, v, partial(hook, "attention"))
         return attend(q, k, v, pattern, dropout)
