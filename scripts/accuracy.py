@@ -1,29 +1,39 @@
-"""The accuracy figures of docs/results.md, with the bundled model, `quick` and seed 0.
+"""The accuracy figures of docs/results.md, with seed 0.
 
-    python scripts/accuracy.py NAME
+    python scripts/accuracy.py SET METHOD [--tasks START:STEP] [--preset P] [--model M] [--threads N]
 
-Each measurement is a run under `runs/`, so it resumes, and prints at once when it is finished.
+Each measurement is kept under `runs/`, so it resumes, and prints at once when it is finished.
 """
 
 import argparse
 import json
-import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 import rulevec
 from rulevec.experiments.neighbours import PAPER_PAIRS
 
-# name: (set, method, the tasks to run, the prototype's samples among them)
-MEASUREMENTS = {
-    "train-embed": ("arc1/train", "embed", slice(None), [slice(0, None, 8)]),
-    "eval-embed": ("arc1/eval", "embed", slice(None), [slice(1, None, 4), slice(1, 120, 4)]),
-    "eval-two-step": ("arc1/eval", "two-step", slice(1, None, 4), [slice(1, 120, 4)]),
-    "even-two-step": ("arc1/eval", "two-step", slice(0, None, 4), []),
-    "train-two-step": ("arc1/train", "two-step", slice(0, None, 8), []),
-    "mini-embed": ("mini-arc", "embed", slice(None), [slice(0, None, 3), slice(0, 72, 3)]),
-    "mini-two-step": ("mini-arc", "two-step", slice(None), [slice(0, 72, 3)]),
-}
+
+def solve(
+    model: rulevec.Model, tasks: rulevec.TaskSet, folder: Path, threads: int, **options: Any
+) -> rulevec.Run:
+    """One backbone stage cannot fill a large GPU, so each thread takes a share and a stream."""
+
+    def share(number: int) -> rulevec.Run:
+        on_cuda = model.device.type == "cuda"
+        with torch.cuda.stream(torch.cuda.Stream(model.device)) if on_cuda else nullcontext():
+            out = folder / str(number) if threads > 1 else folder
+            return rulevec.solve(model, tasks[number::threads], out=out, **options)
+
+    with ThreadPoolExecutor(threads) as pool:
+        runs = list(pool.map(share, range(threads))) if threads > 1 else [share(0)]
+    return replace(runs[0], results={id: r for run in runs for id, r in run.results.items()})
 
 
 def ranks(run: rulevec.Run, model: rulevec.Model, expected: dict[str, str]) -> dict[str, Any]:
@@ -32,31 +42,43 @@ def ranks(run: rulevec.Run, model: rulevec.Model, expected: dict[str, str]) -> d
     return {"of": len(expected), **hits}
 
 
+def figures(run: rulevec.Run, model: rulevec.Model, source: str) -> dict[str, Any]:
+    def scores(ids: tuple[str, ...]) -> dict[str, Any]:
+        tasks = [run.results[id].task for id in ids if id in run.results]
+        return {**rulevec.score(run, tasks).to_json(), "seen": None} if tasks else {}
+
+    ids = rulevec.load_tasks(source).ids
+    found = {"all": scores(ids)}
+    if source == "arc1/eval":
+        found |= {"even half": scores(ids[::2]), "odd half": scores(ids[1::2])}
+    if source == "arc1/train":
+        found["own embedding"] = ranks(run, model, {id: id for id in run.results})
+    if PAPER_PAIRS.keys() <= run.results.keys():
+        found["the paper's pairs"] = ranks(run, model, PAPER_PAIRS)
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=MEASUREMENTS)
+    parser.add_argument("set")
+    parser.add_argument("method")
+    parser.add_argument("--tasks", default="0:1", help="every STEP-th task, from START")
+    parser.add_argument("--preset", default="quick")
+    parser.add_argument("--model")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--voters", default="both")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--voters", choices=("both", "last"), default="both")
-    arguments = parser.parse_args()
-    source, method, chosen, samples = MEASUREMENTS[arguments.name]
-    tasks = rulevec.load_tasks(source)
-    model = rulevec.load_model(device="cpu")
-    run = rulevec.solve(
-        model,
-        tasks[chosen],
-        method=method,
-        preset="quick",
-        voters=arguments.voters,
-        out=arguments.runs / (arguments.name + "-last" * (arguments.voters == "last")),
-        progress=lambda done, total: print(f"{done:.1f} of {total}", end="\r", file=sys.stderr),
-    )
-    for part in (chosen, *samples):
-        row = {"sample": str(part), **rulevec.score(run, tasks[part]).to_json()}
-        if source == "arc1/train":
-            row["own embedding"] = ranks(run, model, {id: id for id in tasks[part].ids})
-        print(json.dumps(row))
-    if arguments.name == "eval-embed":
-        print(json.dumps({"the paper's pairs": ranks(run, model, PAPER_PAIRS)}))
+    given = parser.parse_args()
+    start, step = map(int, given.tasks.split(":"))
+    model = rulevec.load_model(given.model, device=given.device)
+    tasks = rulevec.load_tasks(given.set)[start::step]
+    options = {name: getattr(given, name) for name in ("preset", "method", "voters")}
+    name = "-".join([model.name, *given.set.split("/"), *options.values()])
+    begin = time.perf_counter()
+    run = solve(model, tasks, given.runs / name, given.threads, **options)
+    seconds = round(time.perf_counter() - begin, 1)
+    print(json.dumps({"run": name, "seconds": seconds, **figures(run, model, given.set)}))
 
 
 if __name__ == "__main__":

@@ -40,8 +40,9 @@ class Draws:
 
     def integers(self, count: int) -> int:
         """One of `range(count)`, by Lemire's method, for a count below 2³²."""
-        while count > 1:
-            product = next(self._halves) * count
-            if product & 0xFFFFFFFF >= 0x100000000 % count:
-                return product >> 32
-        return 0
+        if count == 1:
+            return 0
+        while True:
+            high, low = divmod(next(self._halves) * count, 2**32)
+            if low >= count or low >= 2**32 % count:
+                return high

@@ -132,12 +132,7 @@ class Backbone(nn.Module):
         dropout: Dropout = NO_DROPOUT,
         hook: Hook | None = None,
     ) -> Tensor:  # (wanted token, pixel in patch, symbol) logits
-        # Symbol embedding and patch convolution are both linear, so they fold into one table.
-        table = (self.symbols @ self.patch_weight).flatten(0, 1)
-        patches = (pack.every.slots - 1).clamp(min=0)
-        positions = (self.positions + self.patch_bias).index_select(0, patches)
-        x = torch.addmm(positions, pixels.flatten(1), table)
-        x = dropout(x.index_copy(0, pack.task_rows, embeddings.type_as(x)))
+        x = dropout(self.embed(pixels, pack.every.slots, embeddings, pack.task_rows))
         x = hook("input", x) if hook else x
 
         kernel = self.backend.attention
@@ -150,8 +145,18 @@ class Backbone(nn.Module):
             inner = hook and partial(_in_block, hook, number)
             x = block(x, pattern, dropout, inner)
             x = inner("hidden", x) if inner else x
-        logits: Tensor = self.head(self.norm(x))
-        return logits.view(len(logits), -1, SYMBOLS)
+        return self.unembed(x)
+
+    def embed(self, pixels: Tensor, slots: Tensor, embeddings: Tensor, task_rows: Tensor) -> Tensor:
+        """Symbol embedding and patch convolution are both linear, so they fold into one table."""
+        table = (self.symbols @ self.patch_weight).flatten(0, 1)
+        positions = (self.positions + self.patch_bias).index_select(0, (slots - 1).clamp(min=0))
+        x = torch.addmm(positions, pixels.flatten(1), table)
+        return x.index_copy(0, task_rows, embeddings.type_as(x))
+
+    def unembed(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.norm(x)).unflatten(1, (-1, SYMBOLS))
+        return logits
 
     @torch.no_grad()
     def init_weights(

@@ -117,6 +117,7 @@ def micro_batches(
     table[:, _NUMBER], table[:, _OWNER], table[:, _BLANK] = np.arange(len(samples)), owners, -1
     table[:, _PIXELS] = np.bincount(owners, geometry.pixels())[owners]
 
+    pairs = [sample.input.cells + sample.target.cells for sample in samples]
     tokens, numbers = geometry.tokens(config.patch)[0], table[share, _NUMBER]
     capacity_for: Callable[[int, int], Capacity] = partial(_snug, config)
     if token_budget is None:
@@ -135,7 +136,7 @@ def micro_batches(
         rows[:, [0, 5]] += counts.cumsum().reshape(-1, 2) - counts
         capacity = capacity_for(total, len(chosen)) if backend.pads else None
         held = chosen.tolist()
-        cells = bytearray().join([g.cells for number in held for g in samples[number][:2]])
+        cells = bytearray().join([pairs[number] for number in held])
         yield MicroBatch(
             cells=torch.from_numpy(np.frombuffer(cells, np.uint8)),
             table=torch.from_numpy(_padded(rows, total, capacity, config) if capacity else rows),
