@@ -27,7 +27,9 @@ def solve(
 
     def share(number: int) -> rulevec.Run:
         on_cuda = model.device.type == "cuda"
-        with torch.cuda.stream(torch.cuda.Stream(model.device)) if on_cuda else nullcontext():
+        with (
+            torch.cuda.stream(torch.cuda.Stream(device=model.device)) if on_cuda else nullcontext()
+        ):
             out = folder / str(number) if threads > 1 else folder
             return rulevec.solve(model, tasks[number::threads], out=out, **options)
 
