@@ -1,6 +1,6 @@
 """The accuracy figures of docs/results.md, with seed 0.
 
-    python scripts/accuracy.py SET METHOD [--tasks START:STEP] [--preset P] [--model M] [--threads N]
+    python scripts/accuracy.py SET METHOD [--tasks START:STEP] [--preset P] [--threads N]
 
 Each measurement is kept under `runs/`, so it resumes, and prints at once when it is finished.
 """

@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from functools import partial
@@ -10,6 +11,7 @@ from helpers import random_model
 from hypothesis import settings
 
 import rulevec
+from rulevec.cli.main import main
 
 # UMAP would compile for minutes to save seconds on these few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
@@ -55,3 +57,22 @@ def server(tmp_path_factory, monkeypatch):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{running.server_port}")
         running.shutdown()
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def cli_json(cli):
+    def call(*arguments):
+        status, out, err = cli(*arguments, "--json")
+        assert status == 0, err
+        return json.loads(out)
+
+    return call

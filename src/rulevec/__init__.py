@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rulevec.analysis.comparisons import Comparison, compare
     from rulevec.analysis.neighbourhoods import neighbourhood_overlap, retrieval_ranks
     from rulevec.analysis.probes import Probe, probe
     from rulevec.analysis.projections import project
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from rulevec.api.applying import Walk, apply, loss, walk
     from rulevec.api.explaining import explain
     from rulevec.api.reporting import report
+    from rulevec.api.reranking import rerank
     from rulevec.api.solving import adapt, embed, similar, solve
     from rulevec.api.tracing import Trace, trace
     from rulevec.errors import RulevecError, RulevecWarning
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from rulevec.results.embeddings import Embedding, Embeddings, Neighbour
     from rulevec.results.exports import export_embeddings, read_embeddings
     from rulevec.results.folder import load_run
+    from rulevec.results.merging import merge
     from rulevec.results.run import Result, Run
     from rulevec.results.votes import Candidate
     from rulevec.tasks.generated import generate, rule_family
@@ -46,6 +49,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _EXPORTS = {
+    "analysis.comparisons": ("Comparison", "compare"),
     "analysis.neighbourhoods": ("neighbourhood_overlap", "retrieval_ranks"),
     "analysis.probes": ("Probe", "probe"),
     "analysis.projections": ("project",),
@@ -54,6 +58,7 @@ _EXPORTS = {
     "api.applying": ("Walk", "apply", "loss", "walk"),
     "api.explaining": ("explain",),
     "api.reporting": ("report",),
+    "api.reranking": ("rerank",),
     "api.solving": ("adapt", "embed", "similar", "solve"),
     "api.tracing": ("Trace", "trace"),
     "errors": ("RulevecError", "RulevecWarning"),
@@ -65,6 +70,7 @@ _EXPORTS = {
     "results.embeddings": ("Embedding", "Embeddings", "Neighbour"),
     "results.exports": ("export_embeddings", "read_embeddings"),
     "results.folder": ("load_run",),
+    "results.merging": ("merge",),
     "results.run": ("Result", "Run"),
     "results.votes": ("Candidate",),
     "tasks.generated": ("generate", "rule_family"),
@@ -85,6 +91,7 @@ _EXPORTS = {
 __all__ = [
     "BackboneStage",
     "Candidate",
+    "Comparison",
     "Embedding",
     "EmbeddingStage",
     "Embeddings",
@@ -110,6 +117,7 @@ __all__ = [
     "Walk",
     "adapt",
     "apply",
+    "compare",
     "embed",
     "explain",
     "export_embeddings",
@@ -120,6 +128,7 @@ __all__ = [
     "load_run",
     "load_tasks",
     "loss",
+    "merge",
     "neighbourhood_overlap",
     "overlap",
     "pretrain",
@@ -128,6 +137,7 @@ __all__ = [
     "read_embeddings",
     "report",
     "reproduce",
+    "rerank",
     "retrieval_ranks",
     "rule_family",
     "save_fitted",

@@ -5,9 +5,20 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache, partial, wraps
-from numbers import Integral, Real
+from numbers import Real
 from types import NoneType, UnionType
-from typing import Any, Generic, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    SupportsFloat,
+    SupportsIndex,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from rulevec.errors import ArgumentError
 
@@ -45,13 +56,22 @@ def expect(name: str, value: object, annotation: Any) -> None:
         wanted = " or ".join(dict.fromkeys(_NAMES.get(kind, kind.__name__) for kind in kinds))
         raise ArgumentError(f"{name} must be {wanted}, not {type(value).__name__}")
     for option in get_args(annotation) if get_origin(annotation) in _UNIONS else [annotation]:
-        item = get_args(option)[-1] if get_origin(option) in (Iterable, Sequence, Mapping) else None
+        item = (
+            get_args(option)[-1]
+            if get_origin(option) in (Iterable, Sequence, Mapping, tuple)
+            else None
+        )
         if isinstance(value, list | tuple | dict) and (get_origin(item) or item) in _PLAIN:
             for each in value.values() if isinstance(value, dict) else value:
                 expect(f"each of {name}", each, item)
 
 
-_NAMES: dict[Any, str] = {NoneType: "None", Integral: "int", Real: "float", Callable: "a function"}
+_NAMES: dict[Any, str] = {
+    NoneType: "None",
+    SupportsIndex: "int",
+    SupportsFloat: "float",
+    Callable: "a function",
+}
 _UNIONS, _PLAIN = (Union, UnionType), (int, float, Callable)
 _READ_LATER = {"Task", "Grid", "bool", "Any", "_empty"}
 
@@ -65,9 +85,11 @@ def _kinds(annotation: Any) -> tuple[type, ...]:
         return (str,)
     if not isinstance(origin, type) or origin.__name__ in _READ_LATER:
         return (object,)
+    if origin is tuple:
+        return (tuple, list)
     if origin.__module__ == "collections.abc" and issubclass(origin, Iterable):
         return (Mapping if issubclass(origin, Mapping) else Iterable,)
-    return ({int: Integral, float: Real}.get(origin, origin),)
+    return ({int: SupportsIndex, float: SupportsFloat}.get(origin, origin),)
 
 
 class CallbackError(Exception):

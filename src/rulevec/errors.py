@@ -1,7 +1,7 @@
 """The one error type for mistakes that a user can mend."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -23,6 +23,16 @@ class RulevecWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RulevecWarning, stacklevel=3)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few of a list that a message names."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def first_line(error: BaseException) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from rulevec import Pair, RulevecError, Task, score
+from rulevec import Pair, RulevecError, RulevecWarning, Task, score
 from rulevec.analysis.scores import wilson
 
 RIGHT, WRONG = [[1]], [[2]]
@@ -22,7 +22,9 @@ def test_the_three_scores_differ_and_missing_tasks_stay_in_the_denominator():
         "c": [tried(WRONG, RIGHT)],
         "unasked": [tried(RIGHT, RIGHT)],
     }
-    scores = score(submission, tasks).to_json()
+    with pytest.warns(RulevecWarning) as caught:
+        scores = score(submission, tasks).to_json()
+    assert len(caught) == 3  # the empty grid, the absent answer and the unknown id
     assert scores["pass@1"] == {"task": 25, "fractional": 31.25, "pair": 25}
     assert scores["pass@2"] == {"task": 50, "fractional": 62.5, "pair": 50}
     assert (scores["tasks"], scores["missing"], scores["not_scored"]) == (4, ["absent"], ["open"])
@@ -49,10 +51,8 @@ def test_repeating_test_inputs_does_not_narrow_an_interval():
     ("submission", "answer", "message"),
     [
         ({}, None, "not scored"),
-        ({"a": [tried(RIGHT, RIGHT)] * 2}, RIGHT, "1 test inputs, but 2"),
-        ({"a": [tried(RIGHT, [[11]])]}, RIGHT, r"'a', test\[0\].attempt_2, row 0"),
-        ({"a": [tried([[None]], RIGHT)]}, RIGHT, "None is not a colour"),
-        ({"a": [RIGHT]}, RIGHT, "expected an object"),
+        ({"a": [tried(RIGHT, RIGHT)] * 2}, RIGHT, r"more answers .* a \(2 for 1\)"),
+        ({"a": [RIGHT]}, RIGHT, "not a submission"),
         ({"a": tried(RIGHT, RIGHT)}, RIGHT, "not a submission"),
     ],
 )

@@ -144,6 +144,10 @@ def calls(tiny, tmp_path_factory):
     return {
         rulevec.adapt: (tiny, TASKS[0]),
         rulevec.apply: (tiny, rule, GRID),
+        rulevec.compare: (run, run, TASKS),
+        partial(rulevec.merge, out=folder / "merged"): (folder,),
+        rulevec.rerank: (tiny, [run], TASKS),
+        fitted.log_probability: (GRID, GRID),
         rulevec.embed: (tiny, TASKS),
         rulevec.explain: (tiny, TASKS[0]),
         rulevec.export_embeddings: (table, folder / "e.npz"),

@@ -16,25 +16,6 @@ VARC = FIXTURES / "parity/tiny-varc.pt"
 BRIEF = ["--device", "cpu", "--embed-steps", 2, "--backbone-steps", 2, "--backbone-scale", 2]
 
 
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments):
-        status = main([str(argument) for argument in arguments])
-        return status, *capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def cli_json(cli):
-    def call(*arguments):
-        status, out, err = cli(*arguments, "--json")
-        assert status == 0, err
-        return json.loads(out)
-
-    return call
-
-
 def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
     status, out, _ = cli("solve", "arc1/train:007bbfb7", "--method", "embed")
     assert status == 0

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, load_tasks
-from rulevec.results.submission import parse_submission
+from rulevec.results.attempts import Reader
 from rulevec.tasks.sets import load_grids
 
 TASK = mirror_task()
@@ -81,7 +81,7 @@ def test_any_submission_reads_back_in_any_letter_case(submission, shouted):
         id: [{k.upper() if shouted else k: g.tolist() for k, g in a.items()} for a in entries]
         for id, entries in submission.items()
     }
-    assert parse_submission(saved) == {
+    assert Reader().tasks(saved) == {
         id: [[a.get("attempt_1"), a.get("attempt_2")] for a in entries]
         for id, entries in submission.items()
     }

@@ -31,7 +31,7 @@ def test_several_columns_make_one_label(tmp_path):
     [
         ("a,left\nb,right\n", "no row of headings"),
         ("id,label\n", "has no labels"),
-        ("id,label\na,left\na,right\n", "row 3 gives 'a' a second label"),
+        ("id,x,y\na,1,2\na,2,1\n", "'a' has a second label"),
         ("id,label\n,left\n", "row 2 has a label but no id"),
         ("id,label\nflip,left,x\n", "row 2 has more cells"),
     ],

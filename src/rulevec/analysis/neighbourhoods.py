@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from rulevec.arguments import public
+from rulevec.config.fields import bounded
 from rulevec.errors import RulevecError
-from rulevec.results.embeddings import Embeddings, check_count
+from rulevec.results.embeddings import Embeddings
 
 
 @public
@@ -40,7 +41,7 @@ def neighbourhood_overlap(
     worse = np.maximum(*ranks)
     overlaps = {}
     for k in ks:
-        check_count(k)
+        bounded("k", k, 1)
         if k >= len(ids):
             raise RulevecError(f"{k} neighbours need more than the {len(ids)} tasks in both tables")
         overlaps[k] = float(100 * (worse < k).sum() / (k * len(ids)))

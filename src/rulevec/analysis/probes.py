@@ -4,15 +4,17 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError
+from rulevec.config.fields import bounded
+from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.results.embeddings import Embedding, Embeddings, unit
-from rulevec.tasks.task import Label
+from rulevec.tasks.task import Label, Tags, names_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +46,77 @@ def probe(
     """Predict labels from unit-length embeddings, by logistic or ridge regression.
 
     The probe is fitted on `fit_on`, such as a model's training table or its re-fitted tasks, or
-    else cross-validated. `labels` covers the tasks of both; tasks without one are left out.
+    else cross-validated. `labels` covers the tasks of both; tasks without one are left out. Where
+    tasks have several tags, each tag gets a probe of its own, and the accuracy is their mean.
     """
+    folds, seed = bounded("folds", folds, 2, 1000), seed and bounded("seed", seed, 0, 2**32 - 1)
+    if fit_on is not None:
+        embeddings.check_backbone(fit_on.backbone)
+    if not regression and any(isinstance(label, Tags) for label in labels.values()):
+        return _by_tag(embeddings, labels, fit_on, folds, seed)
+    if not regression and fit_on is None:
+        labels = _without_rare(embeddings, labels, folds)
+    return _probe(embeddings, labels, regression, fit_on, folds, seed)
+
+
+def _without_rare(table: Embeddings, labels: Mapping[str, Label], folds: int) -> dict[str, Label]:
+    """A label needs a task in every fold."""
+    counts = Counter(labels[id] for id in table if id in labels)
+    if rare := [label for label, count in counts.items() if count < folds]:
+        _leave_out(list(map(str, rare)), folds, enough=len(counts) - len(rare) >= 2)
+    return {id: label for id, label in labels.items() if counts[label] >= folds}
+
+
+def _leave_out(names: list[str], folds: int, *, enough: bool) -> None:
+    cause = f"{counted(len(names), 'label')} with tasks too few for {folds} folds ({some(names)})"
+    if not enough:
+        raise RulevecError(
+            f"there are {cause}; use fewer folds, fit on another table, or ask for regression"
+        )
+    warn(f"left out {cause}")
+
+
+def _by_tag(
+    embeddings: Embeddings,
+    labels: Mapping[str, Label],
+    fit_on: Embeddings | None,
+    folds: int,
+    seed: int | None,
+) -> Probe:
+    known, least = [id for id in fit_on or embeddings if id in labels], 1 if fit_on else folds
+    counts = Counter(tag for id in known for tag in names_in(labels[id]))
+    tags = sorted(tag for tag, count in counts.items() if least <= count <= len(known) - least)
+    if len(tags) < len(counts) or not tags:
+        _leave_out(sorted(counts.keys() - set(tags)), least, enough=bool(tags))
+    probes = {
+        tag: _probe(
+            embeddings,
+            {id: tag in names_in(x) for id, x in labels.items()},
+            False,
+            fit_on,
+            folds,
+            seed,
+        )
+        for tag in tags
+    }
+    ids = probes[tags[0]].predictions
+    return Probe(
+        metric="accuracy",
+        value=fmean(each.value for each in probes.values()),
+        chance=fmean(each.chance for each in probes.values()),
+        predictions={id: Tags(tag for tag in tags if probes[tag].predictions[id]) for id in ids},
+        directions={tag: each.directions[True] for tag, each in probes.items()},
+    )
+
+
+def _probe(
+    embeddings: Embeddings,
+    labels: Mapping[str, Label],
+    regression: bool,
+    fit_on: Embeddings | None,
+    folds: int,
+    seed: int | None,
+) -> Probe:
     from sklearn.linear_model import LogisticRegression, RidgeCV  # slow to import
     from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
@@ -70,14 +141,14 @@ def probe(
         warnings.filterwarnings("ignore", "The number of unique classes")
         if fit_on is None:
             _check_varied(y)
-            _check_folds(folds, ids, y, None if regression else classes)
+            if len(ids) < max(4, folds):
+                raise RulevecError(f"{len(ids)} labelled tasks cannot be split into {folds} folds")
             split = (KFold if regression else StratifiedKFold)(
                 folds, shuffle=True, random_state=seed
             )
             predicted = cross_val_predict(model, x, y, cv=split)
             model.fit(x, y)
         else:
-            embeddings.check_backbone(fit_on.backbone)
             _, known_x, known_y = table(fit_on)
             _check_varied(known_y)
             if known_y.shape[1:] != y.shape[1:]:
@@ -120,7 +191,11 @@ def _numbers(ids: list[str], labels: Mapping[str, Label]) -> NDArray[np.float64]
             row = np.array(labels[id], float).reshape(-1)
         except ValueError:
             row = np.array([np.nan])
-        if not np.isfinite(row).all() or (rows and len(row) != len(rows[0])):
+        if (
+            isinstance(labels[id], Tags)
+            or not np.isfinite(row).all()
+            or (rows and len(row) != len(rows[0]))
+        ):
             raise RulevecError(
                 f"task {id!r} has the label {labels[id]!r}, but regression needs equally many "
                 "numbers for each task, written like -1.5"
@@ -132,15 +207,3 @@ def _numbers(ids: list[str], labels: Mapping[str, Label]) -> NDArray[np.float64]
 def _check_varied(y: NDArray[Any]) -> None:
     if len(np.unique(y, axis=0)) < 2:
         raise RulevecError("a probe needs at least two different labels to fit on")
-
-
-def _check_folds(folds: int, ids: list[str], y: NDArray[Any], classes: list[Label] | None) -> None:
-    if not 2 <= folds <= len(ids) or len(ids) < 4:
-        raise RulevecError(f"{len(ids)} labelled tasks cannot be split into {folds} folds")
-    if classes is not None:
-        code, count = Counter(y.tolist()).most_common()[-1]
-        if count < folds:
-            raise RulevecError(
-                f"the label {classes[code]!r} has {count} tasks, too few for {folds} folds; use "
-                "fewer folds, fit on another table, or ask for regression"
-            )

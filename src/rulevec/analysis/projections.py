@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.arguments import public
-from rulevec.config.fields import checked
+from rulevec.config.fields import bounded, checked
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.results.embeddings import Embeddings, unit
 
@@ -20,6 +20,7 @@ def project(
 ) -> list[NDArray[np.float64]]:
     """One (task, 2) array for each table, all in one plane fitted to their unit-length vectors."""
     checked("method", method, Projection)
+    seed = seed and bounded("seed", seed, 0, 2**32 - 1)
     if sum(map(len, tables)) < 4:
         raise RulevecError("a projection needs at least 4 embeddings")
     for table in tables:

@@ -1,21 +1,22 @@
 """The three meanings of pass@k, each with a 95% interval."""
 
 import math
-import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
-from pathlib import Path
 from statistics import NormalDist, fmean
 from typing import Any
 
 from rulevec.arguments import public
 from rulevec.errors import RulevecError
-from rulevec.results.folder import SUBMISSION, load_run
-from rulevec.results.run import Result, Run
-from rulevec.results.submission import Attempts, parse_submission, read_submission
-from rulevec.tasks.exposure import Exposure, read_exposure
-from rulevec.tasks.task import Task, as_tasks
+from rulevec.results.attempts import Attempts
+from rulevec.results.run import Result
+from rulevec.results.solvers import Answers, Submission, read_answers
+from rulevec.tasks.labels import warn_of_unmatched
+from rulevec.tasks.task import Label, Task, as_tasks, names_in
+
+UNLABELLED = "(no label)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +50,17 @@ class Scores:
     """Tasks whose answers are unknown."""
     seen: tuple[str, ...] = ()
     """Scored tasks that the model was trained on, as far as the run records."""
+    not_attempted: tuple[str, ...] | None = None
+    """Tasks that were left out as it never tried them, if only attempted ones were to count."""
+    by_label: dict[str, "Scores"] = field(default_factory=dict, hash=False)
 
     def to_json(self) -> dict[str, Any]:
         passes = {"pass@1": asdict(self.pass_at_1), "pass@2": asdict(self.pass_at_2)}
+        asked: dict[str, Any] = {}
+        if self.not_attempted is not None:
+            asked["not_attempted"] = list(self.not_attempted)
+        if self.by_label:
+            asked["labels"] = {name: scores.to_json() for name, scores in self.by_label.items()}
         return {
             **{k: {name: e["value"] for name, e in p.items()} for k, p in passes.items()},
             "intervals": {
@@ -61,6 +70,7 @@ class Scores:
             "missing": list(self.missing),
             "not_scored": list(self.not_scored),
             "seen": list(self.seen),
+            **asked,
         }
 
     def _repr_html_(self) -> str:
@@ -71,26 +81,48 @@ class Scores:
 
 @public
 def score(
-    submission: Run | Mapping[str, Any] | str | os.PathLike[str], tasks: Task | Iterable[Task]
+    submission: Submission,
+    tasks: Task | Iterable[Task],
+    *,
+    attempted: bool = False,
+    labels: Mapping[str, Label] | None = None,
 ) -> Scores:
-    """Score a run or a Kaggle submission, given as an object or a path, on all of `tasks`."""
+    """Score a run or a submission, given as an object or a path, on all of `tasks`.
+
+    With `attempted`, only the tasks that it tried count. `labels` fills `by_label`.
+    """
     tasks = as_tasks(tasks)
-    scored = [task for task in tasks if has_answers(task)]
-    if not scored:
+    if not any(map(has_answers, tasks)):
         raise RulevecError("not scored: the tasks hold no test answers")
-    if not isinstance(submission, Run | Mapping) and os.path.isdir(submission):
-        submission = load_run(submission)
-    attempts, exposure = _attempts(submission, scored), _exposure(submission)
-    first, second = (
-        [_marks(task, attempts.get(task.id, []), k) for task in scored] for k in (1, 2)
+    answers = read_answers(submission, tasks)
+    untried = {t.id for t in tasks if attempted and has_answers(t) and t.id not in answers.attempts}
+    scored = [task for task in tasks if has_answers(task) and task.id not in untried]
+    if not scored:
+        raise RulevecError("not scored: it tried none of the tasks")
+    groups: dict[str, list[Task]] = defaultdict(list)
+    if labels is not None:
+        warn_of_unmatched(labels, tasks.ids)
+        for task in scored:
+            for name in names_in(labels.get(task.id, UNLABELLED)):
+                groups[name].append(task)
+    return replace(
+        _scores(scored, answers),
+        not_scored=tuple(task.id for task in tasks if not has_answers(task)),
+        not_attempted=tuple(id for id in tasks.ids if id in untried) if attempted else None,
+        by_label={name: _scores(groups[name], answers) for name in sorted(groups)},
     )
+
+
+def _scores(tasks: Sequence[Task], answers: Answers) -> Scores:
+    attempts = answers.attempts
+    first, second = ([marks(t, attempts.get(t.id, []), k) for t in tasks] for k in (1, 2))
     return Scores(
         pass_at_1=_pass_at_k(first),
         pass_at_2=_pass_at_k(second),
-        tasks=len(scored),
-        missing=tuple(task.id for task in scored if not attempts.get(task.id)),
-        not_scored=tuple(task.id for task in tasks if not has_answers(task)),
-        seen=tuple(task.id for task in scored if task in exposure),
+        tasks=len(tasks),
+        missing=tuple(task.id for task in tasks if not attempts.get(task.id)),
+        not_scored=(),
+        seen=tuple(task.id for task in tasks if task in answers.exposure),
     )
 
 
@@ -100,43 +132,11 @@ def has_answers(task: Task) -> bool:
 
 def solved(result: Result) -> bool | None:
     """Whether two attempts get every test input right; None if the answers are unknown."""
-    return all(_marks(result.task, _grids(result), 2)) if has_answers(result.task) else None
+    return all(marks(result.task, result.attempts(), 2)) if has_answers(result.task) else None
 
 
-def _grids(result: Result) -> list[Attempts]:
-    return [[candidate.grid for candidate in ranked] for ranked in result.candidates]
-
-
-def _attempts(
-    source: Run | Mapping[str, Any] | str | os.PathLike[str], tasks: Sequence[Task]
-) -> dict[str, list[Attempts]]:
-    if isinstance(source, Mapping):
-        return parse_submission(dict(source))
-    if not isinstance(source, Run):
-        return read_submission(Path(source))
-    source.check_answers()
-    for task in tasks:
-        result = source.results.get(task.id)
-        if result and result.task.without_answers().test != task.without_answers().test:
-            raise RulevecError(
-                f"task {task.id!r} has other test inputs in the run; give the tasks that it solved"
-            )
-    return {id: _grids(result) for id, result in source.results.items()}
-
-
-def _exposure(source: Run | Mapping[str, Any] | str | os.PathLike[str]) -> Exposure:
-    if isinstance(source, Run):
-        return source.exposure
-    if isinstance(source, Mapping) or Path(source).name != SUBMISSION:
-        return Exposure()
-    return read_exposure(Path(source).parent)  # it may still lie in its run
-
-
-def _marks(task: Task, attempts: Sequence[Attempts], k: int) -> list[bool]:
-    if len(attempts) > len(task.test):
-        raise RulevecError(
-            f"task {task.id!r} has {len(task.test)} test inputs, but {len(attempts)} are answered"
-        )
+def marks(task: Task, attempts: Sequence[Attempts], k: int) -> list[bool]:
+    """Whether one of `k` attempts is right, for each test input."""
     pairs = zip_longest((pair.output for pair in task.test), attempts)
     return [answer in (tried or ())[:k] for answer, tried in pairs]
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from rulevec.arguments import public
+from rulevec.config.fields import bounded
 from rulevec.config.settings import Settings, resolve
-from rulevec.errors import RulevecError
 from rulevec.model.backend import in_default_modes, without_autocast
 from rulevec.model.canvas import check_fits
 from rulevec.model.forward import batch_outputs, mean_losses
@@ -43,7 +43,7 @@ def apply(
     """
     vector, grid = as_tensor(model, embedding, "embedding"), as_grid(grid, "grid")
     check_fits(grid, "the input", model.backbone.config.canvas)
-    settings = _settings(model, views=views, embed_scale=scale)
+    settings = _settings(model, views, scale)
     voting = Voting(views=views, max_scale=settings.embed_scale, token_budget=settings.token_budget)
     return prediction.apply(model.backbone, vector, grid, voting)
 
@@ -76,8 +76,7 @@ def walk(
     scale: int | None = None,
 ) -> Walk:
     """`apply` at `points` evenly spaced embeddings, of which `a` is the first and `b` the last."""
-    if points < 2:
-        raise RulevecError(f"points must be at least 2, not {points}")
+    bounded("points", points, 2, 10_000)
     first, last, grid = as_tensor(model, a, "a"), as_tensor(model, b, "b"), as_grid(grid, "grid")
     shares = tuple(np.linspace(0, 1, points).tolist())
     answers = (apply(model, first.lerp(last, t), grid, views=views, scale=scale) for t in shares)
@@ -101,7 +100,7 @@ def loss(
     """
     embeddings, shown = as_tensor(model, vector, "vector")[None, None], Demonstrations.read(pairs)
     settings, canvas = (
-        _settings(model, views=views, embed_scale=scale),
+        _settings(model, views, scale),
         model.backbone.config.canvas,
     )
     for index, (x, y) in enumerate(shown.pairs):
@@ -114,8 +113,10 @@ def loss(
         return torch.cat([mean_losses(*each, 1, settings.foreground) for each in outputs]).sum()
 
 
-def _settings(model: Model, **given: int | None) -> Settings:
+def _settings(model: Model, views: int, scale: int | None) -> Settings:
     """The same on every device, but for the token budget."""
-    chosen = {name: value for name, value in given.items() if value is not None}
+    chosen = {"views": views} | (
+        {} if scale is None else {"embed_scale": bounded("scale", scale, 0)}
+    )
     preset = model.defaults.get("preset", "quick")
     return resolve(preset, model.device.type, model.defaults, **chosen)

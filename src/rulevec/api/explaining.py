@@ -1,6 +1,7 @@
 """Did the search find a task's rule, and can the frozen backbone carry it out?"""
 
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from statistics import fmean
 from typing import Any
 
@@ -12,12 +13,13 @@ from rulevec.arguments import Callback, public
 from rulevec.config.settings import Preset
 from rulevec.errors import RulevecError, at
 from rulevec.model.backend import in_default_modes
+from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.model.vectors import as_tensor
 from rulevec.results.embeddings import unit
-from rulevec.runner.driver import check_task
+from rulevec.runner.driver import check_task, warn_of_large_pairs
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Pair, Task, one_task
+from rulevec.tasks.task import Demonstrations, Pair, Task, one_task
 from rulevec.ttt import prediction
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.pace import Pace
@@ -50,6 +52,11 @@ def explain(
     if starts < 2:
         raise RulevecError("explain compares starts, so it needs at least 2")
     task = one_task(task)
+    with at(f"task {task.id!r}"):
+        check_task(task, model, answers=False)
+    warn_of_large_pairs([task], model)
+    shown = Demonstrations.of(task, longest_side(model.backbone.config.canvas))
+    task = Task(task.id, starmap(Pair, shown.pairs))
     left_out = range(min(len(task.train), _FOLDS) if len(task.train) > 1 else 0)
     folds = [Task(task.id, task.train[:n] + task.train[n + 1 :]) for n in left_out]
 
@@ -64,7 +71,6 @@ def explain(
         return fits
 
     with at(f"task {task.id!r}"):
-        check_task(task, model, answers=False)
         (best,) = fit([task], starts)
         without, pairs = fit(folds, 1), best.pairs
         nearest = model.embeddings.nearest(best.embedding, 1)[0]

@@ -16,6 +16,7 @@ from rulevec.results.folder import load_run
 from rulevec.results.run import Run
 from rulevec.storage.files import write_bytes
 from rulevec.tasks import larc
+from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.sets import training_tasks
 from rulevec.tasks.svg import PALETTE
 from rulevec.tasks.task import Label, TaskSet
@@ -53,6 +54,9 @@ def report(
         if run.backbone == known.backbone:  # not every run has a record of its own
             named[name] = replace(run, exposure=run.exposure | model.exposure)
     training = training or training_tasks(known.ids)
+    warn_of_unmatched(
+        labels or {}, [*known.ids, *(id for run in named.values() for id in run.results)]
+    )
     data = atlas(named, known, training, {**training.labels, **(labels or {})}, larc.descriptions())
     data |= {"palette": PALETTE, "credit": larc.CREDIT}
     parts = {

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import Callback, public
+from rulevec.config.fields import bounded
 from rulevec.config.settings import Method, Preset, Start
 from rulevec.errors import at, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.model.vectors import Vector
-from rulevec.results.embeddings import Neighbour, check_count
+from rulevec.results.embeddings import Neighbour
 from rulevec.results.folder import origin
 from rulevec.results.run import Run
-from rulevec.runner.driver import Progress, check_task, run_tasks
+from rulevec.runner.driver import Progress, check_task, run_tasks, warn_of_large_pairs
 from rulevec.runner.plan import Plan
 from rulevec.tasks.task import Task, as_tasks, one_task
 from rulevec.ttt.fitted import Fitted
@@ -48,6 +49,7 @@ def adapt(
     seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
     procedure = Procedure.of(model, preset, method=method, stages=stages, **seams, **settings)
     task = one_task(task)
+    warn_of_large_pairs([task], model)
     with at(f"task {task.id!r}"):
         check_task(task, model, answers=False)
         fitted = next(procedure.fit(model, [task]))
@@ -71,16 +73,18 @@ def solve(
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
     workers: int = 0,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    shard: tuple[int, int] | None = None,
     time_limit: float | None = None,
     **settings: Any,
 ) -> Run:
     """Fit each task as `adapt` does, and answer its test inputs.
 
     With `out`, keep the run there or resume it. `workers` starts a local Dask cluster, and
-    `scheduler` joins one. `time_limit` is in seconds.
+    `scheduler`, an address or a cluster, joins one. `shard=(I, N)` does one of N shares of the
+    tasks, for `merge` to join. `time_limit` is in seconds.
     """
-    plan = Plan(workers=workers, scheduler=scheduler, time_limit=time_limit)
+    plan = Plan(workers=workers, scheduler=scheduler, shard=shard, time_limit=time_limit)
     seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
     options = {"method": method, "stages": stages, **seams, **settings}
     return _run(model, tasks, preset, options, plan, out, progress, answers=True)
@@ -102,11 +106,12 @@ def embed(
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
     workers: int = 0,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    shard: tuple[int, int] | None = None,
     **settings: Any,
 ) -> Run:
     """Fit each task's embedding and answer nothing. They are in the run's `embeddings`."""
-    plan = Plan(workers=workers, scheduler=scheduler)
+    plan = Plan(workers=workers, scheduler=scheduler, shard=shard)
     seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
     options = {"method": method, "stages": stages, **seams, **settings}
     if method in ("embed", "two-step", "auto") and stages is None:
@@ -128,7 +133,7 @@ def similar(
 
     `options` are those of `embed`. A task that failed has no neighbours, and a warning says why.
     """
-    check_count(top)
+    bounded("top", top, 1)
     known = model.embeddings if among is None else among.embeddings
     known.check_backbone(model.embeddings.backbone)
     run = embed(model, tasks, **options)

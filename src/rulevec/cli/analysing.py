@@ -18,6 +18,7 @@ from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
 from rulevec.results.embeddings import Embeddings
 from rulevec.results.folder import MANIFEST
+from rulevec.tasks.labels import warn_of_unmatched
 
 _SOURCES = "A run, an exported .npz, or a model's training table ('default' is the bundled one)."
 _SOURCE = tyro.conf.arg(metavar="EMBEDDINGS", help=_SOURCES)
@@ -49,15 +50,17 @@ class Probe:
     json: Json = False
 
     def run(self) -> None:
-        table = _embeddings(self.embeddings)
+        table, labels = _embeddings(self.embeddings), merged_labels(self.labels)
+        fit_on = None if self.fit_on is None else _embeddings(self.fit_on)
         result = rulevec.probe(
             table,
-            merged_labels(self.labels),
+            labels,
             regression=self.regression,
-            fit_on=None if self.fit_on is None else _embeddings(self.fit_on),
+            fit_on=fit_on,
             folds=self.folds,
             seed=self.seed,
         )
+        warn_of_unmatched(labels, [*table, *(fit_on or ())])
         if self.json:
             show_json({n: getattr(result, n) for n in ("metric", "value", "chance", "predictions")})
             return
@@ -113,6 +116,7 @@ class Project:
             raise RulevecError("give --out FILE for a picture, or --json for the points")
         tables, labels = list(map(_embeddings, self.embeddings)), merged_labels(self.labels)
         planes = rulevec.project(*tables, method=self.method, seed=self.seed)
+        warn_of_unmatched(labels, [id for table in tables for id in table])
         groups, rows = defaultdict(list), []
         for source, table, points in zip(self.embeddings, tables, planes, strict=True):
             for id, point in zip(table.ids, points, strict=True):

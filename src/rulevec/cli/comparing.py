@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 import rulevec
-from rulevec.cli.flags import Json
+from rulevec.cli.flags import ExtraPairs, Json
 from rulevec.cli.output import show, show_json
 from rulevec.pictures.screens import text_table
 
@@ -20,10 +20,11 @@ class Overlap:
     b: Annotated[
         str, tyro.conf.Positional, tyro.conf.arg(metavar="B", help="Tasks; A again for repeats.")
     ]
+    extra_pairs: ExtraPairs = False
     json: Json = False
 
     def run(self) -> None:
-        a, b = rulevec.load_tasks(self.a), rulevec.load_tasks(self.b)
+        a, b = (rulevec.load_tasks(name, extra_pairs=self.extra_pairs) for name in (self.a, self.b))
         found = rulevec.overlap(a, b)
         if self.json:
             show_json(list(map(asdict, found)))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import tyro
 
 import rulevec
-from rulevec.cli.flags import Json, Tasks, optional
+from rulevec.cli.flags import ExtraPairs, Json, Tasks, optional
 from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
@@ -70,9 +70,15 @@ class Pack:
 
     tasks: Tasks
     out: Annotated[Path, tyro.conf.arg(metavar="FILE", help="The .pack to write.")]
+    extra_pairs: ExtraPairs = False
 
     def run(self) -> None:
-        tasks = rulevec.load_tasks(self.tasks)
+        tasks = rulevec.load_tasks(self.tasks, extra_pairs=self.extra_pairs)
+        source = os.path.expanduser(self.tasks.partition(".pack:")[0] + ".pack")
+        if os.path.exists(source) and os.path.exists(self.out) and self.out.samefile(source):
+            raise RulevecError(
+                f"{self.out} would lose the tasks that were not picked; choose another name"
+            )
         rulevec.save_pack(tasks, self.out)
         show(plain(_described(tasks, self.out)))
 

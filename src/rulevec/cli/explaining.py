@@ -6,6 +6,7 @@ import rulevec
 from rulevec.analysis.verdicts import Explanation
 from rulevec.cli.flags import Fitting, given
 from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
+from rulevec.config.settings import resolve
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.tasks.sets import training_tasks
@@ -16,6 +17,7 @@ class Explain(Fitting):
     """Tell finding a task's rule from carrying it out, by its demonstrations alone."""
 
     def run(self) -> None:
+        resolve(self.preset, "cpu", **given(self.settings))  # a wrong flag is no task's fault
         tasks = rulevec.load_tasks(self.tasks)
         model = rulevec.load_model(self.model, device=self.device)
         found: dict[str, Explanation] = {}

@@ -11,13 +11,13 @@ import tyro
 
 import rulevec
 from rulevec.analysis.scores import has_answers, solved
-from rulevec.cli.flags import Running, optional
+from rulevec.cli.flags import MethodFlag, Running, optional
 from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
-from rulevec.config.settings import Method
+from rulevec.config.fields import bounded
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
-from rulevec.results.embeddings import Neighbour, check_count
+from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Run
 from rulevec.tasks import larc
 from rulevec.tasks.sets import training_tasks
@@ -28,12 +28,6 @@ if TYPE_CHECKING:
 
 PICTURED = 3  # up to this many tasks are drawn; more are listed
 
-MethodFlag = Annotated[
-    Method,
-    tyro.conf.arg(
-        help="Train the embedding, everything, both in turn, or the second only if unsure."
-    ),
-]
 Top = Annotated[int, tyro.conf.arg(metavar="K", help="How many nearest rules to show.")]
 
 
@@ -48,12 +42,17 @@ class Solve(Running):
     ] = None
 
     def run(self) -> None:
-        check_count(self.top)
+        bounded("top", self.top, 1)
         start, limit = time.monotonic(), self.time_limit
         with _working(self, "solving") as (model, tasks, options):
             if limit and limit > 0:  # loading counts too
                 limit = max(limit - (time.monotonic() - start), 1e-9)
             run = rulevec.solve(model, tasks, method=self.method, time_limit=limit, **options)
+        self._show(run, model)
+        _check_any_worked(run, "answered")
+
+    def _show(self, run: Run, model: "Model") -> None:
+        tasks = TaskSet(result.task for result in run.results.values())
         found = run.neighbours(model.embeddings, self.top)
         scores = rulevec.score(run, tasks) if any(map(has_answers, tasks)) else None
         if self.json:
@@ -89,6 +88,10 @@ class Embed(Running):
     def run(self) -> None:
         with _working(self, "embedding") as (model, tasks, options):
             run = rulevec.embed(model, tasks, method=self.method, **options)
+        self._show(run, model)
+        _check_any_worked(run, "embedded")
+
+    def _show(self, run: Run, model: "Model") -> None:
         _tell_failures(run)
         fitted = run.embeddings
         if self.json:
@@ -100,7 +103,7 @@ class Embed(Running):
         where = f"They are in {self.out}" if self.out else "Keep them with --out RUN or --json."
         show(
             screens.neighbours_table(run.neighbours(model.embeddings, 1)),
-            plain(f"Embeddings fitted: {len(fitted)} of {len(tasks)}. {where}", "dim"),
+            plain(f"Embeddings fitted: {len(fitted)} of {len(run.results)}. {where}", "dim"),
         )
 
 
@@ -134,6 +137,8 @@ class Similar(Running):
             for id, nearest in found.items():
                 show(screens.task_screen(tasks[id]))
                 _show_neighbours(f"Nearest to {id}", nearest, known)
+        if found and not any(found.values()) and (among is None or among.embeddings):
+            raise RulevecError("no task was embedded")
 
 
 @contextmanager
@@ -150,6 +155,12 @@ def _working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dic
 def _show_neighbours(title: str, found: Sequence[Neighbour], known: TaskSet) -> None:
     show(screens.neighbours_screen(title, found, known))
     show_words(neighbour.id for neighbour in found)
+
+
+def _check_any_worked(run: Run, done: str) -> None:
+    errors = [result.error for result in run.results.values()]
+    if errors and all(errors):
+        raise RulevecError(f"no task was {done}; the first failed as {errors[0]}")
 
 
 def _tell_failures(run: Run) -> None:

@@ -1,5 +1,6 @@
 """The flags that commands share. Those for settings are made from the fields of `Settings`."""
 
+import re
 from dataclasses import asdict, dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 import tyro
 
 from rulevec.config.recipes import Recipe
-from rulevec.config.settings import Preset, Settings
+from rulevec.config.settings import Method, Preset, Settings
 from rulevec.errors import RulevecError
 from rulevec.tasks.labels import load_labels
 from rulevec.tasks.task import Label
@@ -38,6 +39,18 @@ ModelSource = Annotated[
     str | None,
     optional("A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one.", "M"),
 ]
+
+
+PresetFlag = Annotated[
+    Preset | None, optional("Default: the model's; else standard on CUDA, otherwise quick.")
+]
+MethodFlag = Annotated[
+    Method,
+    tyro.conf.arg(
+        help="Train the embedding, everything, both in turn, or the second only if unsure."
+    ),
+]
+ExtraPairs = Annotated[bool, optional("Also use pairs under a task's other keys, such as arc-gen.")]
 
 
 def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
@@ -77,9 +90,7 @@ class Fitting:
     """The flags of every command that fits tasks."""
 
     tasks: Tasks
-    preset: Annotated[
-        Preset | None, optional("Default: the model's; else standard on CUDA, otherwise quick.")
-    ] = None
+    preset: PresetFlag = None
     model: ModelSource = None
     device: Device = "auto"
     json: Json = False
@@ -95,8 +106,16 @@ class Running(Fitting):
     )
     workers: Annotated[int, optional("Start this many worker processes.", "N")] = 0
     scheduler: Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")] = None
+    shard: Annotated[
+        str | None, optional("Do one of N shares of the tasks, for merge to join.", "I/N")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """The keywords of `solve`, `embed` and `similar` that the flags stand for."""
         own = ("preset", "out", "workers", "scheduler")
-        return {name: getattr(self, name) for name in own} | given(self.settings)
+        found = {name: getattr(self, name) for name in own} | given(self.settings)
+        if self.shard is None:
+            return found
+        if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", self.shard)):
+            raise RulevecError(f"shard must be I/N, such as 0/8, not {self.shard!r}")
+        return found | {"shard": (int(match[1]), int(match[2]))}

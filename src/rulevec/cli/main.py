@@ -1,9 +1,11 @@
 """Choosing the command, and turning mistakes into one line and exit status 2."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import tyro
@@ -17,11 +19,12 @@ from rulevec.cli.data import Data, Pack
 from rulevec.cli.doctor import Doctor
 from rulevec.cli.explaining import Explain
 from rulevec.cli.fitting import Embed, Similar, Solve
+from rulevec.cli.judging import Compare, Merge, Rerank, Score
 from rulevec.cli.output import tell
 from rulevec.cli.reporting import Report
 from rulevec.cli.reproducing import Reproduce
 from rulevec.cli.training import Pretrain
-from rulevec.cli.viewing import Score, Show
+from rulevec.cli.viewing import Show
 from rulevec.errors import RulevecError, RulevecWarning
 
 COMMANDS: dict[str, Callable[..., Any]] = {
@@ -32,6 +35,9 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "apply": Apply,
     "report": Report,
     "score": Score,
+    "compare": Compare,
+    "rerank": Rerank,
+    "merge": Merge,
     "show": Show,
     "overlap": Overlap,
     "pretrain": Pretrain,
@@ -53,6 +59,8 @@ Try: rulevec solve arc1/eval:27f8ce4f"""
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a character of an id
+        sys.stdout.reconfigure(errors="replace")
     if arguments == ["--version"]:
         print(f"rulevec {rulevec.__version__}")
         return 0
@@ -69,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.run()
         sys.stdout.flush()
     except RulevecError as error:
-        tell(f"error: {error}")
+        tell(f"error: {_with_flag(str(error), command)}")
         return 2
     except KeyboardInterrupt:
         kept = getattr(command, "out", None)
@@ -80,3 +88,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0
+
+
+def _with_flag(message: str, command: Any) -> str:
+    """The library names a keyword, where the user typed a flag."""
+    groups = [command, *filter(is_dataclass, vars(command).values())]
+    name, must, rest = message.partition(" must be ")
+    is_flag = must and any(name == each.name for group in groups for each in fields(group))
+    return f"--{name.replace('_', '-')}{must}{rest}" if is_flag else message

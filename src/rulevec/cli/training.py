@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import tyro
 
 import rulevec
-from rulevec.cli.flags import Device, Json, RecipeFlags, given, optional
+from rulevec.cli.flags import Device, ExtraPairs, Json, RecipeFlags, given, optional
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.config.recipes import RecipeName
 from rulevec.pictures.terminal import plain
@@ -31,12 +31,14 @@ class Pretrain:
         float | None, optional("Stop after this long; the same command goes on.")
     ] = None
     tensorboard: Annotated[bool, optional("Also log to DIR/tensorboard.")] = False
+    extra_pairs: ExtraPairs = False
+    replace: Annotated[bool, optional("Begin again, in place of the work that DIR holds.")] = False
     device: Device = "auto"
     json: Json = False
     recipe: RecipeFlags = field(default_factory=RecipeFlags)
 
     def run(self) -> None:
-        sets = [rulevec.load_tasks(source) for source in self.data]
+        sets = [rulevec.load_tasks(source, extra_pairs=self.extra_pairs) for source in self.data]
         start = None
         if self.model is not None:
             start = rulevec.load_model(
@@ -56,6 +58,7 @@ class Pretrain:
                 repeats=self.repeats,
                 start=start,
                 minutes=self.minutes,
+                replace=self.replace,
                 device=self.device,
                 tensorboard=self.tensorboard,
                 progress=report,

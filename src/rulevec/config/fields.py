@@ -23,9 +23,16 @@ def validate(options: Any) -> None:
 
 
 def in_range(name: str, value: Any, like: Field[Any]) -> Any:
-    value = checked(name, value, like.type)
+    if get_args(like.type):
+        return checked(name, value, like.type)
     low, high = like.metadata["range"]
-    if not isinstance(value, str) and not (low <= value <= high and math.isfinite(value)):
+    return bounded(name, value, low, high, like.type)
+
+
+def bounded(name: str, value: Any, low: float, high: float = math.inf, kind: Any = int) -> Any:
+    """`value` as a plain finite number from `low` to `high`."""
+    value = checked(name, value, kind)
+    if not low <= value <= high or value == math.inf:
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise RulevecError(f"{name} must be {bounds}, not {value}")
     return value
@@ -52,7 +59,9 @@ def check_names(kind: Any, names: Iterable[str]) -> None:
 def check_one_length(options: Any, prefix: str = "") -> None:
     """A length is given in steps or in epochs."""
     if bool(getattr(options, f"{prefix}steps")) == bool(getattr(options, f"{prefix}epochs")):
-        raise RulevecError(f"exactly one of {prefix}steps and {prefix}epochs must be above 0")
+        raise RulevecError(
+            f"{prefix}steps must be above 0, or else {prefix}epochs: exactly one of them"
+        )
 
 
 def cleared_lengths(overrides: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -43,8 +43,8 @@ class Settings:
     starts: int = option(1, "Breadth: embeddings tried; the best-fitting is kept.", 1, 8)
     depth: int = option(1, "Depth: embeddings applied one after the other.", 1, 2)
 
-    embed_steps: int = option(40, "Embedding stage: steps.")
-    embed_epochs: int = option(0, "Embedding stage: epochs, in place of steps.")
+    embed_steps: int = option(40, "Embedding stage: steps.", 0, 10**12)
+    embed_epochs: int = option(0, "Embedding stage: epochs, in place of steps.", 0, 10**12)
     embed_batch: int = option(1, "Embedding stage: batch size, for each embedding.", 1, 4096)
     embed_optimiser: Optimiser = option("adam", "Embedding stage: the optimizer.")
     embed_rate: float = option(0.4, "Embedding stage: peak learning rate, in spreads.")
@@ -52,8 +52,8 @@ class Settings:
     embed_noise: float = option(0.6, "Embedding stage: noise on the embedding, in spreads.")
     embed_scale: int = option(2, "Embedding stage and its views: largest scale; 0 for any.")
 
-    backbone_steps: int = option(40, "Backbone stage: steps.")
-    backbone_epochs: int = option(0, "Backbone stage: epochs, in place of steps.")
+    backbone_steps: int = option(40, "Backbone stage: steps.", 0, 10**12)
+    backbone_epochs: int = option(0, "Backbone stage: epochs, in place of steps.", 0, 10**12)
     backbone_batch: int = option(3, "Backbone stage: batch size, over all variants.", 1, 4096)
     backbone_rate: float = option(1.5e-4, "Backbone stage: peak learning rate.")
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")

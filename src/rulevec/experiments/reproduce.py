@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from rulevec.arguments import public
-from rulevec.config.fields import checked
+from rulevec.config.fields import bounded, checked
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.experiments import table
 from rulevec.experiments.context import Context, Progress
@@ -26,7 +26,7 @@ def reproduce(
     *,
     scale: ScaleName = "cpu",
     seeds: Sequence[int] | None = (),
-    model: str | None = None,
+    model: str | os.PathLike[str] | None = None,
     labels: str | os.PathLike[str] | None = None,
     device: str = "auto",
     progress: Progress | None = None,
@@ -38,7 +38,9 @@ def reproduce(
     """
     names: tuple[Name, ...] = get_args(Name) if name == "all" else (checked("name", name, Name),)
     shared = SCALES[checked("scale", scale, ScaleName)]
-    shared = shared if model is None else replace(shared, model=model)
+    shared = shared if model is None else replace(shared, model=os.fspath(model))
+    for seed in seeds or ():
+        bounded("seeds", seed, 0, 2**32 - 1)
     if labels is not None and "concepts" not in names:
         raise RulevecError("only the concepts experiment reads labels")
     if shared.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):

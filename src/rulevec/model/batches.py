@@ -24,6 +24,7 @@ _ROW, _NUMBER, _OWNER, _PIXELS, _BLANK, _COLUMNS = range(23, 29)
 
 _LADDER = (1, 2, 3, 4.25, 8.5, 16, 24, 32)  # capacities, in 32nds of the token budget
 _GRANULE = 1024  # tokens
+_LARGEST = 2**18  # above it, even the smallest capacity would be mostly padding
 _PLAIN_BUDGET = 2048  # plain attention costs the square of it
 
 
@@ -124,9 +125,9 @@ def micro_batches(
         passes = np.split(numbers, np.cumsum(sizes)[:-1])
     elif not backend.pads:  # sorted, as attention takes equally long samples in one call
         numbers = numbers[np.argsort(tokens[numbers], kind="stable")]
-        passes = _split(numbers, tokens, Capacity(token_budget, len(numbers)))
+        passes = _split(numbers, tokens, Capacity(min(token_budget, 2**62), len(numbers)))
     else:
-        budget = min(token_budget, _PLAIN_BUDGET) if backend.attention == "plain" else token_budget
+        budget = min(token_budget, _PLAIN_BUDGET if backend.attention == "plain" else _LARGEST)
         ladder = _ladder(config, budget)
         capacity_for = capacity_for if snug else partial(_smallest, config, ladder)
         passes = _split(numbers, tokens, _room(config, ladder[-1]))

@@ -1,5 +1,6 @@
 """The embeddings of the training tasks' variants, which only further pre-training needs."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -45,7 +46,9 @@ class VariantRows:
 
 
 def write_variant_rows(rows: VariantRows, folder: Path) -> None:
-    about = json.dumps({"format": FORMAT, "version": VERSION, "ids": list(rows.numbers)})
+    about = json.dumps(
+        {"format": FORMAT, "version": VERSION, "ids": list(rows.numbers), "sha256": _checksum(rows)}
+    )
     arrays = {"changes": rows.changes, "vectors": rows.vectors}
     write_bytes(folder / FILE, safetensors.numpy.save(arrays, {"about": about}))
 
@@ -57,10 +60,17 @@ def read_variant_rows(folder: Path) -> VariantRows | None:
     try:
         with explained("read", path), safetensors.safe_open(path, "np") as file:
             about = check_version(json.loads(file.metadata()["about"]), path, FORMAT, VERSION)
-            return VariantRows(
+            rows = VariantRows(
                 numbers={id: number for number, id in enumerate(about["ids"])},
                 changes=file.get_tensor("changes"),
                 vectors=file.get_tensor("vectors"),
             )
+        if "sha256" in about and about["sha256"] != _checksum(rows):
+            raise ValueError("the checksum differs")
+        return rows
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise RulevecError(f"{path}: damaged; copy the model again") from error
+
+
+def _checksum(rows: VariantRows) -> str:
+    return hashlib.sha256(rows.changes.tobytes() + rows.vectors.tobytes()).hexdigest()

@@ -95,7 +95,8 @@ def _curve(values: Sequence[float], peak: float) -> str:
 
 def scores(scores: Scores) -> str:
     table = _table(wording.SCORE_HEADINGS, wording.score_rows(scores))
-    return table + _note(wording.score_notes(scores)) + _note(wording.seen(scores.seen))
+    labels = _table(wording.LABEL_HEADINGS, wording.label_rows(scores)) if scores.by_label else ""
+    return table + _note(wording.score_notes(scores)) + _note(wording.seen(scores.seen)) + labels
 
 
 def explanation(found: Explanation) -> str:

@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rulevec.analysis.comparisons import Comparison
 from rulevec.analysis.scores import Scores
 from rulevec.analysis.verdicts import Explanation
 from rulevec.pictures import wording
@@ -95,7 +96,26 @@ def neighbours_table(found: Mapping[str, Sequence[Neighbour]]) -> RenderableType
 
 def scores_table(scores: Scores) -> RenderableType:
     table = text_table(wording.SCORE_HEADINGS, wording.score_rows(scores))
-    return Group(table, Text(wording.score_notes(scores), "dim"), *seen_note(scores.seen))
+    labels = ["", text_table(wording.LABEL_HEADINGS, wording.label_rows(scores))] * bool(
+        scores.by_label
+    )
+    return Group(table, Text(wording.score_notes(scores), "dim"), *seen_note(scores.seen), *labels)
+
+
+def comparison_screen(found: Comparison, a: str, b: str) -> RenderableType:
+    gap = found.difference
+    sides = (("A", a, found.a, found.only_a), ("B", b, found.b, found.only_b))
+    rows = [
+        (side, name, wording.percent(score), str(len(only))) for side, name, score, only in sides
+    ]
+    return Group(
+        text_table(("", "", f"pass@{found.k} on {found.tasks} shared tasks", "solved alone"), rows),
+        "",
+        f"A less B: {gap.value:+.1f} points "
+        f"(paired 95% interval {gap.low:+.1f} to {gap.high:+.1f}).",
+        f"McNemar's exact test: p = {found.p_value:.2g}.",
+        *(plain(f"Only {side}: {', '.join(only)}") for side, _, _, only in sides if only),
+    )
 
 
 def seen_note(ids: Sequence[str]) -> list[Text]:

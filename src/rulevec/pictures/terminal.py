@@ -42,12 +42,13 @@ class Gallery:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         # Sixteen colours cannot tell ARC's ten apart.
         colour = console.color_system in ("256", "truecolor") and not console.no_color
+        colour, arrows = colour and not options.ascii_only, ">v" if options.ascii_only else "→↓"
         roomy = sum(figure.width(2) + _GAP for figure in self.figures) - _GAP <= options.max_width
         cell = 2 if roomy and not self.small else 1
         for row in self._rows(cell, options.max_width):
             table = Table.grid(padding=(0, _GAP))
             table.add_row(*(Text("\n").join(figure.caption) for figure in row))
-            table.add_row(*(_draw(f.grids, cell, colour, options.max_width) for f in row))
+            table.add_row(*(_draw(f.grids, cell, colour, options.max_width, arrows) for f in row))
             yield table
             yield Text()
 
@@ -62,13 +63,13 @@ class Gallery:
             yield row
 
 
-def _draw(grids: Sequence[Grid], cell: int, colour: bool, width: int) -> Text:
+def _draw(grids: Sequence[Grid], cell: int, colour: bool, width: int, arrows: str) -> Text:
     blocks = [_lines(grid, cell, colour) for grid in grids]
     if sum(block[0].cell_len + len(" → ") for block in blocks) - len(" → ") > width:
-        return Text("\n↓\n").join(Text("\n").join(block) for block in blocks)
+        return Text(f"\n{arrows[1]}\n").join(Text("\n").join(block) for block in blocks)
     blanks = [Text(" " * block[0].cell_len) for block in blocks]
     return Text("\n").join(
-        Text("   " if number else " → ").join(
+        Text("   " if number else f" {arrows[0]} ").join(
             blank if line is None else line for line, blank in zip(lines, blanks, strict=True)
         )
         for number, lines in enumerate(zip_longest(*blocks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rulevec.analysis.scores import Scores, solved
+from rulevec.analysis.scores import Estimate, Scores, solved
 from rulevec.analysis.verdicts import Explanation
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Result
@@ -21,6 +21,7 @@ _OUTCOMES = {
     None: ("not scored (no answers)", "dim"),
 }
 SCORE_HEADINGS = ("", "task", "fractional", "pair")
+LABEL_HEADINGS = ("label", "tasks", "pass@1", "pass@2")
 
 
 def outcome(result: Result) -> tuple[str, str]:
@@ -42,17 +43,25 @@ def smallest_pair(task: Task) -> list[Grid]:
 
 
 def score_rows(scores: Scores) -> list[list[str]]:
+    passes = {"pass@1": scores.pass_at_1, "pass@2": scores.pass_at_2}
+    return [[name, *map(percent, (k.task, k.fractional, k.pair))] for name, k in passes.items()]
+
+
+def label_rows(scores: Scores) -> list[list[str]]:
     return [
-        [
-            name,
-            *(f"{e.value:.1f}% ({e.low:.1f}-{e.high:.1f})" for e in (k.task, k.fractional, k.pair)),
-        ]
-        for name, k in (("pass@1", scores.pass_at_1), ("pass@2", scores.pass_at_2))
+        [name, str(each.tasks), percent(each.pass_at_1.task), percent(each.pass_at_2.task)]
+        for name, each in scores.by_label.items()
     ]
+
+
+def percent(estimate: Estimate) -> str:
+    return f"{estimate.value:.1f}% ({estimate.low:.1f}-{estimate.high:.1f})"
 
 
 def score_notes(scores: Scores) -> str:
     notes = [f"Tasks scored: {scores.tasks}, with 95% intervals."]
+    if scores.not_attempted is not None:
+        notes.append(f"Only attempted tasks count; left out: {len(scores.not_attempted)}.")
     if scores.missing:
         notes.append(f"Missing or failed, and counted as wrong: {len(scores.missing)}.")
     if scores.not_scored:

@@ -89,6 +89,16 @@ class Trainer:
         return replace(model, variant_rows=VariantRows.of(variants, vectors.numpy()))
 
     @torch.no_grad()
+    def is_sound(self, step: int) -> bool:
+        """Whether the state, and the loss on a few of this step's pairs, are finite numbers."""
+        samples, table = data.batch(self.corpus, self.recipe, step)[:4], self.learner.table()
+        outputs = batch_outputs(
+            self.learner.backbone, table[:, None], [samples], self.recipe.token_budget
+        )
+        sums = [mean_losses(*each, 1).sum() for each in outputs]
+        return bool(torch.stack(sums + [x.sum() for x in self.state().values()]).isfinite().all())
+
+    @torch.no_grad()
     def validate(self) -> dict[str, float | None]:
         """The loss on the held-out pairs, and the percentage that one view gets exactly right."""
         samples, backbone = data.held_out(self.corpus, self.recipe), self.learner.backbone

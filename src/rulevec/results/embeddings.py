@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.arguments import expect, public
+from rulevec.config.fields import bounded
 from rulevec.errors import RulevecError
 
 
@@ -121,7 +122,7 @@ class Embeddings(Mapping[str, Embedding]):
     def nearest(self, embedding: Embedding, k: int = 5) -> list[Neighbour]:
         """The `k` most similar tasks, by cosine after subtracting the mean training embedding."""
         self.check_backbone(embedding.backbone)
-        check_count(k)
+        bounded("k", k, 1)
         similarities = self._cosines(embedding.vector)
         return Neighbours(
             Neighbour(id=self.ids[row], similarity=float(similarities[row]))
@@ -195,11 +196,6 @@ def _check_backbones(one: str, other: str) -> None:
             f"embeddings of different backbones ({one[:12]} and {other[:12]}) "
             "cannot be compared; fit both with the same model"
         )
-
-
-def check_count(neighbours: int) -> None:
-    if neighbours < 1:
-        raise RulevecError(f"the number of neighbours must be at least 1, not {neighbours}")
 
 
 def unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:

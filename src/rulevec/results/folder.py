@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -47,9 +47,10 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             answers=data["answers"],
             model=data["model"],
             backbone=data["backbone"],
-            settings=ADDED | dict(data["settings"]),
+            settings=dict(data["settings"]) | _lacking(data["settings"]),
             centre=np.array(data["centre"], np.float32),
             custom=dict(data.get("custom", {})),
+            shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
         )
     results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]
     by_id = {r.task.id: r for r in sorted(results, key=lambda r: r.task.id)}
@@ -74,9 +75,13 @@ def origin(folder: Path | None) -> Origin:
     stated = data.get("settings") or ()
     return Origin(
         backbone=data.get("backbone"),
-        settings={name: value for name, value in ADDED.items() if name not in stated},
+        settings=_lacking(stated),
         uses_defaults=data["version"] > 1,
     )
+
+
+def _lacking(stated: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in ADDED.items() if name not in stated}
 
 
 @contextmanager
@@ -86,10 +91,19 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
         if not (folder / MANIFEST).exists():
             _write_manifest(folder, wanted)
         found = load_run(folder)
-        check_same(folder, _identity(found), _identity(wanted), _FREE)
+        check_same_run(folder, found, wanted)
         if found.exposure != wanted.exposure:
             write_exposure(wanted.exposure, folder)
         yield replace(found, exposure=wanted.exposure)
+
+
+def check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:
+    check_same(folder, _identity(found), _identity(wanted), _FREE, *remedy)
+
+
+def write_submission(folder: Path, run: Run) -> None:
+    if run.answers:
+        write_json(folder / SUBMISSION, dict(sorted(run.submission().items())))
 
 
 def _identity(run: Run) -> dict[str, Any]:
@@ -109,7 +123,7 @@ def _write_manifest(folder: Path, run: Run) -> None:
         "custom": run.custom,
         "centre": run.centre.tolist(),
     }
-    write_json(folder / MANIFEST, manifest, indent=1)
+    write_json(folder / MANIFEST, manifest | ({"shard": run.shard} if run.shard else {}), indent=1)
 
 
 def write_result(folder: Path, result: Result) -> None:
@@ -188,7 +202,7 @@ def _stages_from_losses(losses: dict[str, list[float]], settings: dict[str, Any]
 def _intact(path: Path, remedy: str) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise RulevecError(f"{path}: damaged ({error!r:.60}); {remedy}") from error
     except RulevecError as error:
         raise RulevecError(f"{error}; {remedy}") from error

@@ -1,5 +1,6 @@
 """A run: what was asked for, and a result for each task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from rulevec.results.embeddings import Embeddings, Neighbour, NeighboursByTask
 from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
 from rulevec.tasks.exposure import Exposure
+from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task
 from rulevec.tasks.variants import Variant
 
@@ -34,6 +36,12 @@ class Result:
     steps_left_out: int = field(default=0, repr=False)
     """For lack of time. A later run does such a task again."""
 
+    def attempts(self) -> list[Sequence[Grid | None]]:
+        return [[candidate.grid for candidate in ranked] for ranked in self.candidates]
+
+    def improves_on(self, old: "Result") -> bool:
+        return bool(old.error) or (not self.error and self.steps_left_out < old.steps_left_out)
+
     def ranked(self) -> tuple[tuple[Candidate, ...], ...]:
         """`candidates`, with an empty entry for each test input even if none was answered."""
         return self.candidates or ((),) * len(self.task.test)
@@ -53,6 +61,8 @@ class Run:
     """What the model was trained on."""
     custom: dict[str, str] = field(default_factory=dict, repr=False)
     """The user's own `start`, `stages`, `optimizer`, `loss` and `on_step`, where given."""
+    shard: tuple[int, int] | None = field(default=None, repr=False)
+    """Its number from 0 and the number of all, if it was started as a part of a job array."""
 
     @property
     def embeddings(self) -> Embeddings:

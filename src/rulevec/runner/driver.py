@@ -6,15 +6,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from rulevec.errors import RulevecError, UnusableTasksError, warn
-from rulevec.model.canvas import check_fits
+from rulevec.errors import RulevecError, UnusableTasksError, counted, some, warn
+from rulevec.model.canvas import check_fits, longest_side
 from rulevec.model.model import Model
-from rulevec.results.folder import SUBMISSION, open_run, write_result
+from rulevec.results.folder import open_run, write_result, write_submission
 from rulevec.results.run import Result, Run
-from rulevec.runner.groups import Group, finish_together, group_size
+from rulevec.runner.groups import Group, finish_together, group_size, shard_unit
 from rulevec.runner.plan import Plan
 from rulevec.runner.worker import Worker
-from rulevec.storage.files import write_json
 from rulevec.tasks.task import Demonstrations, Task, TaskSet
 from rulevec.ttt.pace import Report
 from rulevec.ttt.procedure import Procedure
@@ -38,6 +37,10 @@ def run_tasks(
     answers: bool,
 ) -> Run:
     refused = _refusals(tasks, model, answers)
+    if plan.shard:
+        tasks = _shard(tasks, refused, procedure, *plan.shard)
+        refused = [result for result in refused if result.task.id in tasks]
+    warn_of_large_pairs(list(tasks), model)
     run = Run(
         answers=answers,
         model=model.name,
@@ -46,6 +49,7 @@ def run_tasks(
         centre=model.embeddings.centre,
         exposure=model.exposure,
         custom=procedure.custom(),
+        shard=plan.shard,
     )
     with ExitStack() as stack:
         if folder:
@@ -57,8 +61,8 @@ def run_tasks(
             run.results[result.task.id] = result
 
         def submit() -> float:
-            if folder and answers:
-                write_json(folder / SUBMISSION, dict(sorted(run.submission().items())))
+            if folder:
+                write_submission(folder, run)
             return time.monotonic()
 
         for result in [*_with_new_answers(run, tasks, folder), *refused]:
@@ -78,13 +82,13 @@ def run_tasks(
         def report(more: float) -> None:
             nonlocal done
             done = min(done + more, len(tasks))
-            if progress:
+            if progress and tasks:
                 progress(done, len(tasks))
 
         report(0)
         results = _results(model, waiting, procedure, plan, report, answers)
         for result in stack.enter_context(closing(results)):
-            if _is_better(result, run.results[result.task.id]):
+            if result.improves_on(run.results[result.task.id]):
                 keep(result)
             if plan.time_limit and time.monotonic() > submitted + _REFRESH:
                 submitted = submit()
@@ -141,8 +145,15 @@ def _executor(
     yield here
 
 
-def _is_better(new: Result, old: Result) -> bool:
-    return bool(old.error) or (not new.error and new.steps_left_out < old.steps_left_out)
+def _shard(
+    tasks: TaskSet, refused: Sequence[Result], procedure: Procedure, number: int, count: int
+) -> TaskSet:
+    """Whole groups, dealt in turn, so that each task has the company that it would have anyway."""
+    unusable = {result.task.id for result in refused}
+    usable = [task.id for task in tasks if task.id not in unusable]
+    size = shard_unit(procedure)
+    owners = {id: place // size % count for place, id in enumerate(usable)}
+    return TaskSet(task for task in tasks if owners.get(task.id, 0) == number)
 
 
 def _warn_of_shortfall(results: Sequence[Result], *, kept: bool) -> None:
@@ -150,8 +161,10 @@ def _warn_of_shortfall(results: Sequence[Result], *, kept: bool) -> None:
     unreached = sum(result.error == OUT_OF_TIME for result in results)
     left_out = sum(result.steps_left_out for result in short)
     taken = sum(len(curve) for result in short for curve in result.losses.values())
-    parts = [f"left out {left_out:,} of the {left_out + taken:,} steps of {len(short)} tasks"]
-    parts = parts * bool(short) + [f"did not reach {unreached} tasks"] * bool(unreached)
+    parts = [
+        f"left out {left_out:,} of the {left_out + taken:,} steps of {counted(len(short), 'task')}"
+    ]
+    parts = parts * bool(short) + [f"did not reach {counted(unreached, 'task')}"] * bool(unreached)
     if parts:
         remedy = "; the same command with more time does them again" if kept else ""
         warn(f"the time limit {' and '.join(parts)}{remedy}")
@@ -173,13 +186,24 @@ def _refusals(tasks: TaskSet, model: Model, answers: bool) -> list[Result]:
 
 def check_task(task: Task, model: Model, *, answers: bool) -> None:
     canvas = model.backbone.config.canvas
-    for index, (source, target) in enumerate(Demonstrations.of(task).pairs):
-        check_fits(source, f"train[{index}].input", canvas)
-        check_fits(target, f"train[{index}].output", canvas)
+    if not Demonstrations.of(task, longest_side(canvas)).pairs:
+        for part, grid in zip(("input", "output"), Demonstrations.of(task).pairs[0], strict=True):
+            check_fits(grid, f"train[0].{part}", canvas)
     if answers and not task.test:
         raise RulevecError("no test inputs, so nothing to answer; embed and similar need none")
     for index, pair in enumerate(task.test if answers else ()):
         check_fits(pair.input, f"test[{index}].input", canvas)
+
+
+def warn_of_large_pairs(tasks: Sequence[Task], model: Model) -> None:
+    """Of those that fitting leaves out. A task with no other is refused instead."""
+    limit = longest_side(model.backbone.config.canvas)
+    kept = {task: len(Demonstrations.of(task, limit).pairs) for task in tasks}
+    if lost := {
+        t.id: len(t.train) - count for t, count in kept.items() if 0 < count < len(t.train)
+    }:
+        count = counted(sum(lost.values()), "demonstration")
+        warn(f"left out {count} larger than this model's {limit}×{limit}, of {some(list(lost))}")
 
 
 def _with_new_answers(run: Run, tasks: TaskSet, folder: Path | None) -> list[Result]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rulevec.config.settings import Settings
 from rulevec.results.run import Result
 from rulevec.tasks.task import Task
 from rulevec.ttt.procedure import Procedure
@@ -41,8 +42,22 @@ def group_size(procedure: Procedure, work: Group, device: str, workers: int) -> 
     # A pass has one stream of dropout masks, so tasks cannot share it.
     if settings.dropout or (device == "cpu" and not finish_together(procedure, work)):
         return 1
-    samples = settings.variants * settings.starts * settings.embed_batch
-    size = settings.token_budget // (samples * TYPICAL_TOKENS)
+    size = _filling(settings)
     if device == "cuda":
         size = min(_GPU_PASSES * size, _MOST_ON_A_GPU)
     return max(1, min(size, math.ceil(len(work.tasks) / workers)))
+
+
+def shard_unit(procedure: Procedure) -> int:
+    """A CPU's group under the default budget. Shards must agree on it whatever their devices."""
+    usual = procedure.but(token_budget=Settings().token_budget)
+    return (
+        _filling(usual.settings)
+        if finish_together(usual, Group(())) and not usual.settings.dropout
+        else 1
+    )
+
+
+def _filling(settings: Settings) -> int:
+    samples = settings.variants * settings.starts * settings.embed_batch
+    return max(1, settings.token_budget // (samples * TYPICAL_TOKENS))

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from rulevec.config.fields import checked
+from rulevec.config.fields import bounded, checked
 from rulevec.errors import RulevecError
 from rulevec.runner.groups import Group
 from rulevec.ttt.procedure import Procedure
@@ -17,13 +18,17 @@ _WORTH_COMPILING = 600_000  # forward passes of a sample, or about 40 tasks by `
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     workers: int = 0
-    scheduler: str | None = None
+    scheduler: Any = None  # an address, or a Dask cluster, which holds one
     time_limit: float | None = None
+    shard: tuple[int, int] | None = None
     start: float = field(default_factory=lambda: time.monotonic())
 
     def __post_init__(self) -> None:
-        if checked("workers", self.workers, int) < 0:
-            raise RulevecError(f"workers must be at least 0, not {self.workers}")
+        bounded("workers", self.workers, 0, 1024)
+        if self.shard is not None:
+            object.__setattr__(self, "shard", _read_shard(self.shard))
+        if self.scheduler is not None and not hasattr(self.scheduler, "scheduler_address"):
+            checked("scheduler", self.scheduler, str)
         if self.workers and self.scheduler:
             raise RulevecError("workers starts a cluster and scheduler joins one; give only one")
         if self.time_limit is not None and not checked("time_limit", self.time_limit, float) > 0:
@@ -49,3 +54,10 @@ class Plan:
         loop = procedure.loop()
         work = tasks * sum(cost(stage, loop) for stage in procedure.stages)
         return work >= _WORTH_COMPILING and self.seconds_left > 300 and not procedure.own_stages
+
+
+def _read_shard(shard: Sequence[int]) -> tuple[int, int]:
+    """Job arrays count from 0 or from 1, so shard N of N is shard 0."""
+    if len(shard) != 2 or not 0 <= shard[0] <= shard[1] or not 1 <= shard[1] <= 10**6:
+        raise RulevecError("shard must be I/N, with N from 1 to 1000000 and I from 0 to N")
+    return int(shard[0] % shard[1]), int(shard[1])

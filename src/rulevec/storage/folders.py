@@ -29,7 +29,11 @@ def claimed(folder: Path, manifest: str) -> Iterator[None]:
 
 
 def check_same(
-    folder: Path, found: Mapping[str, Any], wanted: Mapping[str, Any], free: Collection[str] = ()
+    folder: Path,
+    found: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    free: Collection[str] = (),
+    remedy: str = "use the same settings to resume it, or choose another folder",
 ) -> None:
     differences = [
         f"{name} {found.get(name)} (now {value})"
@@ -37,7 +41,4 @@ def check_same(
         if name not in free and found.get(name) != value
     ]
     if differences:
-        raise RulevecError(
-            f"{folder} was started with {', '.join(differences)}; "
-            "use the same settings to resume it, or choose another folder"
-        )
+        raise RulevecError(f"{folder} was started with {', '.join(differences)}; {remedy}")

@@ -1,64 +1,39 @@
 """Reading tasks from a file, a folder or a zip."""
 
-import warnings
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+import os
+import re
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
-from rulevec.errors import RulevecError, RulevecWarning, at, needs_extra
-from rulevec.storage.files import check_size, decode, explained, parse_json, read_bytes
-from rulevec.tasks.layouts import PAIR_KEYS, Parser
+from rulevec.errors import RulevecError, at, counted, needs_extra, some, warn
+from rulevec.storage.archives import Files, files_at, unzipped
+from rulevec.storage.files import check_size, decode, parse_json, read_bytes
+from rulevec.tasks.layouts import PAIR_KEYS, Parser, resembles_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
 
-# Files by path, each with the function that reads it.
-Files = Mapping[PurePath, Callable[[], bytes]]
+_SUFFIXES = (".json", ".jsonl", ".parquet")
 
 
-def read_tasks(path: Path, within: str | None = None) -> TaskSet:
+def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = False) -> TaskSet:
     """The tasks of a file or pack, or of every such file in a folder or zip.
 
     If a folder named `within` is inside, only that is read.
     """
-    with explained("read", path):
-        if path.is_dir():
-            found = [p.relative_to(path) for p in path.rglob("*") if p.is_file()]
-            paths = {path / name for name in _task_files(found, within)}
-        elif path.suffix == SUFFIX:
-            return read_pack(path)
-        elif path.suffix.lower() == ".zip":
-            return _read_zip(path, within)
-        else:
-            paths = {path, *filter(Path.is_file, [Path(_solutions_of(path))])}
-        return _read({p: partial(read_bytes, p) for p in paths}, path)
-
-
-def _read_zip(path: Path, within: str | None) -> TaskSet:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {PurePath(member.filename): member for member in archive.infolist()}
-            chosen = {path / name: members[name] for name in _task_files(members, within)}
-            for name, member in chosen.items():
-                check_size(member.file_size, str(name))
-            return _read({name: partial(archive.read, m) for name, m in chosen.items()}, path)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise RulevecError(f"{path}: not a readable zip ({error})") from error
-
-
-def _task_files(names: Iterable[PurePath], within: str | None) -> list[PurePath]:
-    found = list(filter(_is_task_file, names))
-    return [name for name in found if within in name.parts] or found
-
-
-def _is_task_file(path: PurePath) -> bool:
-    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-    kaggle_sample = path.name == "sample_submission.json"
-    return (
-        path.suffix.lower() in (".json", ".jsonl", ".parquet") and not hidden and not kaggle_sample
-    )
+    if path.suffix == SUFFIX and not os.path.isdir(path):
+        return read_pack(path)
+    with files_at(path, _SUFFIXES, within) as found:
+        files = {
+            p: read for p, read in found.items() if p.name != "sample_submission.json" or p == path
+        }
+        if (
+            os.path.isfile(path)
+            and os.path.isfile(answers := _solutions_of(path))
+            and answers != path
+        ):
+            files |= unzipped({answers: partial(read_bytes, Path(answers))})
+        return _read(files, path, Parser(extra_pairs))
 
 
 def _solutions_of(path: PurePath) -> PurePath:
@@ -66,15 +41,22 @@ def _solutions_of(path: PurePath) -> PurePath:
     return path.with_name(path.name.replace("challenges", "solutions"))
 
 
-def _read(files: Files, source: Path) -> TaskSet:
-    parser = Parser()
+def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
     solutions = {p: s for p in files if (s := _solutions_of(p)) != p and s in files}
     tasks: dict[str, Task] = {}
     origins: dict[str, PurePath] = {}
+    strays: dict[PurePath, RulevecError] = {}
     for path in sorted(files.keys() - solutions.values()):
-        content = _parse(files[path](), path)
-        with at(str(path)):
-            found = parser.tasks(content, path.stem)
+        data, content = files[path](), None
+        try:
+            content = _parse(data, path)
+            with at(str(path)):
+                found = parser.tasks(content, path.stem)
+        except RulevecError as error:
+            if _is_faulty_task(data, content, path):
+                raise
+            strays[path] = error
+            continue
         if path in solutions:
             answers = _parse(files[solutions[path]](), solutions[path])
             with at(str(solutions[path])):
@@ -90,12 +72,31 @@ def _read(files: Files, source: Path) -> TaskSet:
             if other in (task, task.without_answers()):
                 tasks[task.id], origins[task.id] = task, path
     if not tasks:
-        raise RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files")
-    if parser.null_cells:
-        message = f"{source}: read {parser.null_cells} null cells as black (0)"
-        warnings.warn(message, RulevecWarning, stacklevel=2)
+        raise next(
+            iter(strays.values()),
+            RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files"),
+        )
+    if strays:
+        warn(
+            f"{source}: skipped {counted(len(strays), 'file')} without tasks: "
+            f"{some([path.name for path in strays])}"
+        )
+    for message in parser.warnings():
+        warn(f"{source}: {message}")
     folders = {id: path.parent.name for id, path in origins.items()}
     return TaskSet(tasks.values(), folders if len(set(folders.values())) > 1 else None)
+
+
+def _is_faulty_task(data: bytes, content: Any, path: PurePath) -> bool:
+    """As opposed to other JSON, which a clone of a repository also holds."""
+    if content is not None:
+        return resembles_tasks(content)
+    letters = data.replace(b"\0", b"").lower()  # whatever its encoding
+    return (
+        path.suffix.lower() == ".parquet"
+        or bool(re.search(rb"\b(input|output|train)\W{0,3}:", letters))
+        or not letters.strip()
+    )
 
 
 def _parse(data: bytes, path: PurePath) -> Any:

@@ -1,28 +1,41 @@
-"""Labels of tasks: from a CSV, from folder names, or those of a named set."""
+"""Labels of tasks: from a table, from JSON, from folder names, or those of a named set."""
 
-import csv
-import io
 import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError
-from rulevec.storage.files import decode, read_bytes
+from rulevec.errors import RulevecError, at, counted, some, warn
+from rulevec.storage.files import decode, read_bytes, read_json
+from rulevec.storage.tables import Table, read_table
+from rulevec.tasks.layouts import without_json
 from rulevec.tasks.sets import load_tasks
-from rulevec.tasks.task import Label
+from rulevec.tasks.task import Label, Tags
 
-_ID_HEADINGS = {"id", "task", "taskid"}
+_ID_HEADINGS = ("id", "task", "taskid", "taskname")
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
 @public
 def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
-    """Labels by task id, from a `.csv` or `.tsv`, or from any tasks that have labels.
+    """Labels by task id, from a `.csv`, `.tsv` or `.json`, or from any tasks that have labels.
 
     A table has a heading `id`, and the label is in the column `label`, or else in all the others.
+    A task with several rows has all their labels, as tags.
     """
-    if Path(source).suffix.lower() in (".csv", ".tsv"):
-        labels = _read_table(Path(source).expanduser())
+    path = Path(source).expanduser()
+    if path.suffix.lower() in (".csv", ".tsv"):
+        text = decode(read_bytes(path), str(path))
+        with at(str(path)):
+            labels = _gathered(_from_table(text, path))
+    elif path.suffix.lower() == ".json" and not os.path.isdir(path):
+        content = read_json(path)
+        with at(str(path)):
+            labels = _gathered(_from_json(content))
     else:
         labels = load_tasks(source).labels
     if not labels:
@@ -30,42 +43,82 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     return labels
 
 
-def _read_table(path: Path) -> dict[str, Label]:
-    text = decode(read_bytes(path), str(path))
-    # The heading settles both the separator and where the table begins, below any title.
-    for separator in ",;\t|":
-        try:
-            reader = csv.reader(
-                io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-            )
-            rows = [[cell.strip() for cell in row] for row in reader]
-        except csv.Error as error:
-            raise RulevecError(f"{path}: not a CSV table ({error})") from error
-        for number, row in enumerate(rows):
-            headings = ["".join(filter(str.isalnum, cell.lower())) for cell in row]
-            if sum(map(bool, headings)) > 1 and (found := _ID_HEADINGS & set(headings)):
-                return _labels(path, rows, number, headings, min(found))
-    raise RulevecError(f'{path}: no row of headings; it needs "id" and a column for the label')
-
-
-def _labels(
-    path: Path, rows: list[list[str]], heading: int, names: list[str], id_name: str
-) -> dict[str, Label]:
-    labels: dict[str, Label] = {}
-    column = names.index(id_name)
-    others = [index for index, name in enumerate(names) if name and index != column]
-    named = [names.index("label")] if "label" in names else others
-    for number, row in enumerate(rows[heading + 1 :], heading + 2):
-        parts = tuple(
-            normalize("NFC", cell) for index, cell in enumerate(row) if cell and index in named
+def warn_of_unmatched(labels: Mapping[str, Label], ids: Collection[str]) -> None:
+    known = set(ids)
+    if unmatched := [str(id) for id in labels if id not in known]:
+        warn(
+            f"left out the labels of {counted(len(unmatched), 'id')} that no task has: "
+            f"{some(unmatched)}"
         )
-        if any(row[len(rows[heading]) :]):
-            raise RulevecError(f"{path}: row {number} has more cells than there are headings")
-        if not parts or row == rows[heading]:
-            continue
-        if column >= len(row) or not row[column]:
-            raise RulevecError(f"{path}: row {number} has a label but no id")
-        label = parts[0] if len(parts) == 1 else parts
-        if labels.setdefault(row[column], label) != label:
-            raise RulevecError(f"{path}: row {number} gives {row[column]!r} a second label")
-    return labels
+
+
+def _gathered(rows: Iterable[tuple[str, Label]]) -> dict[str, Label]:
+    found: dict[str, set[Label]] = defaultdict(set)
+    for id, label in rows:
+        found[without_json(id)].add(label)
+    for id, labels in found.items():
+        if len(labels) > 1 and not all(isinstance(label, str) for label in labels):
+            raise RulevecError(f"{id!r} has a second label, and only names can be several")
+    return {id: Tags(sorted(map(str, x))) if len(x) > 1 else x.pop() for id, x in found.items()}
+
+
+def _from_table(text: str, path: Path) -> list[tuple[str, Label]]:
+    def is_heading(names: list[str]) -> bool:
+        return sum(map(bool, names)) > 1 and not set(names).isdisjoint(_ID_HEADINGS)
+
+    table = read_table(text, is_heading, ",;\t|")
+    if table is None:
+        raise RulevecError('no row of headings; it needs "id" and a column for the label')
+    id_column, columns = _columns(table)
+    rows = [
+        (n, row[id_column], [normalize("NFC", row[c]) for c in columns]) for n, row in table.rows
+    ]
+    rows = [row for row in rows if any(row[2])]
+    if unnamed := [number for number, id, _ in rows if not id]:
+        raise RulevecError(f"row {unnamed[0]} has a label but no id")
+    # Numbers mean what their columns say, so they must not close up over an empty cell.
+    numeric = all(_NUMBER.fullmatch(cell) for _, _, cells in rows for cell in cells if cell)
+    if gaps := [id for _, id, cells in rows if numeric and not all(cells)]:
+        warn(f"{path}: left out {counted(len(gaps), 'row')} with an empty number: {some(gaps)}")
+    parts = [(id, tuple(filter(None, cells))) for _, id, cells in rows if all(cells) or not numeric]
+    return [(id, label[0] if len(label) == 1 else label) for id, label in parts]
+
+
+def _columns(table: Table) -> tuple[int, list[int]]:
+    """That of the id, and those of the label. File names under `task_name` win over other ids."""
+    names = table.headings
+    ids = [names.index(name) for name in _ID_HEADINGS if name in names]
+    cells = [row[ids[-1]] for _, row in table.rows]
+    by_file = names[ids[-1]] == "taskname" and any(cell != without_json(cell) for cell in cells)
+    ids = ids[::-1] if by_file else ids[:1]
+    if "label" in names:
+        return ids[0], [names.index("label")]
+    used = [c for c, name in enumerate(names) if name and any(row[c] for _, row in table.rows)]
+    return ids[0], [column for column in used if column not in ids]
+
+
+def _from_json(content: Any) -> list[tuple[str, Label]]:
+    """`{id: label}` or `{label: [ids]}`; or `{id: [tags]}`, if the keys are ARC's ids."""
+    values = list(content.values()) if isinstance(content, dict) else [{}]
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    if not all(item is None or isinstance(item, str | int | float) for item in items):
+        raise RulevecError("has no labels; expected {id: label} or {label: [ids]}")
+    by_id = all(re.fullmatch("[0-9a-f]{8}", without_json(key)) for key in content)
+    if (
+        not by_id
+        and all(isinstance(v, list) for v in values)
+        and all(isinstance(i, str) for i in items)
+    ):
+        return [
+            (id.strip(), normalize("NFC", label)) for label, ids in content.items() for id in ids
+        ]
+    rows: list[tuple[str, Label]] = []
+    for id, value in content.items():
+        parts = value if isinstance(value, list) else [] if value is None else [value]
+        if None in parts:
+            raise RulevecError(f"the label of {id!r} has a null among its parts")
+        if all(isinstance(part, str) for part in parts):
+            rows += [(id.strip(), normalize("NFC", part.strip())) for part in parts if part.strip()]
+        else:
+            rows.append((id.strip(), tuple(parts) if isinstance(value, list) else value))
+    return rows

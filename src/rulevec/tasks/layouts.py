@@ -1,29 +1,41 @@
 """Recognising tasks in parsed JSON, in the layouts that people bring."""
 
+from collections import Counter
 from typing import Any
 
-from rulevec.errors import RulevecError, at
+from rulevec.errors import RulevecError, at, counted
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Pair, Task
 
 MAX_PAIRS = 10_000
 
-_TRAIN_KEYS = ("train", "fewshots")
+_TRAIN_KEYS = ("train", "fewshots", "examples")
 _TEST_KEYS = ("test", "question")
 PAIR_KEYS = _TRAIN_KEYS + _TEST_KEYS
 _ID_KEYS = ("id", "task_id")
 
 
 class Parser:
-    """Turns JSON values into tasks, and counts the `null` cells that it read as black."""
+    """Turns JSON values into tasks, and counts what it changed or left out."""
 
-    def __init__(self) -> None:
-        self.null_cells = 0
+    def __init__(self, extra_pairs: bool = False) -> None:
+        self.extra_pairs, self.null_cells = extra_pairs, 0
+        self.left_out: Counter[str] = Counter()  # pairs, by their key
+
+    def warnings(self) -> list[str]:
+        nulls = [f"read {self.null_cells} null cells as black (0)"] * bool(self.null_cells)
+        return nulls + [
+            f"left out {counted(count, 'pair')} under {key!r}; pack, pretrain and overlap use them "
+            "with --extra-pairs"
+            for key, count in self.left_out.items()
+        ]
 
     def tasks(self, value: Any, name: str) -> list[Task]:
         """Every task in one file's content. `name` is the id of a task that stands alone."""
         if _has(value, PAIR_KEYS) and not _is_table(value):
             return [self.task(value, name)]
+        if _is_wrapped(value):
+            return self._records([value], name)
         if isinstance(value, list) and value:
             if _has(value[0], ("input", "output")):
                 return [self.task({"train": value}, name)]
@@ -51,6 +63,11 @@ class Parser:
         for index, record in enumerate(records):
             with at(f"record {index}"):
                 id = field(record, _ID_KEYS)
+                if _is_wrapped(record):
+                    id, record = (
+                        id or without_json(str(field(record, ("name",)))),
+                        field(record, ("data",)),
+                    )
                 if id is None:
                     id = name if len(records) == 1 else f"{name}-{index}"
                 tasks.append(self.task(record, str(id)))
@@ -60,7 +77,17 @@ class Parser:
         train, test = field(value, _TRAIN_KEYS), field(value, _TEST_KEYS)
         if train is None:
             raise RulevecError('no "train" list of demonstrations')
-        return Task(id, self._pairs(train, "train"), self._pairs(test or [], "test"))
+        if test is None and _has(value, ("test_input",)):
+            answer = field(value, ("expected_output", "test_output"))
+            test = [{"input": field(value, ("test_input",)), "output": answer}]
+        shown = self._pairs(train, "train")
+        for key, more in value.items():
+            if more is not train and more is not test and _is_pairs(more):
+                if self.extra_pairs:
+                    shown += self._pairs(more, key)
+                else:
+                    self.left_out[key] += len(more)
+        return Task(id, shown, self._pairs(test or [], "test"))
 
     def _pairs(self, values: Any, part: str) -> list[Pair]:
         if not isinstance(values, list):
@@ -70,6 +97,8 @@ class Parser:
         pairs = []
         for index, value in enumerate(values):
             source, target = field(value, ("input",)), field(value, ("output",))
+            if isinstance(value, list) and len(value) == 2:
+                source, target = value
             if source is None:
                 raise RulevecError(f'{part}[{index}]: a pair is an object with an "input" grid')
             unanswered = target is None or (part == "test" and target in ([], [[]]))
@@ -113,6 +142,45 @@ class Parser:
         return answered
 
 
+def resembles_tasks(value: Any) -> bool:
+    """Whether `value` was meant to hold tasks, however faulty."""
+
+    def is_task(value: Any) -> bool:
+        pairs = [field(value, (key,)) for key in PAIR_KEYS]
+        nested = (isinstance(p, list | dict) and (not p or _has_grid(p)) for p in pairs)
+        return any(nested) or (_is_wrapped(value) and is_task(field(value, ("data",))))
+
+    inner = (
+        list(value.values())
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, list)
+        else []
+    )
+    return is_task(value) or any(map(is_task, inner)) or _is_pairs(value)
+
+
+def without_json(name: str) -> str:
+    return name[:-5] if name.lower().endswith(".json") else name
+
+
+def _has_grid(value: Any, depth: int = 5) -> bool:
+    """Whether a list of lists lies somewhere inside."""
+    if isinstance(value, list) and any(isinstance(item, list) for item in value):
+        return True
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and any(_has_grid(item, depth - 1) for item in inner)
+
+
+def _is_pairs(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(field(value[0], ("input",)), list)
+
+
+def _is_wrapped(value: Any) -> bool:
+    """A record of a name and a task."""
+    return _has(value, ("name",)) and _has(field(value, ("data",)), PAIR_KEYS)
+
+
 def _is_solutions(value: Any) -> bool:
     return isinstance(value, dict) and {type(item) for item in value.values()} == {list}
 
@@ -130,5 +198,5 @@ def field(value: Any, keys: tuple[str, ...]) -> Any:
     """The value under the first of `keys` that is present, in any letter case."""
     if not isinstance(value, dict):
         return None
-    lowered = {key.strip().lower(): item for key, item in value.items()}
+    lowered = {str(key).strip().lower(): item for key, item in value.items()}
     return next((lowered[key] for key in keys if key in lowered), None)

@@ -13,7 +13,7 @@ from rulevec.errors import at
 from rulevec.tasks.grid import COLOURS, Grid
 from rulevec.tasks.task import Task, as_tasks
 
-Kind = Literal["identical", "reordered", "turned", "recoloured", "partial"]
+Kind = Literal["identical", "reordered", "turned", "recoloured", "partial", "leak"]
 Example = tuple[Grid, Grid]
 
 # Pairs with fewer borders between cells of unlike colours are equal by chance in unrelated tasks.
@@ -25,7 +25,10 @@ class Overlap:
     a: str
     b: str
     kind: Kind
-    """The least change that makes one task the other; `partial` if only some pairs are shared."""
+    """The least change that makes one task the other; `partial` if only some pairs are shared.
+
+    `leak` is a task with itself, where a test pair repeats one of its demonstrations.
+    """
     pairs: int
     """How many of the pairs of `a` are in `b`, in any form."""
 
@@ -53,7 +56,13 @@ def overlap(a: Task | Iterable[Task], b: Task | Iterable[Task]) -> list[Overlap]
         for number, task in enumerate(left)
         for other in sorted({other for mark in marks(task) for other in holders[mark]})
         if not same or other > number
-    ]
+    ] + [found for task in left if same and (found := _leak(task)).pairs]
+
+
+def _leak(task: Task) -> Overlap:
+    shown = {pair.input: pair.output for pair in task.train}
+    repeats = sum(p.input in shown and p.output in (None, shown[p.input]) for p in task.test)
+    return Overlap(a=task.id, b=task.id, kind="leak", pairs=repeats)
 
 
 def digests(task: Task, wanted: Callable[[Example], bool] = lambda _: True) -> set[str]:

@@ -29,14 +29,16 @@ NAMED_SETS = (*BUILT_IN, *DATASETS)
 
 
 @public
-def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
+def load_tasks(source: str | os.PathLike[str], *, extra_pairs: bool = False) -> TaskSet:
     """Load a named set, a file, a folder or a zip; `SOURCE:ID,ID` picks tasks from it.
+
+    With `extra_pairs`, pairs under a task's other keys, such as `arc-gen`, join its demonstrations.
 
     >>> load_tasks("arc1/eval:27f8ce4f,5b6cbef5").ids
     ('27f8ce4f', '5b6cbef5')
     """
     if not isinstance(source, str):
-        return read_tasks(Path(source))
+        return read_tasks(Path(source), extra_pairs=extra_pairs)
     # Paths and ids may hold colons too, so take the longest beginning that exists.
     cuts = [len(source), *(i for i in reversed(range(len(source))) if source[i] == ":")]
     for cut in cuts:
@@ -44,7 +46,7 @@ def load_tasks(source: str | os.PathLike[str]) -> TaskSet:
         if name in NAMED_SETS:
             tasks = load_dataset(name) if name in DATASETS else _built_in(name)
         elif os.path.exists(os.path.expanduser(name)):
-            tasks = read_tasks(Path(name).expanduser())
+            tasks = read_tasks(Path(name).expanduser(), extra_pairs=extra_pairs)
         else:
             continue
         with at(name):

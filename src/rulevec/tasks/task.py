@@ -15,10 +15,24 @@ from numpy.typing import ArrayLike
 from rulevec.arguments import expect
 from rulevec.errors import ArgumentError, RulevecError
 from rulevec.tasks import svg
-from rulevec.tasks.grid import Grid, as_grid
+from rulevec.tasks.grid import MAX_SIDE, Grid, as_grid
 
 # A task's rule or concept: a name, several names, or the numbers of a parametric rule.
 Label = str | float | tuple[str | float, ...]
+
+
+class Tags(tuple[str, ...]):
+    """A label of several names, each of which holds on its own."""
+
+    def __str__(self) -> str:
+        return ", ".join(self)
+
+
+def names_in(label: Label) -> tuple[str, ...]:
+    """The groups that a task with this label counts in."""
+    if isinstance(label, Tags):
+        return label
+    return (", ".join(map(str, label)) if type(label) is tuple else str(label),)
 
 
 @dataclass(frozen=True, init=False, slots=True)
@@ -87,8 +101,10 @@ class Demonstrations:
     pairs: tuple[tuple[Grid, Grid], ...]
 
     @classmethod
-    def of(cls, task: Task) -> "Demonstrations":
-        return cls(tuple((p.input, p.output) for p in task.train if p.output is not None))
+    def of(cls, task: Task, longest_side: int = MAX_SIDE) -> "Demonstrations":
+        """Those whose grids are no larger than `longest_side`."""
+        pairs = [(p.input, p.output) for p in task.train if p.output is not None]
+        return cls(tuple((x, y) for x, y in pairs if max(*x.shape, *y.shape) <= longest_side))
 
     @classmethod
     def read(cls, pairs: Any) -> "Demonstrations":

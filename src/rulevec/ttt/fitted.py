@@ -21,10 +21,11 @@ from rulevec.results.embeddings import Embedding
 from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate, pool
 from rulevec.seeds import stream
-from rulevec.tasks.grid import Grid, as_grid
+from rulevec.tasks.grid import Grid, Shape, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.ttt import prediction
+from rulevec.ttt.likelihood import Likelihood, likelihood
 from rulevec.ttt.prediction import Voting
 
 
@@ -55,6 +56,9 @@ class Fitted:
     """Its place among the tasks that are fitted together."""
     answers: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
     """What `predict` has found so far."""
+    _likelihoods: dict[tuple[Grid, Shape], Likelihood] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def embedding(self) -> Embedding:
@@ -82,6 +86,36 @@ class Fitted:
                 ranked = pool(self.earlier.predict(grid), ranked)
             self.answers[grid] = ranked
         return self.answers[grid]
+
+    @public
+    @in_default_modes
+    def log_probability(self, input: Grid | ArrayLike, output: Grid | ArrayLike) -> float:
+        """The log of the probability that the views give to `output`, its size and all its cells.
+
+        It is the mean over a stage's views. Where several stages vote, their probabilities are
+        averaged. Further answers of the same size to the same input cost next to nothing.
+        """
+        source, answer = as_grid(input, "input"), as_grid(output, "output")
+        canvas = self.backbone.config.canvas
+        check_fits(source, "the input", canvas)
+        check_fits(answer, "the output", canvas)
+        found, fit = [], self
+        while True:
+            found.append(fit._likelihood(source, answer.shape).of(answer))
+            if not (fit.earlier and self.voting.pools):
+                return float(np.logaddexp.reduce(found) - math.log(len(found)))
+            fit = fit.earlier
+
+    def _likelihood(self, grid: Grid, shape: Shape) -> Likelihood:
+        if (grid, shape) not in self._likelihoods:
+            backbone, variants, voting = self.backbone, self.variants, self.voting
+            views = prediction.draw_views(
+                variants, self.demonstrations, grid, shape, voting, backbone.config.canvas
+            )
+            self._likelihoods[grid, shape] = likelihood(
+                backbone, self.vectors, variants, views, voting.token_budget
+            )
+        return self._likelihoods[grid, shape]
 
     @public
     def after(

@@ -40,14 +40,8 @@ def predict(
     voting: Voting,
 ) -> tuple[Candidate, ...]:
     canvas, budget = backbone.config.canvas, voting.token_budget
-    room = _blank(estimate_room(demonstrations, grid.shape, longest_side(canvas)))
-    views: list[Sample] = []
-    for row, variant in enumerate(variants):
-        source, target = variant.apply(grid), variant.apply(room)
-        rng = stream(voting.seed, demonstrations.fingerprint, "views", row, grid.cells)
-        for _ in range(voting.views):
-            views.append(place(source, target, row, rng, canvas, voting.max_scale))
-
+    room = estimate_room(demonstrations, grid.shape, longest_side(canvas))
+    views = draw_views(variants, demonstrations, grid, room, voting, canvas)
     answers = read_views(backbone, embeddings, list(dict.fromkeys(views)), budget)
     # The room is only a guess. Where no border lies in it, look at the rest of the canvas too.
     wider = {view: _widen(view, canvas) for view, answer in answers.items() if answer is None}
@@ -60,6 +54,23 @@ def predict(
         for view in views
         if (answer := answers[view]) is not None
     )
+
+
+def draw_views(
+    variants: Sequence[Variant],
+    demonstrations: Demonstrations,
+    grid: Grid,
+    room: Shape,
+    voting: Voting,
+    canvas: int,
+) -> list[Sample]:
+    views = []
+    for row, variant in enumerate(variants):
+        source, target = variant.apply(grid), variant.apply(_blank(room))
+        rng = stream(voting.seed, demonstrations.fingerprint, "views", row, grid.cells)
+        for _ in range(voting.views):
+            views.append(place(source, target, row, rng, canvas, voting.max_scale))
+    return views
 
 
 def apply(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rulevec.arguments import Callback, describe
 from rulevec.config.settings import Preset, Settings, resolve
 from rulevec.errors import ArgumentError, RulevecError, warn
+from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.model.vectors import as_tensor
 from rulevec.results.run import Result
@@ -134,8 +135,8 @@ class Procedure:
         return METHODS[self.settings.method]
 
     def unfitted(self, model: Model, task: Task, number: int = 0) -> Fitted:
-        settings, shown = self.settings, Demonstrations.of(task)
-        width = model.backbone.config.width
+        settings, config = self.settings, model.backbone.config
+        shown, width = Demonstrations.of(task, longest_side(config.canvas)), config.width
         random = self.start is None and settings.start == "random"
         blank = Fitted(
             model=model,

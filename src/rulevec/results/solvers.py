@@ -1,0 +1,79 @@
+"""One solver's answers to a set of tasks, from a run or from any other tool's files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.results.attempts import ByTask, Reader
+from rulevec.results.folder import MANIFEST, SUBMISSION, load_run
+from rulevec.results.run import Run
+from rulevec.storage.archives import files_at
+from rulevec.tasks.exposure import Exposure, read_exposure
+from rulevec.tasks.task import TaskSet
+
+Submission: TypeAlias = Run | Mapping[str, Any] | str | os.PathLike[str]
+
+_OTHER_VERSION = (
+    "it is probably for another version of the set (Kaggle's 2025 evaluation files have 172 test "
+    "inputs, and GitHub's 167)"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    attempts: ByTask
+    """Of each task that it tried. One that failed has none."""
+    exposure: Exposure = Exposure()
+
+
+def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> Answers:
+    """Held against `tasks`. All that does not count gets a warning, unless it is a `Run`'s."""
+    if isinstance(source, Run):
+        return _of_run(source, tasks)
+    reader, exposure, name = Reader(), Exposure(), "the submission"
+    if isinstance(source, Mapping):
+        attempts = reader.tasks(dict(source))
+    elif os.path.isfile((path := Path(source).expanduser()) / MANIFEST):
+        run, name = _of_run(load_run(path), tasks), str(source)
+        attempts, exposure = run.attempts, run.exposure
+    else:
+        with files_at(path, (".json", ".csv")) as files:
+            if not files:
+                raise RulevecError(f"{source} is neither a run nor a folder of attempts")
+            attempts, name = reader.files(files), str(source)
+        if path.name == SUBMISSION:  # it may still lie in its run
+            exposure = read_exposure(path.parent)
+
+    given = {
+        task.id: (len(attempts[task.id]), len(task.test)) for task in tasks if attempts.get(task.id)
+    }
+    if many := [f"{id} ({a} for {b})" for id, (a, b) in given.items() if a > b]:
+        raise RulevecError(
+            f"{name} has more answers than test inputs for {some(many)}; {_OTHER_VERSION}"
+        )
+    notes = reader.warnings()
+    if few := [f"{id} ({a} for {b})" for id, (a, b) in given.items() if a < b]:
+        notes.append(f"it has fewer answers than test inputs for {some(few)}; {_OTHER_VERSION}")
+    if unknown := [id for id in attempts if id not in tasks]:
+        notes.append(f"left out {counted(len(unknown), 'id')} not among the tasks: {some(unknown)}")
+    if reader.further and scored:
+        notes.append(f"left out {counted(reader.further, 'attempt')} after the second")
+    for note in notes:
+        warn(f"{name}: {note}")
+    return Answers(attempts=attempts, exposure=exposure)
+
+
+def _of_run(run: Run, tasks: TaskSet) -> Answers:
+    run.check_answers()
+    for task in tasks:
+        result = run.results.get(task.id)
+        if result and result.task.without_answers().test != task.without_answers().test:
+            raise RulevecError(
+                f"task {task.id!r} has other test inputs in the run; give the tasks that it solved"
+            )
+    return Answers(
+        attempts={id: r.attempts() for id, r in run.results.items()}, exposure=run.exposure
+    )

@@ -1,0 +1,67 @@
+"""The files at a path, whether it is one file, a folder or a zip."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePath
+
+from rulevec.errors import RulevecError
+from rulevec.storage import files
+from rulevec.storage.files import check_size, explained, read_bytes
+
+Files = Mapping[PurePath, Callable[[], bytes]]
+"""Each with the function that reads it. A gzipped file appears unpacked, also in its name."""
+
+
+@contextmanager
+def files_at(path: Path, suffixes: Collection[str], within: str | None = None) -> Iterator[Files]:
+    """Of a folder or zip, those with one of `suffixes`; only those in `within`, if it is there."""
+
+    def wanted(names: Iterable[PurePath]) -> list[PurePath]:
+        visible = (n for n in names if not any(p[0] == "." or p == "__MACOSX" for p in n.parts))
+        found = [name for name in visible if without_gz(name).suffix.lower() in suffixes]
+        return [name for name in found if within in name.parts] or found
+
+    with explained("read", path):
+        if path.is_dir():
+            names = wanted(each.relative_to(path) for each in path.rglob("*") if each.is_file())
+            yield unzipped({path / name: partial(read_bytes, path / name) for name in names})
+        elif path.suffix.lower() != ".zip":
+            yield unzipped({path: partial(read_bytes, path)})
+        else:
+            try:
+                with zipfile.ZipFile(path) as archive:
+                    members = {
+                        PurePath(m.filename): m for m in archive.infolist() if not m.is_dir()
+                    }
+                    chosen = {path / name: members[name] for name in wanted(members)}
+                    for name, member in chosen.items():
+                        check_size(member.file_size, str(name))
+                    yield unzipped({name: partial(archive.read, m) for name, m in chosen.items()})
+            except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+                raise RulevecError(f"{path}: not a readable zip ({error})") from error
+
+
+def without_gz(path: PurePath) -> PurePath:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def unzipped(found: Files) -> Files:
+    """Where a file lies beside its own gzip, the plain one is read."""
+    packed = {
+        without_gz(p): partial(_gunzip, read, p) for p, read in found.items() if p != without_gz(p)
+    }
+    return packed | {path: read for path, read in found.items() if path == without_gz(path)}
+
+
+def _gunzip(read: Callable[[], bytes], path: PurePath) -> bytes:
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(read())).read(files.MAX_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise RulevecError(f"{path}: not a readable gzip file ({error})") from error
+    check_size(len(data), f"{path}, unpacked")
+    return data
