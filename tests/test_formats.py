@@ -165,3 +165,14 @@ def test_fitted_1_predicts_what_it_did():
     assert (best.grid.tolist(), best.votes) == ([[8, 5, 5], [8, 5, 8], [8, 8, 8]], 5)
     assert best.log_probability == pytest.approx(-12.0617, abs=1e-3)
     assert fitted.path.shape == (7, 8)
+
+
+def test_reranking_1_resumes(tmp_path):
+    partial = shutil.copy(FORMATS / "reranking-1.json", tmp_path / "best.json.partial")
+    stored, steps = json.loads(partial.read_text())["done"], []
+    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
+    answers = {id: mirror_task(id, n).test[0].output.tolist() for n, id in enumerate("ab")}
+    given = {id: [{"attempt_1": [[1]], "attempt_2": grid}] for id, grid in answers.items()}
+    options = {"embed_steps": 2, "backbone_steps": 2, "on_step": steps.append}
+    found = rulevec.rerank(model, [given], TASKS, out=tmp_path / "best.json", **options)
+    assert (found["a"], {step.task for step in steps}) == (stored["a"], {"b"})

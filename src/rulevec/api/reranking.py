@@ -1,6 +1,7 @@
 """Other solvers' attempts in, the two that a fitted model finds most likely out."""
 
 import hashlib
+import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import Callback, public
-from rulevec.config.settings import Method, Preset
+from rulevec.config.settings import ADDED, Method, Preset
 from rulevec.errors import RulevecError, counted, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
@@ -23,7 +24,7 @@ from rulevec.runner.driver import Progress, check_task, warn_of_large_pairs
 from rulevec.storage.files import explained, read_versioned, write_json
 from rulevec.storage.folders import check_same
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Task, as_tasks
+from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.ttt.procedure import Procedure
 
 FORMAT, VERSION = "rulevec-reranking", 1
@@ -64,12 +65,7 @@ def rerank(
         raise RulevecError("the submissions hold no attempt at any of the tasks")
     warn_of_large_pairs(list(tasks), model)
 
-    content = repr([(task.without_answers().to_json(), pools[task.id]) for task in tasks])
-    identity = {"backbone": model.embeddings.backbone[:12], **asdict(procedure.settings)}
-    identity |= {
-        "custom": procedure.custom(),
-        "attempts": hashlib.sha256(content.encode()).hexdigest()[:12],
-    }
+    identity = _identity(model, procedure, tasks, pools)
     partial = path and path.with_name(f"{path.name}.partial")
     done, failures = _resumed(partial, identity), []
     for number, task in enumerate(tasks):
@@ -128,9 +124,25 @@ def _ranked(
     return [sorted(each, key=each.__getitem__) for each in costs]
 
 
+def _identity(
+    model: Model, procedure: Procedure, tasks: TaskSet, pools: dict[str, list[list[Grid]]]
+) -> dict[str, Any]:
+    """All that the result depends on."""
+    content = [(task.without_answers().to_json(), pools[task.id]) for task in tasks]
+    text = json.dumps(content, default=Grid.tolist)
+    return {
+        "backbone": model.embeddings.backbone[:12],
+        **asdict(procedure.settings),
+        "custom": {name: x for name, x in procedure.custom().items() if name != "on_step"},
+        "attempts": hashlib.sha256(text.encode()).hexdigest()[:12],
+    }
+
+
 def _resumed(partial: Path | None, identity: dict[str, Any]) -> dict[str, Entries]:
     if partial is None or not os.path.exists(partial):
         return {}
     found = read_versioned(partial, FORMAT, VERSION)
-    check_same(partial, found, identity, {"token_budget"}, "use the same ones, or delete it")
+    check_same(
+        partial, ADDED | found, identity, {"token_budget"}, "use the same ones, or delete it"
+    )
     return dict(found.get("done", {}))
