@@ -18,6 +18,8 @@ Attempts = Sequence[Grid | None]
 ByTask = dict[str, list[Attempts]]
 
 _EXPECTED = 'not a submission: expected {id: [{"attempt_1": …, "attempt_2": …}]}'
+_EXPECTED_TABLE = 'not a submission: expected the columns "output_id" and "output"'
+_TABLES = (".csv", ".tsv")
 
 
 class Reader:
@@ -57,12 +59,13 @@ class Reader:
                     )
                 origins[id] = path
         if len(self.strays) == len(files):
-            raise RulevecError(f"{min(files)}: {_EXPECTED}")
+            is_table = min(files).suffix.lower() in _TABLES
+            raise RulevecError(f"{min(files)}: {_EXPECTED_TABLE if is_table else _EXPECTED}")
         return found
 
     def _file(self, data: bytes, path: PurePath, *, alone: bool) -> ByTask | None:
         text = decode(data, str(path))
-        if path.suffix.lower() in (".csv", ".tsv"):
+        if path.suffix.lower() in _TABLES:
             with at(str(path)):
                 return self._first_competition(text)
         id = path.stem.removesuffix("_predictions")

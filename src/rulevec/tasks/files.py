@@ -104,7 +104,7 @@ def _parse(data: bytes, path: PurePath) -> Any:
         return _parquet(data, path)
     if path.suffix.lower() != ".jsonl":
         return parse_json(decode(data, str(path)), str(path))
-    lines = decode(data, str(path)).split("\n")
+    lines = re.split(r"\r\n?|\n", decode(data, str(path)))
     return [
         parse_json(line, str(path), first_line=number)
         for number, line in enumerate(lines, 1)

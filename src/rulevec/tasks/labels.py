@@ -39,7 +39,9 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     else:
         labels = load_tasks(source).labels
     if not labels:
-        raise RulevecError(f"{source} has no labels; give a CSV, or a folder for each label")
+        raise RulevecError(
+            f"{source} has no labels; give a table of ids and labels, or a folder for each label"
+        )
     return labels
 
 
