@@ -245,3 +245,14 @@ def test_a_rare_label_and_a_row_with_a_gap_are_left_out_aloud(cli):
 def test_labels_that_match_no_task_get_a_warning_in_a_report(tiny, tmp_path):
     with pytest.warns(RulevecWarning, match="labels of 1 id that no task has: oak"):
         rulevec.report(out=tmp_path / "page.html", model=tiny, labels={"a": "x", "oak": "y"})
+
+
+def test_lines_may_end_as_on_any_system(tmp_path):
+    original = PUBLIC / "test-columns.jsonl"
+    (tmp_path / "old.jsonl").write_bytes(original.read_bytes().replace(b"\n", b"\r"))
+    assert list(load_tasks(tmp_path / "old.jsonl")) == list(load_tasks(original))
+
+
+def test_a_table_that_is_no_submission_is_told_its_columns():
+    with pytest.raises(RulevecError, match='columns "output_id" and "output"'):
+        rulevec.score(PUBLIC / "labels-many.csv", load_tasks(PUBLIC / "tasks.json"))
