@@ -2,8 +2,9 @@
 
     python scripts/confidence.py
 
-It reads accuracy.py's runs eval-embed, eval-two-step, and even-two-step with `--voters last`. It
-also prints what `auto` would answer at each threshold, which follows exactly from the first two.
+It reads these runs of `accuracy.py arc1/eval`: `embed`, `two-step --tasks 1:4`, and `two-step
+--tasks 0:4 --voters last`. It also prints what `auto` would answer at each threshold, which follows
+exactly from the first two.
 """
 
 import argparse
@@ -71,11 +72,15 @@ def auto(first: dict[str, Result], second: list[Result], sure: float) -> dict[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
-    folder = parser.parse_args().runs
-    embed, even, odd = (
-        list(rulevec.load_run(folder / name).results.values())
-        for name in ("eval-embed", "even-two-step-last", "eval-two-step")
-    )
+    parser.add_argument("--model-name", default="arc1-10m")
+    given, ids = parser.parse_args(), rulevec.load_tasks("arc1/eval").ids
+
+    def results(method: str, voters: str, chosen: tuple[str, ...]) -> list[Result]:
+        run = rulevec.load_run(given.runs / f"{given.model_name}-arc1-eval-quick-{method}-{voters}")
+        return [run.results[id] for id in chosen]
+
+    embed = results("embed", "both", ids)
+    even, odd = results("two-step", "last", ids[::4]), results("two-step", "both", ids[1::4])
     print(json.dumps({"frozen": weights(embed[::2]), "trained": weights(even)}))
     print(json.dumps({"embed": quality(embed[1::2]), "two-step": quality(odd)}))
     first = {result.task.id: result for result in embed}
