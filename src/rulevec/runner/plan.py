@@ -27,8 +27,8 @@ class Plan:
         bounded("workers", self.workers, 0, 1024)
         if self.shard is not None:
             object.__setattr__(self, "shard", _read_shard(self.shard))
-        if self.scheduler is not None and not hasattr(self.scheduler, "scheduler_address"):
-            checked("scheduler", self.scheduler, str)
+        if not isinstance(getattr(self.scheduler, "scheduler_address", self.scheduler), str | None):
+            raise RulevecError(f"scheduler must be an address or a cluster, not {self.scheduler!r}")
         if self.workers and self.scheduler:
             raise RulevecError("workers starts a cluster and scheduler joins one; give only one")
         if self.time_limit is not None and not checked("time_limit", self.time_limit, float) > 0:
