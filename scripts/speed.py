@@ -1,6 +1,7 @@
 """What a user waits for, and the memory it takes: whole commands, as in docs/speed.md.
 
 python scripts/speed.py commands    # with the bundled model, on single evaluation tasks
+python scripts/speed.py search      # in the library, and among 100,000 embeddings
 python scripts/speed.py scaling     # runs of 400 to 4,000 tasks
 """
 
@@ -12,6 +13,8 @@ import sys
 import tempfile
 import time
 from statistics import fmean
+
+import numpy as np
 
 import rulevec
 
@@ -37,16 +40,35 @@ def report(name: str, measures: list[tuple[float, float]]) -> None:
 def commands() -> None:
     ids = rulevec.load_tasks("arc1/eval").ids
     report("--help", [measure("--help") for _ in range(3)])
-    for name in ("similar", "solve"):
-        report(name, [measure(name, f"arc1/eval:{id}", "--device", "cpu") for id in ids[::100]])
+    for name in ("similar", "solve"):  # with a preset, `similar` fits a task that it has stored
+        flags = ("--device=cpu", "--preset=quick")
+        report(name, [measure(name, f"arc1/eval:{id}", *flags) for id in ids[::100]])
     model = rulevec.load_model(device="cpu")  # only now, as a child inherits this one's peak
     for source in ("arc1/train", "arc1/eval"):
-        measures = []
-        for task in rulevec.load_tasks(source)[::40]:
-            begin = time.perf_counter()
-            rulevec.similar(model, task)
-            measures.append((time.perf_counter() - begin, 0.0))
-        report(f"similar, after imports, {source}", measures)
+        tasks = rulevec.load_tasks(source)[::40]
+        report(f"similar, after imports, {source}", searches(model, tasks, preset="quick"))
+
+
+def searches(
+    model: rulevec.Model, tasks: rulevec.TaskSet, **options: object
+) -> list[tuple[float, float]]:
+    similar, measures = rulevec.similar, []
+    for task in tasks:
+        begin = time.perf_counter()
+        similar(model, task, **options)
+        measures.append((time.perf_counter() - begin, 0.0))
+    return measures
+
+
+def search() -> None:
+    model, tasks = rulevec.load_model(device="cpu"), rulevec.load_tasks("arc1/eval")[::40]
+    report("a stored task among all", searches(model, tasks, among="all"))
+    vectors = np.random.default_rng(0).normal(size=(100_000, len(model.embeddings.centre)))
+    about = {"backbone": model.embeddings.backbone, "method": "random"}
+    with tempfile.TemporaryDirectory() as folder:
+        many = rulevec.Embeddings(map(str, range(len(vectors))), vectors, **about)
+        rulevec.export_embeddings(many, f"{folder}/many.npz")
+        report("among a file of 100,000", searches(model, tasks, among=f"{folder}/many.npz"))
 
 
 def scaling() -> None:
@@ -64,5 +86,6 @@ def scaling() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=("commands", "scaling"))
-    {"commands": commands, "scaling": scaling}[parser.parse_args().name]()
+    parts = {"commands": commands, "search": search, "scaling": scaling}
+    parser.add_argument("name", choices=parts)
+    parts[parser.parse_args().name]()

@@ -25,10 +25,9 @@ def test_links_lead_somewhere_and_python_examples_run(page, tmp_path, monkeypatc
         exec(example, {})
 
 
-def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+def follow(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, {})
             continue
@@ -36,6 +35,20 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
         subprocess.run(plain_shell, shell=True, check=True)
         for command in commands:  # in this process, which has torch loaded
             assert main(shlex.split(command)) == 0
+
+
+def test_the_audit_of_the_manual_finds_its_three_flaws(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    follow("docs/audit.md")
+    out = capsys.readouterr().out
+    assert "typo: train[1].output: row 0, column 2 is 0" in out
+    assert "two-rules: test[0] has" in out
+    assert "borrowed: a copy of arc1/train:25ff71a9" in out
+
+
+def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    follow("docs/tutorial.md")
     out = capsys.readouterr().out
     (attempts,) = rulevec.load_run("runs/mirror").submission()["mirror"]
     assert attempts["attempt_1"] == [[0, 1, 7], [3, 3, 0], [5, 0, 2]]

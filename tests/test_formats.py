@@ -176,3 +176,30 @@ def test_reranking_1_resumes(tmp_path):
     options = {"embed_steps": 2, "backbone_steps": 2, "on_step": steps.append}
     found = rulevec.rerank(model, [given], TASKS, out=tmp_path / "best.json", **options)
     assert (found["a"], {step.task for step in steps}) == (stored["a"], {"b"})
+
+
+def test_labels_1_open(cache):
+    shutil.copy(FORMATS / "labels-1.json", cache / "tags.json")
+    assert rulevec.load_labels("tags") == {"a": "mirror", "b": ("crop", "mirror")}
+
+
+@pytest.fixture
+def with_library_1(cache):
+    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
+    (folder := cache / "libraries" / model.embeddings.backbone[:16]).mkdir(parents=True)
+    shutil.copy(FORMATS / "library-1.npz", folder / "library.npz")
+    return model
+
+
+def test_library_1_still_knows_its_tasks_and_their_statistics(with_library_1):
+    first, second = rulevec.similar(with_library_1, TASKS[1], among="all")["b"]
+    assert (first.id, first.set, first.relation, second.id) == ("b", "mini-arc", "copy", "a")
+    assert first.similarity == pytest.approx(1)
+
+
+def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
+    folder, steps = shutil.copytree(FORMATS / "audit-1", tmp_path / "audit"), []
+    found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=steps.append)["a"]
+    (path,) = (folder / "tasks").iterdir()
+    stored = json.loads(path.read_text())["explanation"]
+    assert (json.loads(json.dumps(found.explanation.to_json())), steps) == (stored, [])

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rulevec.analysis.audits import Audit
     from rulevec.analysis.comparisons import Comparison, compare
     from rulevec.analysis.neighbourhoods import neighbourhood_overlap, retrieval_ranks
     from rulevec.analysis.probes import Probe, probe
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
     from rulevec.analysis.scores import Scores, score
     from rulevec.analysis.verdicts import Explanation
     from rulevec.api.applying import Walk, apply, loss, walk
+    from rulevec.api.auditing import audit
     from rulevec.api.explaining import explain
+    from rulevec.api.libraries import build_library
     from rulevec.api.reporting import report
     from rulevec.api.reranking import rerank
-    from rulevec.api.solving import adapt, embed, similar, solve
+    from rulevec.api.searching import SimilarPair, similar, similar_pairs
+    from rulevec.api.solving import adapt, embed, solve
     from rulevec.api.tracing import Trace, trace
     from rulevec.errors import RulevecError, RulevecWarning
     from rulevec.experiments.reproduce import reproduce
@@ -49,6 +53,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _EXPORTS = {
+    "analysis.audits": ("Audit",),
     "analysis.comparisons": ("Comparison", "compare"),
     "analysis.neighbourhoods": ("neighbourhood_overlap", "retrieval_ranks"),
     "analysis.probes": ("Probe", "probe"),
@@ -56,10 +61,13 @@ _EXPORTS = {
     "analysis.scores": ("Scores", "score"),
     "analysis.verdicts": ("Explanation",),
     "api.applying": ("Walk", "apply", "loss", "walk"),
+    "api.auditing": ("audit",),
     "api.explaining": ("explain",),
+    "api.libraries": ("build_library",),
     "api.reporting": ("report",),
     "api.reranking": ("rerank",),
-    "api.solving": ("adapt", "embed", "similar", "solve"),
+    "api.searching": ("SimilarPair", "similar", "similar_pairs"),
+    "api.solving": ("adapt", "embed", "solve"),
     "api.tracing": ("Trace", "trace"),
     "errors": ("RulevecError", "RulevecWarning"),
     "experiments.reproduce": ("reproduce",),
@@ -89,6 +97,7 @@ _EXPORTS = {
 }
 
 __all__ = [
+    "Audit",
     "BackboneStage",
     "Candidate",
     "Comparison",
@@ -109,6 +118,7 @@ __all__ = [
     "RulevecWarning",
     "Run",
     "Scores",
+    "SimilarPair",
     "Stage",
     "Step",
     "Task",
@@ -117,6 +127,8 @@ __all__ = [
     "Walk",
     "adapt",
     "apply",
+    "audit",
+    "build_library",
     "compare",
     "embed",
     "explain",
@@ -145,6 +157,7 @@ __all__ = [
     "save_pack",
     "score",
     "similar",
+    "similar_pairs",
     "solve",
     "trace",
     "walk",

@@ -27,9 +27,9 @@ def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundl
     assert unknown.percentile > found.percentile
 
 
-def test_test_pairs_change_no_explanation(tiny):
+def test_test_answers_change_no_explanation(tiny):
     task = mirror_task()
-    bare = rulevec.explain(tiny, Task("other", task.train), **BRIEF)
+    bare = rulevec.explain(tiny, Task("other", task.train, [Pair(task.test[0].input)]), **BRIEF)
     assert rulevec.explain(tiny, task, **BRIEF) == bare
 
 

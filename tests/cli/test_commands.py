@@ -62,7 +62,8 @@ def test_embed_makes_a_run_that_similar_can_search(cli, cli_json, tmp_path):
     vectors = cli_json("embed", MIRROR, *BRIEF, "--out", tmp_path)["embeddings"]
     assert vectors["mirror"] == rulevec.load_run(tmp_path).embeddings["mirror"].vector.tolist()
     found = cli_json("similar", INPUTS / "same/floats.json", *BRIEF, "--among", tmp_path)
-    assert found == {"floats": [{"id": "mirror", "similarity": pytest.approx(1)}]}
+    same = {"id": "mirror", "similarity": pytest.approx(1)}
+    assert found == {"floats": [same | {"set": str(tmp_path), "relation": "copy"}]}
     assert "similarity 1.00" in cli("similar", MIRROR, *BRIEF, "--among", tmp_path)[1]
     assert "fitted: 1 of 1" in cli("embed", MIRROR, *BRIEF, "--out", tmp_path)[1]
     assert "no answers" in cli("score", tmp_path, MIRROR)[2]

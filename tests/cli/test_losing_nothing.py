@@ -1,6 +1,7 @@
 """Finished work survives mistakes, and any mistake is one line."""
 
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import fields, is_dataclass
@@ -145,7 +146,9 @@ def arguments(tmp_path_factory):
     rulevec.save_pack(some, tasks)
     rulevec.solve(rulevec.load_model(model), some, out=run, embed_steps=1, backbone_steps=1)
     fitting = [f"--model={model}", "--embed-steps=1", "--backbone-steps=1", "--views=1"]
-    return {name: [f"{tasks}:a", *fitting] for name in ("solve", "embed", "similar", "explain")} | {
+    fit = ("solve", "embed", "similar", "explain", "audit")
+    return {name: [f"{tasks}:a", *fitting] for name in fit} | {
+        "library": ["--sets=mini-arc", *fitting],
         "apply": ["a", "--to=[[1]]", f"--model={model}"],
         "compare": [run, run, f"--tasks={tasks}"],
         "rerank": [
@@ -167,12 +170,17 @@ def arguments(tmp_path_factory):
 @pytest.mark.parametrize(
     "name", [name for name, command in COMMANDS.items() if list(numeric_flags(command))]
 )
-def test_an_extreme_number_works_or_gives_one_line(name, arguments, cli, tmp_path, monkeypatch):
+def test_an_extreme_number_works_or_gives_one_line(
+    name, arguments, cli, cache, tmp_path, monkeypatch
+):
     def step(*given, real=Stepper.step):
         if next(taken) > 4:  # it works, and would go on for long
             raise KeyboardInterrupt
         return real(*given)
 
+    rulevec.save_pack([mirror_task()], cache / "mini-arc.pack")
+    if name == "audit":
+        assert cli("library", *arguments["library"])[0] == 0
     monkeypatch.setattr(Stepper, "step", step)
     rng, flaws = np.random.default_rng(int(os.environ.get("FLAGS_SEED", 0))), []
     for flag, kind in numeric_flags(COMMANDS[name]):
@@ -180,6 +188,8 @@ def test_an_extreme_number_works_or_gives_one_line(name, arguments, cli, tmp_pat
             taken, given = count(), f"--{flag}={EXTREMES[kind][choice]}"
             (folder := tmp_path / f"{flag}{choice}").mkdir()
             monkeypatch.chdir(folder)
+            if name == "library":
+                shutil.rmtree(cache / "libraries", ignore_errors=True)
             try:
                 status, _, err = cli(name, *arguments[name], given)
             except Exception as error:

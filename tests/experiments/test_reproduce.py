@@ -13,6 +13,7 @@ from rulevec.config.recipes import resolve_recipe
 from rulevec.config.settings import resolve
 from rulevec.experiments import composition, concepts, interpolation, lucd, moves, scales, table
 from rulevec.experiments.context import Measure, smallest
+from rulevec.tasks import label_sets
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,19 @@ def test_the_command_prints_the_rows_that_it_stores_and_resumes_to_the_same(out,
     assert printed[0] == printed[1] == [row for row in stored if row["experiment"] == "lucd"]
     assert {"metric", "method", "value", "paper"} <= set(printed[0][0])
     assert "| lucd | probe_refit | full |" in (out / "results.md").read_text()
+
+
+def test_labels_are_shared_with_neighbours_beyond_chance(reproduce):
+    def by_size(task):
+        return str(task.train[0].output.shape)
+
+    tasks = [*rulevec.load_tasks("arc1/train"), *rulevec.load_tasks("arc1/eval")]
+    for name in ("categories", "tags"):
+        label_sets.register(name, {task.id: by_size(task) for task in tasks})
+    found = reproduce("labels")
+    for metric in ("category_training", "tag_training"):
+        assert found[metric, "both"] > found[metric, "chance"]
+    assert found["same_neighbour_even", "statistics"] == 100
 
 
 def test_seeds_give_their_median_and_range():

@@ -9,7 +9,10 @@ from helpers import mirror_task, random_model
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning
+from rulevec.api.explaining import procedure_to_explain
 from rulevec.cli.main import main
+from rulevec.ttt.known_rules import best_fitting
+from rulevec.ttt.rivals import find_rivals
 from simulated import machine
 from simulated.tensors import counts, state
 
@@ -263,3 +266,12 @@ def test_the_seams_work_on_the_device(folder, tmp_path):
     np.testing.assert_allclose(ours.probabilities.cpu(), theirs.probabilities, atol=1e-5)
     assert len(rulevec.walk(model, vector, -vector, grid, points=2, views=1).answers) == 2
     assert rulevec.explain(model, TASKS[0], **BRIEF | {"variants": 1}).verdict == "unfamiliar"
+
+
+def test_known_rules_are_ranked_and_rivals_sought_on_the_device(folder):
+    models = [rulevec.load_model(folder, device=name) for name in ("cuda", "cpu")]
+    procedures = [procedure_to_explain(model, None, {"embed_steps": 2}) for model in models]
+    ours, theirs = (next(procedures[1].fit(model, TASKS[:1])) for model in models)
+    assert sorted(best_fitting(ours).tolist()) == sorted(best_fitting(theirs).tolist())
+    inputs = {0: TASKS[0].test[0].input}
+    assert find_rivals(ours, inputs, procedures[0].loop(TASKS[:1])) == ()

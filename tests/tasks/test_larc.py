@@ -36,7 +36,7 @@ def test_the_description_that_helped_most_people_is_fetched_and_shown(published,
     command = ["similar", "arc1/train:007bbfb7", "--embed-steps=1", "--top=400", "--device=cpu"]
     capsys.readouterr()
     assert main([*command, "--json"]) == 0
-    described = [n for n in json.loads(capsys.readouterr().out)["007bbfb7"] if len(n) > 2]
+    described = [n for n in json.loads(capsys.readouterr().out)["007bbfb7"] if "credit" in n]
     assert [(n["description"], n["credit"]) for n in described] == [(*BEST.values(), larc.CREDIT)]
     assert main(command) == 0
     out = capsys.readouterr().out

@@ -1,14 +1,14 @@
 """Did the search find a task's rule, and can the frozen backbone carry it out?"""
 
 from collections.abc import Callable, Sequence
-from itertools import starmap
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from rulevec.analysis.familiarity import decompose, distance_percentile
-from rulevec.analysis.verdicts import Explanation
+from rulevec.analysis.verdicts import Explanation, Suspect
 from rulevec.arguments import Callback, public
 from rulevec.config.settings import Preset
 from rulevec.errors import RulevecError, at
@@ -18,16 +18,16 @@ from rulevec.model.model import Model
 from rulevec.model.vectors import as_tensor
 from rulevec.results.embeddings import unit
 from rulevec.runner.driver import check_task, warn_of_large_pairs
-from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations, Pair, Task, one_task
 from rulevec.ttt import prediction
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.pace import Pace
 from rulevec.ttt.procedure import Procedure
+from rulevec.ttt.rivals import CHECKED, find_rivals, reproduces
+from rulevec.ttt.suspects import suspect_cells
 
 _STARTS = 3
 _FOLDS = 3  # demonstrations that are left out, one at a time
-_CHECKED = 10  # demonstrations that the fit is tried on
 
 
 @public
@@ -40,52 +40,81 @@ def explain(
     progress: Callable[[float], None] | None = None,
     **settings: Any,
 ) -> Explanation:
-    """Fit several embeddings to the demonstrations, and judge by them. Test pairs play no part.
+    """Fit several embeddings to the demonstrations, and judge by them.
 
-    `progress` is told each further share of the work.
+    Test inputs are read to find rivals, and their answers never. `progress` is told each further
+    share of the work.
     """
+    procedure, task = procedure_to_explain(model, preset, settings), one_task(task)
+    warn_of_large_pairs([task], model)
+    with at(f"task {task.id!r}"):
+        report = None if progress is None else Callback(progress)
+        return examine(model, task.without_answers(), procedure, report)[0]
+
+
+def procedure_to_explain(
+    model: Model, preset: Preset | None, settings: dict[str, Any]
+) -> Procedure:
     if settings.get("method", "embed") != "embed":
         raise RulevecError("explain looks at the frozen backbone, so its method is always embed")
     own = {"method": "embed", "variants": 1, "starts": _STARTS}
     procedure = Procedure.of(model, preset, **own | settings)
-    starts = procedure.settings.starts
-    if starts < 2:
+    if procedure.settings.starts < 2:
         raise RulevecError("explain compares starts, so it needs at least 2")
-    task = one_task(task)
-    with at(f"task {task.id!r}"):
-        check_task(task, model, answers=False)
-    warn_of_large_pairs([task], model)
-    shown = Demonstrations.of(task, longest_side(model.backbone.config.canvas))
-    task = Task(task.id, starmap(Pair, shown.pairs))
-    left_out = range(min(len(task.train), _FOLDS) if len(task.train) > 1 else 0)
-    folds = [Task(task.id, task.train[:n] + task.train[n + 1 :]) for n in left_out]
+    return procedure
 
-    def fit(tasks: Sequence[Task], own_starts: int) -> list[Fitted]:
+
+def examine(
+    model: Model, task: Task, procedure: Procedure, progress: Callable[[float], object] | None
+) -> tuple[Explanation, Fitted]:
+    """The evidence, and the fit to all demonstrations."""
+    check_task(task, model, answers=False)
+    limit, starts = longest_side(model.backbone.config.canvas), procedure.settings.starts
+    pairs = Demonstrations.of(task, limit).pairs
+    folds = [
+        Demonstrations(pairs[:n] + pairs[n + 1 :]).as_task(task.id)
+        for n in range(min(len(pairs), CHECKED) if len(pairs) > 1 else 0)
+    ]
+
+    def fit(tasks: Sequence[Task], own_starts: int, *, planned: bool = True) -> list[Fitted]:
         def report(work: float) -> None:
-            if progress is not None:
-                Callback(progress)(work * own_starts / (2 * starts + len(folds)))
+            if progress and planned:
+                progress(work * own_starts / (2 * starts + len(folds[:_FOLDS])))
 
         fits = list(procedure.but(starts=own_starts).fit(model, tasks, Pace(report)))
         for fitted in fits:
             fitted.check_finite()
         return fits
 
-    with at(f"task {task.id!r}"):
-        (best,) = fit([task], starts)
-        without, pairs = fit(folds, 1), best.pairs
-        nearest = model.embeddings.nearest(best.embedding, 1)[0]
-        (control,) = fit([_under_rule(best, nearest.id)], starts)
+    def without(n: int) -> Fitted:
+        return first_folds[n] if n < _FOLDS else fit([folds[n]], 1, planned=False)[0]
+
+    (best,), first_folds = fit([task], starts), fit(folds[:_FOLDS], 1)
+    right = tuple(reproduces(best, [pair], attempts=2) for pair in pairs[:CHECKED])
+    inputs = {n: p.input for n, p in enumerate(task.test[:CHECKED]) if max(p.input.shape) <= limit}
+    rivals = find_rivals(best, inputs, procedure.loop([task])) if inputs else ()
+    suspects = (
+        Suspect(demonstration=task.train.index(Pair(*pair)), cells=cells)
+        for n, pair in enumerate(pairs[: len(folds)])
+        if (cells := suspect_cells(best, partial(without, n), *pair))
+    )
+    nearest = model.embeddings.nearest(best.embedding, 1)[0]
+    (control,) = fit([_under_rule(best, nearest.id)], starts)
     parts, explained = decompose(best.embedding, model.embeddings)
-    return Explanation(
-        demonstrations=tuple(_right(best, *pair) for pair in pairs[:_CHECKED]),
-        held_out=tuple(_right(fitted, *pair) for fitted, pair in zip(without, pairs, strict=False)),
+    held_out = zip(first_folds, pairs, strict=False)
+    explanation = Explanation(
+        demonstrations=right,
+        held_out=tuple(reproduces(fold, [pair], attempts=2) for fold, pair in held_out),
         agreement=_agreement(best),
         usual_agreement=_agreement(control),
         nearest=nearest,
         percentile=distance_percentile(best.embedding, model.embeddings),
         parts=parts,
         parts_similarity=explained,
+        rivals=rivals,
+        suspects=tuple(suspects),
     )
+    return explanation, best
 
 
 def _under_rule(fitted: Fitted, id: str) -> Task:
@@ -94,13 +123,9 @@ def _under_rule(fitted: Fitted, id: str) -> Task:
     How far starts agree depends on the model and the settings, so this task is the yardstick.
     """
     vector = as_tensor(fitted.model, fitted.model.embeddings[id], id)
-    inputs = [x for x, _ in fitted.pairs[:_CHECKED]]
+    inputs = [x for x, _ in fitted.pairs[:CHECKED]]
     answers = [prediction.apply(fitted.backbone, vector, x, fitted.voting) for x in inputs]
     return Task(id, (Pair(x, r[0].grid if r else x) for x, r in zip(inputs, answers, strict=True)))
-
-
-def _right(fitted: Fitted, source: Grid, target: Grid) -> bool:
-    return target in [candidate.grid for candidate in fitted.predict(source)[:2]]
 
 
 def _agreement(fitted: Fitted) -> float:

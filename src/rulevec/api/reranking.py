@@ -5,7 +5,6 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -130,12 +129,7 @@ def _identity(
     """All that the result depends on."""
     content = [(task.without_answers().to_json(), pools[task.id]) for task in tasks]
     text = json.dumps(content, default=Grid.tolist)
-    return {
-        "backbone": model.embeddings.backbone[:12],
-        **asdict(procedure.settings),
-        "custom": {name: x for name, x in procedure.custom().items() if name != "on_step"},
-        "attempts": hashlib.sha256(text.encode()).hexdigest()[:12],
-    }
+    return procedure.identity(model) | {"attempts": hashlib.sha256(text.encode()).hexdigest()[:12]}
 
 
 def _resumed(partial: Path | None, identity: dict[str, Any]) -> dict[str, Entries]:

@@ -1,4 +1,4 @@
-"""Tasks in, a run out: the entry points `adapt`, `solve`, `embed` and `similar`."""
+"""Tasks in, a run out: the entry points `adapt`, `solve` and `embed`."""
 
 import os
 from collections.abc import Iterable
@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import Callback, public
-from rulevec.config.fields import bounded
 from rulevec.config.settings import Method, Preset, Start
-from rulevec.errors import at, warn
+from rulevec.errors import at
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.model.vectors import Vector
-from rulevec.results.embeddings import Neighbour
 from rulevec.results.folder import origin
 from rulevec.results.run import Run
 from rulevec.runner.driver import Progress, check_task, run_tasks, warn_of_large_pairs
@@ -118,29 +116,6 @@ def embed(
         # Neither other variants nor a second stage change the embedding.
         options = {"variants": 1, **options, "method": "embed"}
     return _run(model, tasks, preset, options, plan, out, progress, answers=False)
-
-
-@public
-def similar(
-    model: Model,
-    tasks: Task | Iterable[Task],
-    *,
-    top: int = 5,
-    among: Run | None = None,
-    **options: Any,
-) -> dict[str, list[Neighbour]]:
-    """Each task's nearest rules among the model's training tasks, or those of a run.
-
-    `options` are those of `embed`. A task that failed has no neighbours, and a warning says why.
-    """
-    bounded("top", top, 1)
-    known = model.embeddings if among is None else among.embeddings
-    known.check_backbone(model.embeddings.backbone)
-    run = embed(model, tasks, **options)
-    for id, result in run.results.items():
-        if result.error:
-            warn(f"task {id!r}: {result.error}")
-    return run.neighbours(known, top)
 
 
 def _run(

@@ -13,11 +13,11 @@ from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
-from rulevec.tasks import datasets, larc
+from rulevec.tasks import datasets, label_sets, larc
 from rulevec.tasks.sets import BUILT_IN
 from rulevec.tasks.task import TaskSet
 
-_FETCHED = (*datasets.DATASETS, larc.NAME)
+_FETCHED = (*datasets.DATASETS, larc.NAME, *label_sets.LABEL_SETS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +25,9 @@ class Data:
     """List the named sets; or fetch one into the cache, or register a copy of it."""
 
     name: Annotated[str | None, tyro.conf.Positional, optional(", ".join(_FETCHED), "NAME")] = None
-    source: Annotated[
-        Path | None, optional("A folder, zip or pack to use in place of the download.", "PATH")
-    ] = None
+    source: Annotated[Path | None, optional("A copy to use in place of the download.", "PATH")] = (
+        None
+    )
     json: Json = False
 
     def run(self) -> None:
@@ -41,6 +41,10 @@ class Data:
             for name, dataset in datasets.DATASETS.items()
         ]
         rows += [{"name": larc.NAME, "ready": os.path.exists(larc.cached()), "source": larc.CREDIT}]
+        rows += [
+            {"name": name, "ready": os.path.exists(label_sets.cached(name)), "source": each.credit}
+            for name, each in label_sets.LABEL_SETS.items()
+        ]
         rows = [row for row in rows if self.name in (None, row["name"])]
         if self.json:
             show_json(rows)
@@ -54,6 +58,12 @@ class Data:
         if self.name == larc.NAME:
             found = larc.fetch() if self.source is None else larc.register(self.source)
             tell(f"descriptions of {len(found)} tasks in {larc.cached()}")
+            return
+        if self.name in label_sets.LABEL_SETS:
+            if self.source is not None:
+                label_sets.register(self.name, rulevec.load_labels(self.source))
+            labels = label_sets.load_label_set(self.name)
+            tell(f"labels of {len(labels)} tasks in {label_sets.cached(self.name)}")
             return
         if self.name not in datasets.DATASETS:
             raise RulevecError(f"name one of the sets to fetch: {', '.join(_FETCHED)}")

@@ -14,7 +14,7 @@ from rulevec.tasks.sets import training_tasks
 
 @dataclass(frozen=True, kw_only=True)
 class Explain(Fitting):
-    """Tell finding a task's rule from carrying it out, by its demonstrations alone."""
+    """Tell finding a task's rule from carrying it out, and look for rival rules and slips."""
 
     def run(self) -> None:
         resolve(self.preset, "cpu", **given(self.settings))  # a wrong flag is no task's fault

@@ -1,4 +1,4 @@
-"""The commands that need a model: `solve`, `embed` and `similar`."""
+"""The commands that make a run: `solve` and `embed`."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ class Solve(Running):
     def run(self) -> None:
         bounded("top", self.top, 1)
         start, limit = time.monotonic(), self.time_limit
-        with _working(self, "solving") as (model, tasks, options):
+        with working(self, "solving") as (model, tasks, options):
             if limit and limit > 0:  # loading counts too
                 limit = max(limit - (time.monotonic() - start), 1e-9)
             run = rulevec.solve(model, tasks, method=self.method, time_limit=limit, **options)
@@ -58,7 +58,7 @@ class Solve(Running):
         if self.json:
             _tell_failures(run)
             words = larc.descriptions()
-            summary = {id: _summary(run, id, _described(found[id], words)) for id in run.results}
+            summary = {id: _summary(run, id, described(found[id], words)) for id in run.results}
             show_json(
                 _about(run, self.out) | {"tasks": summary, "scores": scores and scores.to_json()}
             )
@@ -70,7 +70,7 @@ class Solve(Running):
             for id, result in run.results.items():
                 show(screens.attempts_screen(result, run.views(result)))
                 if found[id]:
-                    _show_neighbours("Nearest training tasks", found[id], known)
+                    show_neighbours("Nearest training tasks", found[id], lambda _: known)
         if scores and len(tasks) > 1:
             show(screens.scores_table(scores))
         else:
@@ -86,7 +86,7 @@ class Embed(Running):
     method: MethodFlag = "embed"
 
     def run(self) -> None:
-        with _working(self, "embedding") as (model, tasks, options):
+        with working(self, "embedding") as (model, tasks, options):
             run = rulevec.embed(model, tasks, method=self.method, **options)
         self._show(run, model)
         _check_any_worked(run, "embedded")
@@ -107,42 +107,8 @@ class Embed(Running):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Similar(Running):
-    """Find the known rules nearest to each task's."""
-
-    method: MethodFlag = "embed"
-    top: Top = 5
-    among: Annotated[
-        Path | None, optional("Search this run's tasks, not the model's training tasks.", "RUN")
-    ] = None
-
-    def run(self) -> None:
-        among = None if self.among is None else rulevec.load_run(self.among)
-        with _working(self, "embedding") as (model, tasks, options):
-            found = rulevec.similar(
-                model, tasks, top=self.top, among=among, method=self.method, **options
-            )
-        if self.json:
-            words = larc.descriptions()
-            show_json({id: _described(nearest, words) for id, nearest in found.items()})
-        elif len(tasks) > PICTURED:
-            show(screens.neighbours_table(found))
-        else:
-            known = (
-                TaskSet(r.task for r in among.results.values())
-                if among
-                else training_tasks(model.embeddings.ids)
-            )
-            for id, nearest in found.items():
-                show(screens.task_screen(tasks[id]))
-                _show_neighbours(f"Nearest to {id}", nearest, known)
-        if found and not any(found.values()) and (among is None or among.embeddings):
-            raise RulevecError("no task was embedded")
-
-
 @contextmanager
-def _working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
+def working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
     tasks = rulevec.load_tasks(flags.tasks)  # first, so that a slip does not wait for torch
     model = rulevec.load_model(flags.model, device=flags.device)
     with progress_bar(label) as progress:
@@ -152,7 +118,7 @@ def _working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dic
             raise RulevecError(f"{flags.tasks}: {error}") from error
 
 
-def _show_neighbours(title: str, found: Sequence[Neighbour], known: TaskSet) -> None:
+def show_neighbours(title: str, found: Sequence[Neighbour], known: screens.TasksOf) -> None:
     show(screens.neighbours_screen(title, found, known))
     show_words(neighbour.id for neighbour in found)
 
@@ -174,7 +140,7 @@ def _about(run: Run, out: Path | None) -> dict[str, Any]:
     return {"model": run.model, "backbone": run.backbone, "settings": run.settings, "run": folder}
 
 
-def _described(found: Sequence[Neighbour], words: Mapping[str, str]) -> list[dict[str, Any]]:
+def described(found: Sequence[Neighbour], words: Mapping[str, str]) -> list[dict[str, Any]]:
     def extra(id: str) -> dict[str, str]:
         return {"description": words[id], "credit": larc.CREDIT} if id in words else {}
 

@@ -13,15 +13,11 @@ from rulevec.errors import RulevecError
 from rulevec.tasks.labels import load_labels
 from rulevec.tasks.task import Label
 
-Tasks = Annotated[
-    str,
-    tyro.conf.Positional,
-    tyro.conf.arg(
-        metavar="TASKS",
-        help="A file, folder or zip, or a set that `rulevec data` lists, such as arc1/eval. "
-        "Add :ID,ID to pick tasks.",
-    ),
-]
+TASKS_HELP = (
+    "A file, folder or zip, or a set that `rulevec data` lists, such as arc1/eval. "
+    "Add :ID,ID to pick tasks."
+)
+Tasks = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASKS", help=TASKS_HELP)]
 Device = Annotated[str, tyro.conf.arg(metavar="D", help="auto, cpu, mps, cuda or cuda:N.")]
 Json = Annotated[bool, tyro.conf.arg(help="Print JSON.", help_behavior_hint="")]
 
@@ -50,6 +46,8 @@ MethodFlag = Annotated[
         help="Train the embedding, everything, both in turn, or the second only if unsure."
     ),
 ]
+Workers = Annotated[int, optional("Start this many worker processes.", "N")]
+Scheduler = Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")]
 ExtraPairs = Annotated[bool, optional("Also use pairs under a task's other keys, such as arc-gen.")]
 
 
@@ -104,8 +102,8 @@ class Running(Fitting):
     out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
         None
     )
-    workers: Annotated[int, optional("Start this many worker processes.", "N")] = 0
-    scheduler: Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")] = None
+    workers: Workers = 0
+    scheduler: Scheduler = None
     shard: Annotated[
         str | None, optional("Do one of N shares of the tasks, for merge to join.", "I/N")
     ] = None

@@ -13,16 +13,18 @@ import tyro
 import rulevec
 from rulevec.cli.analysing import Export, Probe, Project, Retrieval
 from rulevec.cli.applying import Apply
+from rulevec.cli.auditing import Audit
 from rulevec.cli.benching import Bench
 from rulevec.cli.comparing import Overlap
 from rulevec.cli.data import Data, Pack
 from rulevec.cli.doctor import Doctor
 from rulevec.cli.explaining import Explain
-from rulevec.cli.fitting import Embed, Similar, Solve
+from rulevec.cli.fitting import Embed, Solve
 from rulevec.cli.judging import Compare, Merge, Rerank, Score
 from rulevec.cli.output import tell
 from rulevec.cli.reporting import Report
 from rulevec.cli.reproducing import Reproduce
+from rulevec.cli.searching import Library, Similar
 from rulevec.cli.training import Pretrain
 from rulevec.cli.viewing import Show
 from rulevec.errors import RulevecError, RulevecWarning
@@ -32,6 +34,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "embed": Embed,
     "similar": Similar,
     "explain": Explain,
+    "audit": Audit,
     "apply": Apply,
     "report": Report,
     "score": Score,
@@ -42,6 +45,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "overlap": Overlap,
     "pretrain": Pretrain,
     "data": Data,
+    "library": Library,
     "pack": Pack,
     "probe": Probe,
     "retrieval": Retrieval,

@@ -21,8 +21,9 @@ Preset = Literal["quick", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
 Voters = Literal["both", "last"]
 Start = Literal["mean", "random"]
+Order = Literal["given", "sorted"]
 
-ADDED = {"sure": 0.5, "voters": "last"}
+ADDED = {"sure": 0.5, "voters": "last", "order": "given"}
 """The settings that a stored run may lack, each at the value under which nothing differs."""
 
 
@@ -35,6 +36,7 @@ class Settings:
     variants: int = option(1, "Variants of a task, each with its own embedding.", 1, 1000)
     views: int = option(8, "Placements that vote, for each variant.", 1, 1000)
     voters: Voters = option("both", "Of two stages, whose views vote.")
+    order: Order = option("given", "Of the demonstrations; once sorted, it changes no result.")
     dropout: float = option(0.0, "Dropout while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
     warmup: float = option(0.1, "Share of a stage in which the learning rate rises.", 0, 1)

@@ -20,6 +20,7 @@ Name = Literal[
     "neighbours",
     "concepts",
     "transfer",
+    "labels",
 ]
 
 # Settings that several of the experiments' own models begin from.

@@ -1,4 +1,4 @@
-"""The embeddings of the training tasks' variants, which only further pre-training needs."""
+"""The embeddings of the training tasks' variants, for further pre-training and for rivals."""
 
 import hashlib
 import json

@@ -11,7 +11,7 @@ from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
 from rulevec.tasks import svg
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.sets import training_tasks
+from rulevec.tasks.sets import tasks_at_hand
 
 PICTURED = 3  # up to this many tasks or pairs are drawn
 _LISTED = 50  # rows of a table
@@ -100,15 +100,22 @@ def scores(scores: Scores) -> str:
 
 
 def explanation(found: Explanation) -> str:
-    parts = {id: f"{weight:.2f} × {id}" for id, weight in found.parts.items()}
+    parts = _row(_known_task(id, [f"{weight:.2f} × {id}"]) for id, weight in found.parts.items())
     title = _title(wording.VERDICTS[found.verdict][0])
-    return title + _table(("evidence", ""), wording.evidence(found)) + _known_tasks(parts)
+    rivals = "".join(
+        _row(
+            [_figure(wording.rival(r), r.input, r.grid), _known_task(r.nearest.id, [r.nearest.id])]
+        )
+        for r in found.rivals
+    )
+    return title + _table(("evidence", ""), wording.evidence(found)) + parts + rivals
 
 
 def neighbours(found: Sequence[Neighbour]) -> str:
+    note = _note(wording.all_distant(found))
     if len(found) > _NEIGHBOURS:
-        return _table(("task", "similarity"), [(n.id, f"{n.similarity:.2f}") for n in found])
-    return _known_tasks({n.id: f"{n.id}\nsimilarity {n.similarity:.2f}" for n in found})
+        return note + _table(("task", ""), [(n.id, ", ".join(wording.about(n))) for n in found])
+    return note + _row(_known_task(n.id, [n.id, *wording.about(n)], n.set) for n in found)
 
 
 def neighbours_by_task(found: Mapping[str, Sequence[Neighbour]]) -> str:
@@ -117,13 +124,10 @@ def neighbours_by_task(found: Mapping[str, Sequence[Neighbour]]) -> str:
     return _table(("task", "nearest rules"), [(id, wording.listed(n)) for id, n in found.items()])
 
 
-def _known_tasks(captions: Mapping[str, str]) -> str:
-    """Each with its smallest demonstration, if it is one of ARC's training tasks."""
-    known = training_tasks(list(captions))
-    return _row(
-        _figure(caption, *wording.smallest_pair(known[id]) if id in known else ())
-        for id, caption in captions.items()
-    )
+def _known_task(id: str, caption: Sequence[str], set: str | None = None) -> str:
+    """With its smallest demonstration, if it is a public task that is at hand."""
+    known = tasks_at_hand(set or "arc1/train")
+    return _figure("\n".join(caption), *wording.smallest_pair(known[id]) if id in known else ())
 
 
 def walk(grid: Grid, shares: Sequence[float], answers: Sequence[Sequence[Candidate]]) -> str:

@@ -1,14 +1,15 @@
 """What the commands show: a task, its attempts, its neighbours, scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rulevec.analysis.audits import Audit
 from rulevec.analysis.comparisons import Comparison
 from rulevec.analysis.scores import Scores
-from rulevec.analysis.verdicts import Explanation
+from rulevec.analysis.verdicts import Explanation, Rival
 from rulevec.pictures import wording
 from rulevec.pictures.terminal import Figure, Gallery, plain
 from rulevec.pictures.wording import smallest_pair
@@ -17,6 +18,9 @@ from rulevec.results.run import Result, Run
 from rulevec.results.votes import Candidate
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Pair, Task, TaskSet
+
+TasksOf = Callable[[str | None], TaskSet]
+"""The tasks of a neighbour's set."""
 
 
 def task_screen(task: Task) -> RenderableType:
@@ -63,16 +67,16 @@ def _verdict(result: Result) -> Text:
     return plain(*wording.outcome(result))
 
 
-def neighbours_screen(title: str, found: Sequence[Neighbour], known: TaskSet) -> RenderableType:
-    """Each neighbour, with its smallest demonstration if the task is in `known`."""
-    figures = [
-        Figure(
-            [plain(neighbour.id), Text(f"similarity {neighbour.similarity:.2f}", "dim")],
-            smallest_pair(known[neighbour.id]) if neighbour.id in known else [],
-        )
-        for neighbour in found
-    ]
-    return Group(plain(title, "bold"), Gallery(figures, small=True))
+def neighbours_screen(title: str, found: Sequence[Neighbour], known: TasksOf) -> RenderableType:
+    """Each neighbour, with its smallest demonstration if its set's tasks are at hand."""
+    figures = []
+    for neighbour in found:
+        tasks, caption = known(neighbour.set), wording.about(neighbour)
+        grids = smallest_pair(tasks[neighbour.id]) if neighbour.id in tasks else []
+        figures.append(Figure([plain(neighbour.id), *(plain(c, "dim") for c in caption)], grids))
+    heading = Text.assemble(plain(title, "bold"), "  ", (wording.all_distant(found), "yellow"))
+    heading.rstrip()
+    return Group(heading, Gallery(figures, small=True))
 
 
 def _grids(pair: Pair) -> list[Grid]:
@@ -134,7 +138,40 @@ def explanation_screen(id: str, found: Explanation, known: TaskSet) -> Renderabl
         text_table(("evidence", ""), wording.evidence(found)),
         "",
         Gallery(figures, small=True),
+        *[Text("Rivals: each of these rules fits all demonstrations", "bold")] * found.ambiguous,
+        *(_rival(rival, known) for rival in found.rivals),
     )
+
+
+def _rival(rival: Rival, known: TaskSet) -> RenderableType:
+    id, figures = (
+        rival.nearest.id,
+        [Figure([plain(wording.rival(rival))], [rival.input, rival.grid])],
+    )
+    return Gallery(
+        figures + ([Figure([plain(id)], smallest_pair(known[id]))] if id in known else [])
+    )
+
+
+def audit_screen(audits: Mapping[str, Audit]) -> RenderableType:
+    """A line for each task, and below them whatever needs a look."""
+    rows, notes = [], []
+    for id, audit in audits.items():
+        found = audit.explanation
+        flags = {
+            "public copy": [f"a copy of {', '.join(audit.public_copies)}"]
+            * bool(audit.public_copies),
+            "repeat": [f"within the set, {audit.within()}"] * bool(audit.copies_within),
+            "ambiguous": [wording.open_tests(found)] if found and found.ambiguous else [],
+            "suspect cells": list(map(str, found.suspects)) if found else [],
+        }
+        nearest = [f"{n.set}:{n.id}  {n.similarity:.2f} {n.relation}" for n in audit.nearest[:1]]
+        verdict = found.verdict if found else "failed"
+        rows.append((id, "".join(nearest), verdict, ", ".join(k for k in flags if flags[k])))
+        notes += [plain(f"{id}: {line}") for lines in flags.values() for line in lines]
+    total = f"Tasks that need a look: {sum(bool(row[-1]) for row in rows)} of {len(rows)}."
+    table = text_table(("task", "nearest public rule", "verdict", "needs a look"), rows)
+    return Group(table, "", *notes, Text(total, "dim"))
 
 
 def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableType:

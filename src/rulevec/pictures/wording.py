@@ -1,9 +1,10 @@
 """What the terminal and a notebook both say about results."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from rulevec.analysis.scores import Estimate, Scores, solved
-from rulevec.analysis.verdicts import Explanation
+from rulevec.analysis.verdicts import Explanation, Rival
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Result
 from rulevec.tasks.grid import Grid
@@ -34,7 +35,21 @@ def confidences(result: Result) -> str:
 
 
 def listed(found: Sequence[Neighbour]) -> str:
-    return "  ".join(f"{n.id} ({n.similarity:.2f})" for n in found)
+    def one(n: Neighbour) -> str:
+        mark = f", {n.relation}" if n.relation in ("copy", "related") else ""
+        return f"{n.id} ({n.similarity:.2f}{mark})"
+
+    return f"{all_distant(found)}: " * bool(all_distant(found)) + "  ".join(map(one, found))
+
+
+def about(neighbour: Neighbour) -> list[str]:
+    """The lines under its id."""
+    lines = [f"similarity {neighbour.similarity:.2f}", neighbour.relation, neighbour.set]
+    return [line for line in lines if line]
+
+
+def all_distant(found: Sequence[Neighbour]) -> str:
+    return "nothing is close" if {n.relation for n in found} == {"distant"} else ""
 
 
 def smallest_pair(task: Task) -> list[Grid]:
@@ -86,4 +101,16 @@ def evidence(found: Explanation) -> list[tuple[str, str]]:
         ("nearest known rule", f"{found.nearest.id}, similarity {found.nearest.similarity:.2f}"),
         ("its distance", f"percentile {found.percentile:.0f} among known rules; 100 is farthest"),
         ("similarity to the mix below", f"{found.parts_similarity:.2f}"),
+        ("ambiguous", "yes, see the rivals below" if found.ambiguous else "no rival was found"),
+        *(("suspect cells", str(suspect)) for suspect in found.suspects),
     ]
+
+
+def rival(rival: Rival) -> str:
+    return f"test {rival.test}, by a rule like {rival.nearest.id} ({rival.nearest.similarity:.2f})"
+
+
+def open_tests(found: Explanation) -> str:
+    counts = Counter(rival.test for rival in found.rivals)
+    each = ", ".join(f"test[{test}] has {count} answers" for test, count in counts.items())
+    return f"{each} that fit the demonstrations; `rulevec explain` draws them"

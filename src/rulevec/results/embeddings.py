@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,10 +72,18 @@ class Embedding:
         return Embedding(vector=vector, backbone=self.backbone, method="mix", centre=centre)
 
 
+By = Literal["both", "embedding", "statistics"]
+Relation = Literal["copy", "related", "distant"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
+    """Only `similar` and `audit` know a neighbour's set and relation."""
+
     id: str
     similarity: float
+    set: str | None = field(default=None, compare=False)
+    relation: Relation | None = field(default=None, compare=False)
 
 
 class Neighbours(list[Neighbour]):
@@ -123,7 +132,7 @@ class Embeddings(Mapping[str, Embedding]):
         """The `k` most similar tasks, by cosine after subtracting the mean training embedding."""
         self.check_backbone(embedding.backbone)
         bounded("k", k, 1)
-        similarities = self._cosines(embedding.vector)
+        similarities = self.cosines(embedding.vector)
         return Neighbours(
             Neighbour(id=self.ids[row], similarity=float(similarities[row]))
             for row in np.argsort(-similarities, kind="stable")[:k]
@@ -133,13 +142,15 @@ class Embeddings(Mapping[str, Embedding]):
         """The (query, task) matrix of what `nearest` ranks by."""
         expect("queries", queries, Embeddings)
         self.check_backbone(queries.backbone)
-        return self._cosines(queries.vectors)
+        return self.cosines(queries.vectors)
 
-    def _cosines(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-        cosines: NDArray[np.float32] = (
-            unit(vectors - self.centre) @ unit(self.vectors - self.centre).T
-        )
+    def cosines(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+        cosines: NDArray[np.float32] = unit(vectors - self.centre) @ self._directions.T
         return cosines.clip(-1, 1)
+
+    @cached_property
+    def _directions(self) -> NDArray[np.float32]:
+        return unit(self.vectors - self.centre)
 
     @public
     def mix(self, weights: Mapping[str, float]) -> Embedding:

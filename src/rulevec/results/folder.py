@@ -42,7 +42,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     if not os.path.isfile(folder / MANIFEST):
         raise RulevecError(f"{folder} is not a run folder: it has no {MANIFEST}")
     data = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION)
-    with _intact(folder / MANIFEST, "restore it, or start another run"):
+    with intact(folder / MANIFEST, "restore it, or start another run"):
         run = Run(
             answers=data["answers"],
             model=data["model"],
@@ -61,9 +61,8 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 class Origin:
     """What a run that is resumed must go on with, although its command does not say so."""
 
-    backbone: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    """For the settings that did not exist when it began."""
+    """For the settings that did not exist when it began, and the one on which commands differ."""
     uses_defaults: bool = True
     """Before version 2, a model's fitting defaults played no part."""
 
@@ -72,12 +71,9 @@ def origin(folder: Path | None) -> Origin:
     if folder is None or not os.path.isfile(folder / MANIFEST):
         return Origin()
     data = read_versioned(folder / MANIFEST, RUN_FORMAT, RUN_VERSION)
-    stated = data.get("settings") or ()
-    return Origin(
-        backbone=data.get("backbone"),
-        settings=_lacking(stated),
-        uses_defaults=data["version"] > 1,
-    )
+    stated = data.get("settings") or {}
+    order = {"order": stated["order"]} if "order" in stated else {}
+    return Origin(settings=_lacking(stated) | order, uses_defaults=data["version"] > 1)
 
 
 def _lacking(stated: Collection[str]) -> dict[str, Any]:
@@ -140,17 +136,17 @@ def write_result(folder: Path, result: Result) -> None:
         "stages": [asdict(stage) for stage in result.stages],
         "steps_left_out": result.steps_left_out,
     }
-    write_json(folder / RESULTS / _file_name(result.task.id), data)
+    write_json(folder / RESULTS / file_name(result.task.id), data)
 
 
-def _file_name(id: str) -> str:
+def file_name(id: str) -> str:
     """Readable, yet safe and distinct for any id, also where file names ignore letter case."""
     digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
     return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
 
 
 def _read_result(path: Path, run: Run) -> Result:
-    with _intact(path, "delete it and resume the run to redo its task"):
+    with intact(path, "delete it and resume the run to redo its task"):
         data = read_versioned(path, RESULT_FORMAT, RESULT_VERSION)
         variants = list(map(Variant.from_json, data["variants"]))
         if data["version"] < 3:
@@ -199,7 +195,7 @@ def _stages_from_losses(losses: dict[str, list[float]], settings: dict[str, Any]
 
 
 @contextmanager
-def _intact(path: Path, remedy: str) -> Iterator[None]:
+def intact(path: Path, remedy: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -16,9 +16,8 @@ from rulevec.errors import RulevecError, RulevecWarning, needs_extra, warn
 from rulevec.model.devices import move, pick_device
 from rulevec.model.model import Model, assemble, stored_weights
 from rulevec.results.run import Result
-from rulevec.runner.groups import Group, group_size
+from rulevec.runner.groups import Group
 from rulevec.runner.plan import Plan
-from rulevec.runner.worker import Worker
 from rulevec.ttt.pace import Report
 from rulevec.ttt.procedure import Procedure
 
@@ -29,16 +28,23 @@ with needs_extra("cluster"):
 _GRACE = 10.0  # seconds past a time limit for results that are on their way
 
 
+class Works(Protocol):
+    def results(self, group: Group, seconds: float, /) -> Iterator[Result]: ...
+
+
 @contextmanager
 def executor(
-    model: Model, procedure: Procedure, plan: Plan, *, answers: bool, compiles: bool
+    model: Model,
+    procedure: Procedure,
+    plan: Plan,
+    make_worker: Callable[[Model], Works],
+    size: Callable[..., int],
 ) -> Iterator[Callable[[Group, Report], Iterator[Result]]]:
+    """`size(work, workers=…)` says how many tasks a worker is given at a time."""
     if procedure.on_step:
         raise RulevecError("on_step cannot reach this process from workers; leave one of them out")
-    make_worker = partial(Worker, procedure=procedure, answers=answers, compiles=compiles)
     resident = Resident.of(model, plan.workers, make_worker)
     with _client(plan) as client, _installed(client, resident, plan) as name:
-        size = partial(group_size, procedure, device=model.device.type)
         yield partial(_results, client, name, plan, size)
 
 
@@ -117,14 +123,14 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
     """What a Dask worker keeps for a run: its model is loaded, and compiled, once."""
 
     parts: tuple[Any, ...]
-    make_worker: Callable[[Model], Worker]
+    make_worker: Callable[[Model], Works]
     device: str
     local_workers: int
-    worker: Worker | None = None
+    worker: Works | None = None
 
     @classmethod
     def of(
-        cls, model: Model, local_workers: int, make_worker: Callable[[Model], Worker]
+        cls, model: Model, local_workers: int, make_worker: Callable[[Model], Works]
     ) -> "Resident":
         """With `auto`, workers on this machine use our kind of device, and others their best."""
         weights = {
@@ -138,7 +144,7 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
             local_workers=local_workers,
         )
 
-    def load(self, number: Any) -> Worker:
+    def load(self, number: Any) -> Works:
         device = self.device
         if self.local_workers:  # a local cluster numbers its workers
             torch.set_num_threads(max(1, CPU_COUNT // self.local_workers))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from rulevec.errors import RulevecError, UnusableTasksError, counted, some, warn
@@ -126,19 +127,18 @@ def _executor(
     model: Model, procedure: Procedure, plan: Plan, answers: bool, tasks: int
 ) -> Iterator[Execute]:
     compiles = plan.worth_compiling(procedure, tasks)
+    make_worker = partial(Worker, procedure=procedure, answers=answers, compiles=compiles)
+    size = partial(group_size, procedure, device=model.device.type)
     if plan.workers or plan.scheduler:
         from rulevec.runner import cluster  # Dask is an extra
 
-        with cluster.executor(
-            model, procedure, plan, answers=answers, compiles=compiles
-        ) as execute:
+        with cluster.executor(model, procedure, plan, make_worker, size) as execute:
             yield execute
         return
-    worker = Worker(model, procedure, answers=answers, compiles=compiles)
+    worker = make_worker(model)
 
     def here(work: Group, report: Report) -> Iterator[Result]:
-        size = group_size(procedure, work, model.device.type, workers=1)
-        for group, seconds in plan.groups(work, size):
+        for group, seconds in plan.groups(work, size(work, workers=1)):
             results = worker.results(group, seconds, report)
             yield from list(results) if finish_together(procedure, work) else results
 

@@ -12,6 +12,7 @@ from rulevec.arguments import public
 from rulevec.errors import RulevecError, at, counted, some, warn
 from rulevec.storage.files import decode, read_bytes, read_json
 from rulevec.storage.tables import Table, read_table
+from rulevec.tasks.label_sets import LABEL_SETS, load_label_set, read_script
 from rulevec.tasks.layouts import without_json
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label, Tags
@@ -24,11 +25,16 @@ _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d([eE][-+]?\d+)?")
 def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     """Labels by task id, from a `.csv`, `.tsv` or `.json`, or from any tasks that have labels.
 
+    `categories` and `tags` name people's labels for ARC-AGI-1, which are fetched on first use.
     A table has a heading `id`, and the label is in the column `label`, or else in all the others.
     A task with several rows has all their labels, as tags.
     """
     path = Path(source).expanduser()
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if isinstance(source, str) and source in LABEL_SETS and not os.path.exists(path):
+        labels = load_label_set(source)
+    elif path.suffix.lower() == ".js":
+        labels = read_script(path)
+    elif path.suffix.lower() in (".csv", ".tsv"):
         text = decode(read_bytes(path), str(path))
         with at(str(path)):
             labels = _gathered(_from_table(text, path))

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.storage.files import parse_json, read_json
-from rulevec.tasks.datasets import DATASETS, load_dataset
+from rulevec.tasks.datasets import DATASETS, cached, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
 from rulevec.tasks.grid import Grid, trusted_grid
@@ -26,6 +26,8 @@ _ARC = {
 _GENERATED = [f"{family}/{split}" for family in get_args(Family) for split in ("train", "test")]
 BUILT_IN = (*_ARC, *_GENERATED)
 NAMED_SETS = (*BUILT_IN, *DATASETS)
+PUBLIC = (*_ARC, "conceptarc", "mini-arc")
+"""Those of a library. Where several hold a task with the same id, the first one's counts."""
 
 
 @public
@@ -61,6 +63,12 @@ def training_tasks(ids: Sequence[str]) -> TaskSet:
     """A model's training tasks, to draw them. It keeps only their ids, so only ARC's are found."""
     arc, wanted = load_tasks("arc1/train"), set(ids)
     return TaskSet(task for task in arc if task.id in wanted)
+
+
+def tasks_at_hand(name: str | None) -> TaskSet:
+    """A named set, to draw some of its tasks. That is not worth a download, so it may be empty."""
+    ready = name in BUILT_IN or (name in DATASETS and os.path.exists(cached(name)))
+    return load_tasks(name) if name and ready else TaskSet([])
 
 
 def load_grids(source: str) -> list[Grid]:

@@ -121,6 +121,15 @@ class Demonstrations:
             )
         return cls(tuple((as_grid(x, "pairs"), as_grid(y, "pairs")) for x, y in given))
 
+    def sorted(self) -> "Demonstrations":
+        """In an order that depends on their content alone."""
+        return Demonstrations(
+            tuple(sorted(self.pairs, key=lambda pair: [(g.shape, g.cells) for g in pair]))
+        )
+
+    def as_task(self, id: str) -> Task:
+        return Task(id, starmap(Pair, self.pairs))
+
     @cached_property
     def fingerprint(self) -> str:
         content = [(grid.shape, grid.cells) for pair in self.pairs for grid in pair]

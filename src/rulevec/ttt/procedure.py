@@ -80,6 +80,12 @@ class Procedure:
             found["start"] = f"vector {hashlib.sha256(self.start.tobytes()).hexdigest()[:8]}"
         return found
 
+    def identity(self, model: Model) -> dict[str, Any]:
+        """All that a fit depends on, but its task."""
+        custom = {name: x for name, x in self.custom().items() if name != "on_step"}
+        backbone = model.embeddings.backbone[:12]
+        return {"backbone": backbone, **asdict(self.settings), "custom": custom}
+
     def loop(self, tasks: Sequence[Task] = (), pace: Pace | None = None) -> Loop:
         settings = self.settings
         return Loop(
@@ -137,6 +143,7 @@ class Procedure:
     def unfitted(self, model: Model, task: Task, number: int = 0) -> Fitted:
         settings, config = self.settings, model.backbone.config
         shown, width = Demonstrations.of(task, longest_side(config.canvas)), config.width
+        shown = shown.sorted() if settings.order == "sorted" else shown
         random = self.start is None and settings.start == "random"
         blank = Fitted(
             model=model,

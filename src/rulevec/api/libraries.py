@@ -1,0 +1,73 @@
+"""The library of public tasks: finding the one for a model, and building it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rulevec.api.solving import embed
+from rulevec.arguments import public
+from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.model.model import Model
+from rulevec.model.sources import BUNDLED
+from rulevec.results.library import Library
+from rulevec.results.library_file import FILE, library_folder, read_library, write_library
+from rulevec.tasks.sets import PUBLIC, load_tasks
+from rulevec.tasks.task import Task
+
+
+def library_of(model: Model) -> Library | None:
+    """The one that was built for its backbone, or else the bundled one if it is for that."""
+    backbone = model.embeddings.backbone
+    paths = (folder / FILE for folder in (library_folder(backbone), BUNDLED))
+    found = (read_library(path) for path in paths if os.path.exists(path))
+    return next((each for each in found if each.embeddings.backbone == backbone), None)
+
+
+def public_sets(model: Model, library: Library | None, names: Sequence[str]) -> Library:
+    """The part of the library with these sets, or with `all`."""
+    held = {"all", *(name for sets in library.sets for name in sets)} if library else set()
+    if library is None or not held >= set(names):
+        lacking = "library" if library is None else min(set(names) - held)
+        raise RulevecError(
+            f"the model {model.name} has no {lacking} to search; "
+            "build it with `rulevec library --model M`"
+        )
+    return library.within(PUBLIC if "all" in names else list(dict.fromkeys(names)))
+
+
+@public
+def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any) -> Path:
+    """Embed every distinct task of `sets` for `similar` and `audit`, and return the library's file.
+
+    `options` are those of `embed`. The work is kept in the cache, and the same call resumes it.
+    """
+    names = [sets] if isinstance(sets, str) else list(dict.fromkeys(sets))
+    if not names or any(name not in PUBLIC for name in names):
+        raise RulevecError(f"sets must be among {', '.join(PUBLIC)}")
+    own = {"start"} if not isinstance(options.get("start"), str) else set()
+    if unfit := options.keys() & {"out", "shard", "stages", "optimizer", "loss", *own}:
+        raise RulevecError(f"a library cannot be built with {min(unfit)}; search a run instead")
+    tasks: dict[str, Task] = {}
+    holders = defaultdict(list)
+    for name in sorted(names, key=PUBLIC.index):
+        for task in load_tasks(name):
+            tasks.setdefault(task.id, task.without_answers())
+            holders[task.id].append(name)
+    folder = library_folder(model.embeddings.backbone)
+    options.setdefault("order", "sorted")
+    run = embed(model, tasks.values(), out=folder / "run", **options)
+    if failed := [id for id, result in run.results.items() if result.error]:
+        cause = f"the first failed as {run.results[failed[0]].error}"
+        if not run.embeddings:
+            raise RulevecError(f"no task was embedded; {cause}")
+        warn(f"the library lacks {counted(len(failed), 'task')} ({some(failed)}); {cause}")
+    library = replace(
+        Library.of(run.embeddings, "", tasks.values()),
+        sets=[tuple(holders[id]) for id in run.embeddings],
+        settings={name: value for name, value in run.settings.items() if name != "token_budget"},
+    )
+    write_library(library, folder / FILE)
+    return folder / FILE

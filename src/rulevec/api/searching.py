@@ -1,0 +1,218 @@
+"""Which known rules does a task resemble? The entry points `similar` and `similar_pairs`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.api.libraries import library_of, public_sets
+from rulevec.api.solving import embed
+from rulevec.arguments import public
+from rulevec.config.fields import bounded, checked
+from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
+from rulevec.model.model import Model
+from rulevec.results.embeddings import (
+    By,
+    Embeddings,
+    Neighbour,
+    Neighbours,
+    NeighboursByTask,
+    Relation,
+)
+from rulevec.results.exports import read_embeddings
+from rulevec.results.folder import MANIFEST, load_run
+from rulevec.results.library import Library, closeness
+from rulevec.results.run import Run
+from rulevec.tasks.sets import PUBLIC, training_tasks
+from rulevec.tasks.task import Task, TaskSet, as_tasks
+
+Source = Run | Embeddings | str | os.PathLike[str]
+
+_TRAINING = "arc1/train"
+_CHANGE_NO_FIT = {"progress", "workers", "scheduler", "token_budget"}
+
+
+@public
+def similar(
+    model: Model,
+    tasks: Task | Iterable[Task],
+    *,
+    top: int = 5,
+    among: Source | Sequence[Source] | None = None,
+    by: By = "both",
+    **options: Any,
+) -> dict[str, list[Neighbour]]:
+    """Each task's nearest rules among the model's training tasks, or `among` others.
+
+    That is `all`, the name of a public set, a run, embeddings, the path of either, or a list of
+    those. Tasks are compared `by` their embeddings, their statistics, or both where both are known.
+    `options` are those of `embed`. A task that failed has no neighbours, and a warning says why.
+    """
+    bounded("top", top, 1)
+    library, tasks = library_of(model), as_tasks(tasks)
+    known = _known(model, library, among, checked("by", by, By))
+    found = nearest(_embedded(model, library, known, tasks, options), known, top, by)
+    return NeighboursByTask({id: found.get(id, Neighbours()) for id in tasks.ids})
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimilarPair:
+    a: str
+    b: str
+    similarity: float
+    set: str | None
+    """That of `b`, if it is not one of the given tasks."""
+    relation: Relation | None
+
+
+@public
+def similar_pairs(
+    model: Model,
+    tasks: Task | Iterable[Task],
+    *,
+    top: int = 20,
+    among: Source | Sequence[Source] | None = None,
+    by: By = "both",
+    **options: Any,
+) -> list[SimilarPair]:
+    """The `top` closest pairs within `tasks`, or between them and `among`, each pair once.
+
+    Copies come first. A task is not paired with itself, also where both sides hold it.
+    """
+    bounded("top", top, 1)
+    checked("by", by, By)
+    library = library_of(model)
+    known = [] if among is None else _known(model, library, among, by)
+    queries = _embedded(model, library, known, as_tasks(tasks), options)
+    sides = known or [queries]
+    found = nearest(queries, sides, top + len(sides), by)
+    ranked = [(a, b) for a, each in found.items() for b in each]
+    pairs: dict[frozenset[str], SimilarPair] = {}
+    for a, b in sorted(ranked, key=lambda pair: closeness(pair[1]), reverse=True):
+        # Two sets may well use one name for different tasks, which only their content shows.
+        if a != b.id or (b.relation != "copy" and not any(side.only_vectors for side in sides)):
+            pair = SimilarPair(
+                a=a, b=b.id, similarity=b.similarity, set=b.set or None, relation=b.relation
+            )
+            pairs.setdefault(frozenset((a, b.id)), pair)
+    return list(pairs.values())[:top]
+
+
+def nearest(
+    queries: Library, known: Sequence[Library], top: int, by: By
+) -> dict[str, list[Neighbour]]:
+    """The most similar first. Copies are always among them, as far as `top` allows."""
+    by = "embedding" if any(each.only_vectors for each in known) else by  # one scale for all
+    found: dict[str, list[Neighbour]] = {}
+    searches = [each.search(queries, top, by) for each in known]
+    for id, *lists in zip(queries.embeddings, *searches, strict=True):
+        kept = sorted(chain(*lists), key=closeness, reverse=True)[:top]
+        found[id] = Neighbours(sorted(kept, key=lambda neighbour: -neighbour.similarity))
+    return found
+
+
+def _embedded(
+    model: Model,
+    library: Library | None,
+    known: Sequence[Library],
+    tasks: TaskSet,
+    options: Mapping[str, Any],
+) -> Library:
+    """The tasks' embeddings: from `library` where it has them, or fitted as its own were."""
+    given = {name: value for name, value in options.items() if value is not None}
+    defaults = {"order": "sorted", **model.defaults}
+    vectors = {}
+    if known and all(each.settings.get("order") == "given" for each in known):
+        defaults, library = dict(model.defaults), None  # as those runs were, so that equals match
+    if library and given.get("method", "embed") == "embed" and not given.keys() & {"out", "preset"}:
+        defaults |= library.settings
+        if all(name in _CHANGE_NO_FIT or _same(x, defaults.get(name)) for name, x in given.items()):
+            stored = {task.id: library.vector_of(task) for task in tasks}
+            vectors = {id: vector for id, vector in stored.items() if vector is not None}
+    if (rest := [task for task in tasks if task.id not in vectors]) or not tasks:
+        try:
+            results = embed(replace(model, defaults=defaults), rest, **options).results
+        except UnusableTasksError as error:
+            if not vectors:
+                raise
+            results = {}
+            warn(str(error))
+        for id, result in results.items():
+            if result.vectors is None:
+                warn(f"task {id!r}: {result.error}")
+            else:
+                vectors[id] = result.vectors[0, -1]
+    return as_queries(model, tasks, vectors)
+
+
+def as_queries(model: Model, tasks: TaskSet, vectors: Mapping[str, NDArray[np.float32]]) -> Library:
+    table, ids = model.embeddings, [id for id in tasks.ids if id in vectors]
+    rows = np.array([vectors[id] for id in ids], np.float32).reshape(len(ids), len(table.centre))
+    embeddings = Embeddings(ids, rows, backbone=table.backbone, method="", centre=table.centre)
+    return Library.of(embeddings, "", tasks)
+
+
+def _same(value: object, setting: object) -> bool:
+    return isinstance(value, str | Real) and value == setting
+
+
+def _known(
+    model: Model, library: Library | None, among: Source | Iterable[Source] | None, by: By
+) -> list[Library]:
+    if among is None:
+        known = [_training(model, library, by)]
+    else:
+        sources = [among] if isinstance(among, Run | Embeddings | str | os.PathLike) else [*among]
+        if not sources:
+            raise RulevecError("among must name at least one set, run or file")
+        names = [source for source in sources if isinstance(source, str) and _is_set(source)]
+        known = [_read(source) for source in sources if not _is_set(source)]
+        known = [public_sets(model, library, names), *known] if names else known
+    for each in known:
+        each.embeddings.check_backbone(model.embeddings.backbone)
+    if by == "statistics" and any(each.only_vectors for each in known):
+        raise RulevecError("by must be both or embedding where only the vectors are known")
+    return known
+
+
+def _training(model: Model, library: Library | None, by: By) -> Library:
+    """A model keeps only its training tasks' ids, so it has statistics only if they are ARC's."""
+    table = model.embeddings
+    if library and by != "embedding":
+        training = library.within([_TRAINING])
+        if set(training.embeddings) == set(table):
+            return training
+    tasks = training_tasks(table.ids)
+    return Library.of(table, _TRAINING if len(tasks) == len(table) else "training", tasks)
+
+
+def _is_set(source: object) -> bool:
+    """A run that bears a set's name wins."""
+    is_name = isinstance(source, str) and source in ("all", *PUBLIC)
+    return is_name and not os.path.isfile(Path(str(source), MANIFEST))
+
+
+def _read(source: Source) -> Library:
+    name = "run" if isinstance(source, Run) else "embeddings"
+    if isinstance(source, str | os.PathLike):
+        name, path = os.fspath(source), Path(source).expanduser()
+        if not os.path.exists(path):
+            raise RulevecError(
+                f"among: {name} is not a run folder, an exported .npz, all, or one of "
+                + ", ".join(PUBLIC)
+            )
+        source = read_embeddings(path) if path.suffix.lower() == ".npz" else load_run(path)
+    if isinstance(source, Run):
+        tasks = (result.task for result in source.results.values())
+        return replace(Library.of(source.embeddings, name, tasks), settings=source.settings)
+    if not isinstance(source, Embeddings):
+        raise ArgumentError(
+            f"among must hold runs, embeddings, names or paths, not {type(source).__name__}"
+        )
+    return Library.of(source, name)

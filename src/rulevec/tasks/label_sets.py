@@ -1,0 +1,85 @@
+"""People's labels for ARC-AGI-1, which are fetched once and kept in the cache."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rulevec.errors import RulevecError
+from rulevec.storage.downloads import cache_folder, download
+from rulevec.storage.files import decode, parse_json, read_bytes, read_versioned, write_json
+from rulevec.tasks.sets import load_tasks
+from rulevec.tasks.task import Label, Tags, names_in
+
+FORMAT, VERSION = "rulevec-labels", 1
+URL = (
+    "https://github.com/neoneye/ARC-Interactive/raw/"
+    "96ed4b237021864511e7780a06ab9910aaa6b3b7/webroot"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSet:
+    file: str
+    covers: tuple[str, ...]
+    credit: str
+
+
+LABEL_SETS = {
+    "categories": LabelSet(
+        file="meta-category.js",
+        covers=("arc1/train", "arc1/eval"),
+        credit="Jack Cole, in Simon Strandgaard's ARC-Interactive; MIT",
+    ),
+    "tags": LabelSet(
+        file="meta-tags.js",
+        covers=("arc1/train",),
+        credit="Davide Bonin, in Simon Strandgaard's ARC-Interactive; MIT",
+    ),
+}
+
+
+def cached(name: str) -> Path:
+    return cache_folder() / f"{name}.json"
+
+
+def load_label_set(name: str) -> dict[str, Label]:
+    if not os.path.exists(cached(name)):
+        file = LABEL_SETS[name].file
+        remedy = f"get it another way, then run: rulevec data {name} --source FILE"
+        with TemporaryDirectory() as folder:
+            register(name, read_script(download(f"{URL}/{file}", Path(folder, file), remedy)))
+    stored = read_versioned(cached(name), FORMAT, VERSION).get("labels", {})
+    return {id: Tags(names) if len(names) > 1 else names[0] for id, names in stored.items()}
+
+
+def read_script(path: Path) -> dict[str, Label]:
+    """The published form, which is JavaScript: `const NAME = {label: [ids]};`."""
+    text = decode(read_bytes(path), str(path))
+    content = parse_json(text[text.find("{") : text.rfind("}") + 1], str(path))
+    found = defaultdict(list)
+    for label, ids in content.items():
+        for id in ids if isinstance(ids, list) else ():
+            found[str(id)].append(label)
+    return {id: Tags(names) for id, names in found.items()}
+
+
+def register(name: str, labels: Mapping[str, Label]) -> None:
+    """Keep those of the tasks that the set covers. A mended task's id ends in `_v2` or the like."""
+    about, found = LABEL_SETS[name], defaultdict[str, set[str]](set)
+    covered = {id for source in about.covers for id in load_tasks(source).ids}
+    for id, label in labels.items():
+        if (id := re.sub(r"_v\d+$", "", id)) in covered:
+            found[id].update(names_in(label))
+    if 2 * len(found) < len(covered):
+        raise RulevecError(f"these are not the {name}: they label {len(found)} of its tasks")
+    # A tag that nearly all tasks have names their set, and says nothing of their rules.
+    counts = Counter(label for names in found.values() for label in names)
+    kept = {
+        id: sorted(n for n in found[id] if counts[n] < 0.9 * len(found)) for id in sorted(found)
+    }
+    content = {"credit": about.credit, "labels": {id: names for id, names in kept.items() if names}}
+    write_json(cached(name), {"format": FORMAT, "version": VERSION, **content})
