@@ -150,7 +150,10 @@ class Embeddings(Mapping[str, Embedding]):
 
     @cached_property
     def _directions(self) -> NDArray[np.float32]:
-        return unit(self.vectors - self.centre)
+        """`unit` would hold a large table twice more."""
+        rows: NDArray[np.float32] = self.vectors - self.centre
+        rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-12)[:, None]
+        return rows
 
     @public
     def mix(self, weights: Mapping[str, float]) -> Embedding:

@@ -22,6 +22,7 @@ from rulevec.ttt.pace import Report
 from rulevec.ttt.procedure import Procedure
 
 with needs_extra("cluster"):
+    import dask.config
     import distributed
     from dask.system import CPU_COUNT
 
@@ -84,6 +85,9 @@ def _collected(future: Any, group: Group) -> list[Result]:
 @contextmanager
 def _client(plan: Plan) -> Iterator[Any]:
     with ExitStack() as stack:
+        # Dask would have workers hand freed memory back at once, and fault it in again each step.
+        trim = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
+        stack.enter_context(dask.config.set({trim: None}))
         cluster = plan.scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=plan.workers,
