@@ -123,6 +123,7 @@ def test_the_default_preset_follows_the_device():
 
 
 CHANGES = {
+    "order": "sorted",
     "method": "full",
     "depth": 2,
     "start": "random",

@@ -58,7 +58,8 @@ def similar(
     library, tasks = library_of(model), as_tasks(tasks)
     known = _known(model, library, among, checked("by", by, By))
     found = nearest(_embedded(model, library, known, tasks, options), known, top, by)
-    return NeighboursByTask({id: found.get(id, Neighbours()) for id in tasks.ids})
+    ids = found if options.get("shard") else tasks.ids
+    return NeighboursByTask({id: found.get(id, Neighbours()) for id in ids})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,7 +77,7 @@ class Similar(Running):
             for id, nearest in found.items():
                 show(screens.task_screen(tasks[id]))
                 show_neighbours(f"Nearest to {id}", nearest, known)
-        if found and not any(found.values()) and not self.shard:
+        if found and not any(found.values()):
             raise RulevecError("no task was embedded, or there was none to search")
 
     def _pairs(self, own: dict[str, Any]) -> None:
