@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rulevec.api.applying import Walk, apply, loss, walk
     from rulevec.api.auditing import audit
     from rulevec.api.explaining import explain
+    from rulevec.api.finetuning import Finetuned, finetune
     from rulevec.api.libraries import build_library
     from rulevec.api.reporting import report
     from rulevec.api.reranking import rerank
@@ -63,6 +64,7 @@ _EXPORTS = {
     "api.applying": ("Walk", "apply", "loss", "walk"),
     "api.auditing": ("audit",),
     "api.explaining": ("explain",),
+    "api.finetuning": ("Finetuned", "finetune"),
     "api.libraries": ("build_library",),
     "api.reporting": ("report",),
     "api.reranking": ("rerank",),
@@ -105,6 +107,7 @@ __all__ = [
     "EmbeddingStage",
     "Embeddings",
     "Explanation",
+    "Finetuned",
     "Fitted",
     "Grid",
     "Loop",
@@ -133,6 +136,7 @@ __all__ = [
     "embed",
     "explain",
     "export_embeddings",
+    "finetune",
     "generate",
     "load_fitted",
     "load_labels",

@@ -1,8 +1,8 @@
 """Two solvers on the same tasks. Most of their outcomes agree, so only a paired test has power."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -10,6 +10,7 @@ from rulevec.analysis.scores import Estimate, has_answers, marks, wilson
 from rulevec.arguments import public
 from rulevec.config.fields import bounded
 from rulevec.errors import RulevecError, counted, warn
+from rulevec.results.attempts import ByTask
 from rulevec.results.solvers import Submission, read_answers
 from rulevec.tasks.task import Task, as_tasks
 
@@ -46,22 +47,27 @@ def compare(
     shared = [tasks[id] for id, count in tried.items() if count == 2]
     if not shared:
         raise RulevecError("the two share no task whose answers are known")
-    first, second = ({t.id for t in shared if all(marks(t, side[t.id], k))} for side in sides)
-    only_a, only_b = (
-        tuple(id for id in tried if id in ids) for ids in (first - second, second - first)
-    )
     if not_shared := tuple(id for id, count in tried.items() if count == 1):
         warn(f"left out {counted(len(not_shared), 'task')} that only one of the two tried")
+    return replace(paired(sides[0], sides[1], shared, k), not_shared=not_shared)
+
+
+def paired(a: ByTask, b: ByTask, shared: Sequence[Task], k: int = 2) -> Comparison:
+    first, second = ([all(marks(t, side[t.id], k)) for t in shared] for side in (a, b))
+    only_a, only_b = (
+        tuple(t.id for t, won, also in zip(shared, one, other, strict=True) if won and not also)
+        for one, other in ((first, second), (second, first))
+    )
     return Comparison(
         k=k,
         tasks=len(shared),
-        a=wilson(len(first) / len(shared), len(shared)),
-        b=wilson(len(second) / len(shared), len(shared)),
+        a=wilson(sum(first) / len(shared), len(shared)),
+        b=wilson(sum(second) / len(shared), len(shared)),
         difference=paired_difference(len(only_a), len(only_b), len(shared)),
         p_value=mcnemar(len(only_a), len(only_b)),
         only_a=only_a,
         only_b=only_b,
-        not_shared=not_shared,
+        not_shared=(),
     )
 
 

@@ -106,14 +106,14 @@ def score(
             for name in names_in(labels.get(task.id, UNLABELLED)):
                 groups[name].append(task)
     return replace(
-        _scores(scored, answers),
+        scores_of(scored, answers),
         not_scored=tuple(task.id for task in tasks if not has_answers(task)),
         not_attempted=tuple(id for id in tasks.ids if id in untried) if attempted else None,
-        by_label={name: _scores(groups[name], answers) for name in sorted(groups)},
+        by_label={name: scores_of(groups[name], answers) for name in sorted(groups)},
     )
 
 
-def _scores(tasks: Sequence[Task], answers: Answers) -> Scores:
+def scores_of(tasks: Sequence[Task], answers: Answers) -> Scores:
     attempts = answers.attempts
     first, second = ([marks(t, attempts.get(t.id, []), k) for t in tasks] for k in (1, 2))
     return Scores(

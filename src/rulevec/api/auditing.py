@@ -21,7 +21,7 @@ from rulevec.errors import RulevecError, UnusableTasksError, first_line
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.results.library import Library, Summary
-from rulevec.results.run import Result
+from rulevec.results.run import Result, waypoints
 from rulevec.runner.driver import Progress, warn_of_large_pairs
 from rulevec.runner.groups import Group
 from rulevec.runner.plan import Plan
@@ -76,7 +76,7 @@ def audit(
                 write_finding(folder, result)
             done[result.task.id] = result
             report(0)
-    return _audits(model, library, tasks, done, top)
+    return audits_of(model, library, tasks, done, top)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,12 @@ class _Examiner:
                 raise
             return Result(task=task, error=first_line(error))
         assert fit.tried is not None  # its first start is the fit that `similar` makes
-        return Finding(task=task, vectors=fit.tried[None, :1], explanation=explanation)
+        return Finding(
+            task=task,
+            vectors=fit.tried[None, :1],
+            path=waypoints(fit.path),
+            explanation=explanation,
+        )
 
 
 def _all(
@@ -119,7 +124,7 @@ def _all(
         yield _Examiner(model, procedure).result(task, advance)
 
 
-def _audits(
+def audits_of(
     model: Model, library: Library, tasks: TaskSet, done: Mapping[str, Result], top: int
 ) -> dict[str, Audit]:
     vectors = {id: r.vectors[0, -1] for id, r in done.items() if r.vectors is not None}

@@ -17,6 +17,7 @@ from rulevec.model.backbone import Backbone, Block
 from rulevec.model.canvas import BACKGROUND, BORDER, SYMBOLS
 from rulevec.model.samples import Sample
 from rulevec.tasks.grid import Grid
+from rulevec.tasks.variants import Variant
 
 
 class Dense(nn.Module):
@@ -101,6 +102,7 @@ class Baseline:
 
     def _painted(self, grid: Grid, sample: Sample, border: int) -> Tensor:
         scale, top, left = sample.placement
+        assert isinstance(sample.variant, Variant)  # the official code derives no rules
         cells = np.asarray(sample.variant.apply(grid)).repeat(scale, 0).repeat(scale, 1)
         cells = np.pad(cells, (0, border), constant_values=BORDER)
         canvas = torch.full((self.canvas, self.canvas), BACKGROUND)

@@ -14,7 +14,7 @@ from rulevec.config.fields import (
 
 RecipeName = Literal["varc-18m", "arc1-10m", "small"]
 Fitting = Literal["none", "matched", "small"]
-ADDED = {"fitting": "none"}
+ADDED = {"fitting": "none", "derived": 0}
 """The fields that a stored recipe may lack, each at the value under which nothing differs."""
 SHAPE = ("canvas", "patch", "width", "depth", "heads", "mlp")
 
@@ -49,6 +49,7 @@ class Recipe:
     clip: float = option(1.0, "Largest gradient norm.", 1e-6)
 
     variants: int = option(16, "Variants of each task, each learnt as a task of its own.", 1, 1000)
+    derived: int = option(0, "New rules derived from each task, which get half the pairs.", 0, 1000)
     max_scale: int = option(0, "Largest scale of a placement; 0 for all that fit.")
     dropout: float = option(0.0, "Dropout in the backbone.", 0, 0.9)
     task_dropout: float = option(0.1, "Dropout on the embedding.", 0, 0.9)
@@ -65,6 +66,11 @@ class Recipe:
     def __post_init__(self) -> None:
         validate(self)
         check_one_length(self)
+
+    @property
+    def rows(self) -> int:
+        """The embeddings of one task."""
+        return self.variants + self.derived
 
     def fitting_defaults(self) -> dict[str, Any]:
         """Test-time training should see the scales and the loss that pre-training saw.
@@ -133,6 +139,24 @@ def small() -> Recipe:
         fitting="small",
         check_every=250,
         held_out=128,
+    )
+
+
+def finetuning() -> Recipe:
+    """Few and small steps from a trained model. On a CPU, Muon would cost as much as a batch."""
+    return Recipe(
+        steps=600,
+        batch=16,
+        warmup=0.05,
+        cooldown=0.7,
+        rate=1e-4,
+        muon_rate=0.0,
+        task_rate=1e-3,
+        variant_rate=0.0,
+        decay=0.0,
+        task_decay=0.0,
+        check_every=100,
+        held_out=64,
     )
 
 

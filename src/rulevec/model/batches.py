@@ -19,8 +19,8 @@ from rulevec.model.canvas import longest_side, paint
 from rulevec.model.samples import Geometry, Integers, Sample
 
 # The columns of a micro-batch's table.
-_GRIDS, _PLACEMENT, _COLOURS = slice(0, 10), slice(10, 13), slice(13, 23)
-_ROW, _NUMBER, _OWNER, _PIXELS, _BLANK, _COLUMNS = range(23, 29)
+_GRIDS, _GROWTHS, _COLOURS, _PLACEMENT = slice(0, 10), slice(10, 18), slice(18, 38), slice(38, 41)
+_ROW, _NUMBER, _OWNER, _PIXELS, _BLANK, _COLUMNS = range(41, 47)
 
 _LADDER = (1, 2, 3, 4.25, 8.5, 16, 24, 32)  # capacities, in 32nds of the token budget
 _GRANULE = 1024  # tokens
@@ -43,8 +43,10 @@ class MicroBatch:
     capacity: Capacity | None
 
     def canvases(self, canvas: int) -> tuple[Tensor, Tensor]:
-        grids = self.table[:, _GRIDS].unflatten(1, (2, 5))
-        return paint(self.cells, grids, self.table[:, _PLACEMENT], self.table[:, _COLOURS], canvas)
+        grids, growths, colours = (
+            self.table[:, part].unflatten(1, (2, -1)) for part in (_GRIDS, _GROWTHS, _COLOURS)
+        )
+        return paint(self.cells, grids, growths, colours, self.table[:, _PLACEMENT], canvas)
 
     @property
     def rows(self) -> Tensor:
@@ -111,9 +113,9 @@ def micro_batches(
     geometry, sizes = Geometry.of(samples), [len(batch) for batch in batches]
     owners = np.repeat(np.arange(len(batches)), sizes)
     table = np.empty((len(samples), _COLUMNS), np.int64)
-    grids = np.concatenate([geometry.strides(), geometry.shapes], axis=-1)
-    table[:, _GRIDS] = grids.reshape(len(samples), -1)
-    table[:, _PLACEMENT], table[:, _COLOURS] = geometry.placements, geometry.variants[:, 3:]
+    grids = np.concatenate([geometry.strides(), geometry.turned], axis=-1)
+    parts = (grids, geometry.growths, geometry.colours, geometry.placements)
+    table[:, :_ROW] = np.concatenate([part.reshape(len(samples), -1) for part in parts], axis=1)
     table[:, _ROW] = [sample.row for sample in samples]
     table[:, _NUMBER], table[:, _OWNER], table[:, _BLANK] = np.arange(len(samples)), owners, -1
     table[:, _PIXELS] = np.bincount(owners, geometry.pixels())[owners]
@@ -193,7 +195,7 @@ def _round_up(number: int, unit: int) -> int:
 
 def _padded(rows: Integers, tokens: int, capacity: Capacity, config: Architecture) -> Integers:
     blank = np.zeros((capacity.samples - len(rows), _COLUMNS), np.int64)
-    blank[:, _PLACEMENT], blank[:, _PIXELS] = 1, 1
+    blank[:, _PLACEMENT], blank[:, _PIXELS], blank[:, _GROWTHS] = 1, 1, 2 * (1, 1, 1, 0)
     left = capacity.tokens - tokens - config.slots * np.arange(len(blank))
     blank[:, _BLANK] = left.clip(0, config.slots)
     return np.concatenate([rows, blank])

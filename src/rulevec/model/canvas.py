@@ -56,24 +56,28 @@ def draw_placement(
 def paint(
     cells: Tensor,  # the cells of all grids, end to end
     grids: Tensor,  # (sample, input | target, first cell | row step | column step | height | width)
+    growths: Tensor,  # (sample, input | target, zoom | tiles down | tiles across | frame)
+    colours: Tensor,  # (sample, input | target, colour), each grid's recolouring
     placements: Tensor,  # (sample, scale | top | left)
-    colours: Tensor,  # (sample, colour), each sample's recolouring
     canvas: int,
 ) -> tuple[Tensor, Tensor]:  # inputs and targets, (sample, row, column) symbols
-    """Turn, scale and place every grid in one gather. A target gets a border, right and below."""
-    first, steps, sides = grids[..., :1, None], grids[..., 1:3, None], grids[..., 3:, None]
+    """Turn, grow and place every grid in one gather. A target gets a border, right and below."""
+    first, steps, sides = grids[..., None].split([1, 2, 2], dim=2)
+    zoom, tiles, frame = growths[..., None].split([1, 2, 1], dim=2)
     scale, corner = placements[:, None, :1, None], placements[:, None, 1:, None]
     # The axes of these are (sample, input | target, row | column, pixel along it).
-    pixel = torch.arange(canvas, device=cells.device) - corner
-    offset = pixel // scale * steps
-    length = sides * scale
+    pixel, rim = torch.arange(canvas, device=cells.device) - corner, frame.sign()
+    cell = (pixel // scale - rim) // zoom
+    offset = cell % sides.clamp(min=1) * steps
+    length = (sides * zoom * tiles + 2 * rim) * scale
 
     def area(along: Tensor) -> Tensor:
         return along[..., 0, :, None] & along[..., 1, None, :]
 
     inside = area((pixel >= 0) & (pixel < length))
     index = first + offset[..., 0, :, None] + offset[..., 1, None, :]
-    painted = colours.gather(1, cells[index * inside].long().flatten(1)).view_as(index)
+    painted = colours.gather(2, cells[index].long().flatten(2)).view_as(index)
+    painted = torch.where(area((cell >= 0) & (cell < sides * tiles)), painted, frame)
     inputs, targets = torch.where(inside, painted, BACKGROUND).unbind(1)
     border = area((pixel >= 0) & (pixel <= length) & (length > 0)) & ~inside
     return inputs, torch.where(border[:, 1], BORDER, targets)

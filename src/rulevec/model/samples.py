@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.model.canvas import Placement, draw_placement, extent
+from rulevec.tasks.derived import Derivation
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.variants import IDENTITY, Variant
 
@@ -22,8 +24,8 @@ class Sample(NamedTuple):
     target: Grid
     placement: Placement
     row: int
-    variant: Variant = IDENTITY
-    """Applied to both grids as they are painted."""
+    variant: Variant | Derivation = IDENTITY
+    """Applied to the grids as they are painted."""
 
 
 def place(
@@ -57,27 +59,35 @@ class Geometry:
     """The numbers of many samples, as arrays."""
 
     stored: Integers  # (sample, input | target, height | width), before the variant
-    variants: Integers  # (sample, transpose | flip rows | flip columns | ten colours)
     placements: Integers  # (sample, scale | top | left)
+    symmetries: Integers  # (sample, input | target, transpose | flip rows | flip columns)
+    colours: Integers  # (sample, input | target, colour)
+    growths: Integers  # (sample, input | target, zoom | tiles down | tiles across | frame)
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Geometry":
         flat = chain.from_iterable([x.shape + y.shape + at for x, y, at, _, _ in samples])
         numbers = np.fromiter(flat, np.int64, 7 * len(samples)).reshape(-1, 7)
-        codes = np.frombuffer(b"".join([sample.variant.code for sample in samples]), np.uint8)
-        variants = codes.reshape(len(samples), -1).astype(np.int64)
-        return cls(numbers[:, :4].reshape(-1, 2, 2), variants, numbers[:, 4:])
+        codes = np.frombuffer(b"".join([sample.variant.painting for sample in samples]), np.uint8)
+        changes = np.split(codes.reshape(len(samples), 2, -1).astype(np.int64), [3, 13], axis=-1)
+        return cls(numbers[:, :4].reshape(-1, 2, 2), numbers[:, 4:], *changes)
 
-    @property
-    def shapes(self) -> Integers:  # (sample, input | target, height | width)
-        return np.where(self.variants[:, :1, None], self.stored[..., ::-1], self.stored)
+    @cached_property
+    def turned(self) -> Integers:  # (sample, input | target, height | width)
+        return np.where(self.symmetries[..., :1], self.stored[..., ::-1], self.stored)
+
+    @cached_property
+    def shapes(self) -> Integers:  # (sample, input | target, height | width), as painted
+        zoom, tiles, frame = np.split(self.growths, [1, 3], axis=-1)
+        shapes: Integers = self.turned * zoom * tiles + 2 * (frame > 0)
+        return shapes
 
     def strides(self) -> Integers:  # (sample, input | target, first cell | row step | column step)
         """A symmetry only changes the order in which a grid's cells are read."""
         steps = np.stack([self.stored[..., 1], np.ones_like(self.stored[..., 1])], axis=-1)
-        steps = np.where(self.variants[:, :1, None], steps[..., ::-1], steps)
-        flips = self.variants[:, None, 1:3]
-        first = (flips * (self.shapes - 1) * steps).sum(-1, keepdims=True)
+        steps = np.where(self.symmetries[..., :1], steps[..., ::-1], steps)
+        flips = self.symmetries[..., 1:]
+        first = (flips * (self.turned - 1) * steps).sum(-1, keepdims=True)
         return np.concatenate([first, (1 - 2 * flips) * steps], axis=-1)
 
     def pixels(self) -> Integers:

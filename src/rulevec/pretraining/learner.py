@@ -34,7 +34,7 @@ class Learner(nn.Module):
             self.backbone = copy.deepcopy(start.backbone).cpu()
         zeros = self.backbone.symbols.new_zeros
         tasks = 0.02 * zeros(len(ids), recipe.width).normal_(generator=random)
-        variants = zeros(len(ids), recipe.variants, recipe.width)
+        variants = zeros(len(ids), recipe.rows, recipe.width)
         if start is not None:
             known, rows = start.embeddings, start.variant_rows
             tasks += tasks.new_tensor(known.centre)
@@ -47,11 +47,11 @@ class Learner(nn.Module):
         self.tasks = nn.Parameter(tasks)
         self.variants = nn.Parameter(variants)
         self.requires_grad_()
-        self.variants.requires_grad_(recipe.variants > 1)
+        self.variants.requires_grad_(recipe.rows > 1)
         for name in ("keep", "add"):
             self.register_buffer(name, zeros(recipe.batch, recipe.width), persistent=False)
 
-    def table(self) -> Tensor:  # (task × variant, width)
+    def table(self) -> Tensor:  # (task × its variants and derived rules, width)
         return (self.tasks[:, None] + self.variants).flatten(0, 1)
 
     def forward(self, batch: MicroBatch, dropout: Dropout) -> Tensor:
@@ -91,5 +91,5 @@ class Learner(nn.Module):
 
     def to_model(self, name: str) -> Model:
         """A frozen copy on the CPU, with each task's identity variant as its embedding."""
-        table = self.table().detach()[:: self.recipe.variants].cpu()
+        table = self.table().detach()[:: self.recipe.rows].cpu()
         return assemble(name, self.backbone.config, stored_weights(self.backbone), self.ids, table)

@@ -1,6 +1,7 @@
 """One step of pre-training, and the held-out validation."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +10,13 @@ from torch import Tensor
 
 from rulevec.config.recipes import Recipe
 from rulevec.errors import RulevecError
+from rulevec.model.backbone import Backbone
 from rulevec.model.batches import MicroBatch, micro_batches
 from rulevec.model.compiled import compiled
 from rulevec.model.devices import move
 from rulevec.model.forward import batch_outputs, mean_losses, read_answers
 from rulevec.model.model import Model, stored_weights
+from rulevec.model.samples import Sample
 from rulevec.model.variant_rows import VariantRows
 from rulevec.optim.optimizers import AdamW, Muon, Optimizer
 from rulevec.optim.schedules import warmup_stable_decay
@@ -82,11 +85,13 @@ class Trainer:
 
     def to_model(self, name: str) -> Model:
         model = replace(self.learner.to_model(name), defaults=self.recipe.fitting_defaults())
-        if self.recipe.variants == 1:
+        corpus, count = self.corpus, self.recipe.variants
+        varied = [row for row, variants in enumerate(corpus.variants) if len(variants) > 1]
+        if not varied:
             return model
-        vectors = self.learner.table().detach().cpu().unflatten(0, (len(self.corpus.ids), -1))
-        variants = dict(zip(self.corpus.ids, self.corpus.variants, strict=True))
-        return replace(model, variant_rows=VariantRows.of(variants, vectors.numpy()))
+        vectors = self.learner.table().detach().cpu().unflatten(0, (len(corpus.ids), -1)).numpy()
+        variants = {corpus.ids[row]: corpus.variants[row] for row in varied}
+        return replace(model, variant_rows=VariantRows.of(variants, vectors[varied, :count]))
 
     @torch.no_grad()
     def is_sound(self, step: int) -> bool:
@@ -100,16 +105,26 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self) -> dict[str, float | None]:
-        """The loss on the held-out pairs, and the percentage that one view gets exactly right."""
-        samples, backbone = data.held_out(self.corpus, self.recipe), self.learner.backbone
-        if not samples:
-            return {"held_out_loss": None, "held_out_accuracy": None}
-        table, loss, right = self.learner.table()[:, None], 0.0, 0
-        for output, batch in batch_outputs(backbone, table, [samples], self.recipe.token_budget):
-            loss += float(mean_losses(output, batch, 1))
-            for sample, answer in read_answers(output, batch, samples):
-                right += answer is not None and answer[0] == sample.target
-        return {"held_out_loss": loss, "held_out_accuracy": 100 * right / len(samples)}
+        samples, learner = data.held_out(self.corpus, self.recipe), self.learner
+        loss, accuracy = evaluate(
+            learner.backbone, learner.table(), samples, self.recipe.token_budget
+        )
+        return {"held_out_loss": loss, "held_out_accuracy": accuracy}
+
+
+@torch.no_grad()
+def evaluate(
+    backbone: Backbone, table: Tensor, samples: Sequence[Sample], token_budget: int
+) -> tuple[float, float] | tuple[None, None]:
+    """The loss, and the percentage of `samples` that one view gets exactly right."""
+    if not samples:
+        return None, None
+    loss, right = 0.0, 0
+    for output, batch in batch_outputs(backbone, table[:, None], [samples], token_budget):
+        loss += float(mean_losses(output, batch, 1))
+        for sample, answer in read_answers(output, batch, samples):
+            right += answer is not None and answer[0] == sample.target
+    return loss, 100 * right / len(samples)
 
 
 def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
@@ -125,7 +140,7 @@ def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
         adamw(rest, lr=recipe.rate, weight_decay=0.0),
         adamw([learner.tasks], lr=recipe.task_rate, weight_decay=recipe.task_decay),
     ]
-    if recipe.variants > 1:
+    if recipe.rows > 1:
         chosen.append(
             adamw([learner.variants], lr=recipe.variant_rate, weight_decay=recipe.task_decay)
         )

@@ -15,7 +15,7 @@ from rulevec.arguments import public
 from rulevec.config.settings import ADDED
 from rulevec.errors import RulevecError, at
 from rulevec.results.confidence import estimate_confidences
-from rulevec.results.run import Result, Run
+from rulevec.results.run import Result, Run, path_from_json, path_to_json
 from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
 from rulevec.storage.files import read_versioned, write_json
@@ -132,6 +132,7 @@ def write_result(folder: Path, result: Result) -> None:
         "candidates": [[c.to_json() for c in ranked] for ranked in result.candidates],
         "variants": [asdict(variant) for variant in result.variants],
         "vectors": None if result.vectors is None else result.vectors.tolist(),
+        "path": path_to_json(result.path),
         "losses": result.losses,
         "stages": [asdict(stage) for stage in result.stages],
         "steps_left_out": result.steps_left_out,
@@ -172,6 +173,7 @@ def _read_result(path: Path, run: Run) -> Result:
                 error=data["error"],
                 candidates=candidates,
                 vectors=vectors,
+                path=path_from_json(data, len(run.centre)),
                 variants=tuple(variants),
                 losses=data["losses"],
                 stages=stages,

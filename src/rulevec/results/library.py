@@ -36,9 +36,14 @@ class Summary:
         some = Demonstrations(shown.pairs[:_COMPARED])
         return cls(
             fingerprint=shown.fingerprint,
-            digests=frozenset(digests(some.as_task(task.id))),
+            digests=_digests(task),
             statistics=statistics(some),
         )
+
+
+def _digests(task: Task) -> frozenset[str]:
+    some = Demonstrations.of(task).sorted().pairs[:_COMPARED]
+    return frozenset(digests(Demonstrations(some).as_task(task.id)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,6 +86,14 @@ class Library:
         """The stored one of a task with these demonstrations, whatever its id and their order."""
         row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
         return None if row is None else self.embeddings.vectors[row]
+
+    def sets_of(self, id: str, task: Task | None) -> tuple[str, ...]:
+        """Those that hold a task with this id and, if it is given, with some of its pairs."""
+        if id not in self.embeddings:
+            return ()
+        row = self.embeddings.ids.index(id)
+        is_same = task is None or self.summaries[row].digests & _digests(task)
+        return self.sets[row] if is_same else ()
 
     def copies(self, summary: Summary) -> list[int]:
         """The rows of the tasks that share demonstrations with it, also turned or recoloured."""

@@ -18,6 +18,25 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task
 from rulevec.tasks.variants import Variant
 
+_WAYPOINTS = 9
+
+
+def waypoints(path: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A few of the steps in which an embedding moved, mostly the early ones, which go farthest."""
+    moved = path[np.r_[True, np.diff(path, axis=0).any(axis=1)]]
+    steps = np.unique(((len(moved) - 1) * np.linspace(0, 1, _WAYPOINTS) ** 2).round().astype(int))
+    kept: NDArray[np.float32] = moved[steps].round(4)
+    return kept
+
+
+def path_to_json(path: NDArray[np.float32] | None) -> list[list[float]] | None:
+    return None if path is None else list(path.astype(float).round(4).tolist())
+
+
+def path_from_json(data: dict[str, Any], width: int) -> NDArray[np.float32] | None:
+    """Results of rulevec 0.1 have none."""
+    return np.array(data["path"], np.float32).reshape(-1, width) if data.get("path") else None
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
@@ -29,6 +48,8 @@ class Result:
     """For each test input, every distinct answer, best first. Empty in a run that only embeds."""
     vectors: NDArray[np.float32] | None = field(default=None, repr=False)
     """(variant, depth, width). The task's embedding is `vectors[0, -1]`."""
+    path: NDArray[np.float32] | None = field(default=None, repr=False)
+    """(waypoint, width). A few places of the embedding, from its first value to its last."""
     variants: tuple[Variant, ...] = field(default=(), repr=False)
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""

@@ -74,6 +74,10 @@ def _of_run(run: Run, tasks: TaskSet) -> Answers:
             raise RulevecError(
                 f"task {task.id!r} has other test inputs in the run; give the tasks that it solved"
             )
+    return answers_of(run)
+
+
+def answers_of(run: Run) -> Answers:
     return Answers(
         attempts={id: r.attempts() for id, r in run.results.items()}, exposure=run.exposure
     )

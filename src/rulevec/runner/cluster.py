@@ -6,7 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ import torch
 from rulevec.errors import RulevecError, RulevecWarning, needs_extra, warn
 from rulevec.model.devices import move, pick_device
 from rulevec.model.model import Model, assemble, stored_weights
+from rulevec.model.variant_rows import VariantRows
 from rulevec.results.run import Result
 from rulevec.runner.groups import Group
 from rulevec.runner.plan import Plan
@@ -127,6 +128,7 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
     """What a Dask worker keeps for a run: its model is loaded, and compiled, once."""
 
     parts: tuple[Any, ...]
+    variant_rows: VariantRows | None
     make_worker: Callable[[Model], Works]
     device: str
     local_workers: int
@@ -143,6 +145,7 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
         table, like_ours = model.embeddings, local_workers and model.asked_device == "auto"
         return cls(
             parts=(model.name, model.backbone.config, weights, table.ids, table.vectors),
+            variant_rows=model.variant_rows,
             make_worker=make_worker,
             device=model.device.type if like_ours else model.asked_device,
             local_workers=local_workers,
@@ -157,7 +160,7 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
         weights = {key: torch.tensor(array) for key, array in arrays.items()}
         model = assemble(name, config, weights, ids, torch.tensor(table))
         move(model.backbone, pick_device(device))
-        return self.make_worker(model)
+        return self.make_worker(replace(model, variant_rows=self.variant_rows))
 
 
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`

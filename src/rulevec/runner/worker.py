@@ -8,7 +8,7 @@ from dataclasses import replace
 from rulevec.errors import RulevecError, first_line, warn
 from rulevec.model.compiled import compiled
 from rulevec.model.model import Model
-from rulevec.results.run import Result
+from rulevec.results.run import Result, waypoints
 from rulevec.runner.groups import TYPICAL_TOKENS, Group
 from rulevec.tasks.task import Task
 from rulevec.ttt.fitted import Fitted
@@ -78,6 +78,7 @@ class Worker:
             task=task,
             candidates=candidates,
             vectors=fitted.vectors.cpu().numpy(),
+            path=waypoints(fitted.path),
             variants=tuple(fitted.variants),
             losses=fitted.losses,
             stages=fitted.stages,

@@ -24,7 +24,10 @@ _ARC = {
     "arc2/eval": ("arcagi2", "eval"),
 }
 _GENERATED = [f"{family}/{split}" for family in get_args(Family) for split in ("train", "test")]
-BUILT_IN = (*_ARC, *_GENERATED)
+_CLEAN = "arc2/clean"
+# Under other ids, they share pairs with ARC-AGI-1 evaluation and with ConceptARC.
+_SHARING = ("caa06a1f", "ea786f4a")
+BUILT_IN = (*_ARC, _CLEAN, *_GENERATED)
 NAMED_SETS = (*BUILT_IN, *DATASETS)
 PUBLIC = (*_ARC, "conceptarc", "mini-arc")
 """Those of a library. Where several hold a task with the same id, the first one's counts."""
@@ -104,6 +107,9 @@ def _built_in(name: str) -> TaskSet:
         family, split = name.split("/")
         rules = rule_family(family, split)  # type: ignore[arg-type]
         return generate(rules, split=split, tasks=1 if split == "train" else 10)
+    if name == _CLEAN:
+        scored = {*_built_in("arc1/eval").ids, *_built_in("arc2/eval").ids, *_SHARING}
+        return TaskSet(task for task in _built_in("arc2/train") if task.id not in scored)
     version, split = _ARC[name]
     raw = _arckit(version)[split]
     return TaskSet(

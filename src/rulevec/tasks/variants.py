@@ -41,6 +41,11 @@ class Variant:
         """Its 13 numbers: transpose, flip rows, flip columns, and the ten colours."""
         return bytes((self.transpose, self.flip_rows, self.flip_columns, *self.colours))
 
+    @cached_property
+    def painting(self) -> bytes:
+        """For the input and the output: the code, a zoom, the tiles each way, and a frame."""
+        return 2 * (self.code + bytes((1, 1, 1, 0)))
+
     def inverse(self) -> "Variant":
         # Undoing the flips before a transpose is undoing them after it, on the other axes.
         flips = (self.flip_rows, self.flip_columns)

@@ -133,7 +133,8 @@ class Procedure:
                 zip((p.input for p in result.task.test), result.candidates, strict=False)
             )
             left_out = first.steps_for(fit, loop) - len(curve)
-            fits.append(replace(fit, answers=answers, steps_left_out=left_out))
+            path = fit.path if result.path is None else result.path
+            fits.append(replace(fit, path=path, answers=answers, steps_left_out=left_out))
         return run_stages(others, fits, loop)
 
     def _method_stages(self) -> tuple[Any, ...]:

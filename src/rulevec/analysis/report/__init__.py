@@ -1,0 +1,1 @@
+"""All that the HTML report shows, as plain data."""

@@ -1,0 +1,176 @@
+"""Teaching a model new rules while it rehearses the old, and measuring both before and after."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rulevec.analysis.neighbourhoods import retrieval_ranks
+from rulevec.api.solving import embed
+from rulevec.arguments import public
+from rulevec.config.fields import check_names, cleared_lengths
+from rulevec.config.recipes import SHAPE, Recipe, finetuning
+from rulevec.errors import RulevecError, at, counted, some, warn
+from rulevec.model.backend import in_default_modes
+from rulevec.model.canvas import longest_side
+from rulevec.model.model import Model
+from rulevec.model.samples import place
+from rulevec.pretraining.distributed import World
+from rulevec.pretraining.job import Job, Report, deadline_in
+from rulevec.pretraining.pretrain import as_sets
+from rulevec.pretraining.trainer import evaluate
+from rulevec.results.embeddings import Embeddings
+from rulevec.seeds import stream
+from rulevec.tasks.sets import training_tasks
+from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
+
+FIXED = {*SHAPE, "init", "variants", "derived", "fitting"}
+"""The settings of a recipe that the model decides."""
+
+_PAIRS, _RULES = 512, 20  # the most on which accuracy and retrieval are measured
+_SPARED = 10  # a task without test answers holds out one of so many demonstrations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """In percent, or None where there is nothing to measure them on."""
+
+    accuracy: float | None
+    """Of the held-out pairs, by one view with each rule's own embedding."""
+    pairs: int
+    retrieval: float | None
+    """Of the rules that were fitted anew, those whose nearest embedding is their own."""
+    rules: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Finetuned:
+    """`before` and `after` hold the figures of the `new` rules and of the `old`."""
+
+    model: Model
+    before: dict[str, Figures]
+    after: dict[str, Figures]
+
+
+@public
+@in_default_modes
+def finetune(
+    model: Model,
+    data: Task | Iterable[Task],
+    *,
+    out: str | os.PathLike[str],
+    old: Task | Iterable[Task] | Sequence[TaskSet] | None = None,
+    minutes: float | None = None,
+    replace: bool = False,
+    progress: Report | None = None,
+    **settings: Any,
+) -> Finetuned:
+    """Add the rules of `data` to `model`, and write the new model to the folder `out`.
+
+    Half of the pairs come from `old`, the tasks of the rules that it knows. By default those are
+    looked up in ARC-AGI-1's training set. It stops and resumes as `pretrain` does.
+    """
+    deadline, recipe = deadline_in(minutes), _recipe(model, settings)
+    with at("data"):
+        new = TaskSet(map(_with_held_out, as_tasks(data)))
+    if taken := [id for id in new.ids if id in model.embeddings]:
+        raise RulevecError(
+            f"the model {model.name} already has rules called {some(taken)}; rename these tasks"
+        )
+    rehearsed = _old_sets(model, old)
+    start = _with_rows(model, embed(model, new, seed=recipe.seed).embeddings)
+    new = TaskSet(task for task in new if task.id in start.embeddings)
+    job = Job(
+        recipe=recipe,
+        sets=[new, *rehearsed],
+        repeats=_halves(new, rehearsed),
+        start=start,
+        keeps_rules=True,
+        folder=Path(out).expanduser(),
+        replace=replace,
+    )
+    tuned = job.run(World(device=model.device), deadline, progress)
+    tuned = dataclasses.replace(tuned, asked_device=model.asked_device)
+    kinds = {"new": list(new), "old": [task for tasks in rehearsed for task in tasks]}
+    before, after = (
+        {kind: _measure(each, tasks, recipe) for kind, tasks in kinds.items()}
+        for each in (start, tuned)
+    )
+    return Finetuned(model=tuned, before=before, after=after)
+
+
+def _recipe(model: Model, settings: dict[str, Any]) -> Recipe:
+    """The model is trained on at the scales and with the loss that its fitting defaults name."""
+    check_names(Recipe, settings)
+    if fixed := FIXED & settings.keys():
+        raise RulevecError(f"{min(fixed)} is the model's own, and cannot change")
+    rows, defaults = model.variant_rows, model.defaults
+    own: dict[str, Any] = asdict(model.backbone.config) | {
+        "variants": rows.vectors.shape[1] if rows else 1,
+        "max_scale": defaults.get("backbone_scale", 0),
+        "foreground": defaults.get("foreground", 1.0),
+        "token_budget": 65536 if model.device.type == "cuda" else Recipe.token_budget,
+    }
+    return dataclasses.replace(finetuning(), **own | cleared_lengths(settings) | settings)
+
+
+def _with_held_out(task: Task) -> Task:
+    spared = len(task.train) // _SPARED
+    if not spared or any(pair.output for pair in task.test):
+        return task
+    return Task(task.id, task.train[:-spared], task.train[-spared:])
+
+
+def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | None) -> list[TaskSet]:
+    known = model.embeddings
+    given = [training_tasks(known.ids)] if old is None else as_sets(old, "old")
+    if unknown := [task.id for tasks in given for task in tasks if task.id not in known]:
+        raise RulevecError(f"old: the model {model.name} has no rules called {some(unknown)}")
+    lacking = sorted(set(known.ids).difference(*(tasks.ids for tasks in given)))
+    if len(lacking) == len(known):
+        raise RulevecError(f"old must be the tasks that the model {model.name} was trained on")
+    if lacking:
+        warn(
+            f"{counted(len(lacking), 'old rule')} ({some(lacking)}) cannot be rehearsed, and may "
+            "be forgotten; give all the model's tasks as old"
+        )
+    return given
+
+
+def _with_rows(model: Model, fitted: Embeddings) -> Model:
+    """The same backbone, with a longer table."""
+    return dataclasses.replace(model, embeddings=model.embeddings.updated(fitted))
+
+
+def _halves(new: TaskSet, old: Sequence[TaskSet]) -> list[int]:
+    """How often each set's pairs must count, for the new ones to be about half of all."""
+    ours, theirs = (sum(len(t.train) for s in sets for t in s) for sets in ([new], old))
+    return [max(1, round(theirs / ours)), *[max(1, round(ours / theirs))] * len(old)]
+
+
+def _measure(model: Model, tasks: Sequence[Task], recipe: Recipe) -> Figures:
+    """On the same pairs, placements and rules for any model."""
+    table, limit = model.embeddings, longest_side(recipe.canvas)
+    rng, rows = stream(recipe.seed, "figures"), {id: row for row, id in enumerate(table.ids)}
+    pairs = [
+        (pair.input, pair.output, rows[task.id])
+        for task in tasks
+        for pair in task.test
+        if pair.output and max(*pair.input.shape, *pair.output.shape) <= limit
+    ]
+    chosen = [pairs[number] for number in rng.permutation(len(pairs))[:_PAIRS]]
+    samples = [place(x, y, row, rng, recipe.canvas, recipe.max_scale) for x, y, row in chosen]
+    vectors = torch.tensor(table.vectors, device=model.device)
+    _, accuracy = evaluate(model.backbone, vectors, samples, recipe.token_budget)
+
+    usable = list({t.id: t for t in tasks if Demonstrations.of(t, limit).pairs}.values())
+    rules = [usable[number] for number in rng.permutation(len(usable))[:_RULES]]
+    retrieval = None
+    if rules:  # by another seed than the one that gave the new rows
+        fitted = embed(model, rules, seed=recipe.seed + 1).embeddings
+        retrieval = 100 * list(retrieval_ranks(fitted, table).values()).count(1) / len(rules)
+    return Figures(accuracy=accuracy, pairs=len(samples), retrieval=retrieval, rules=len(rules))

@@ -1,0 +1,73 @@
+// What the dots' colours can stand for, and the legend.
+const KNOWN = "known rule", GREY = "#b4bcc5";
+const HUES = ["#0072b2", "#e69f00", "#009e73", "#d7301f", "#8856c9", "#56c8e9", "#8c5a2b", "#f27fbf", "#222", "#a6c72b"];
+const SHAPES = [
+  "M0,-1A1,1 0 1 1 0,1A1,1 0 1 1 0,-1Z",
+  "M-.9,-.9H.9V.9H-.9Z",
+  "M0,-1.25L1.2,.9H-1.2Z",
+  "M0,-1.3L1.3,0L0,1.3L-1.3,0Z",
+  "M-.45,-1.2H.45V-.45H1.2V.45H.45V1.2H-.45V.45H-1.2V-.45H-.45Z",
+  "M0,1.25L1.2,-.9H-1.2Z",
+];
+const OUTCOMES = {"solved": "#009e73", "not solved": "#e69f00", "failed": "#d7301f", "not scored": "#0072b2"};
+const VERDICTS = {known: "#009e73", recognised: "#e69f00", unfamiliar: "#d7301f"};
+
+// `names` gives a point's groups. With a `filter`, a click on the legend shows one group alone.
+const COLOURINGS = [
+  {
+    key: "outcome",
+    offered: sources.some(source => source.kind === "run" && source.scores),
+    names: ({row, source}) => [source ? outcomeOf(resultOf(row, source)) : KNOWN],
+    colours: OUTCOMES,
+  },
+  {
+    key: "verdict",
+    offered: sources.some(source => source.kind === "audit"),
+    names: ({row, source}) => [source ? resultOf(row, source).audit?.verdict ?? "not audited" : "public task"],
+    colours: VERDICTS,
+  },
+  {key: "label", offered: rows.some(hasLabel), names: ({row}) => row.labels, filter: "label"},
+  {key: "set", offered: true, names: ({row}) => row.sets, filter: "set"},
+  {
+    key: "run",
+    offered: sources.filter(source => source.kind !== "submission").length > 1,
+    names: ({source}) => [source?.name ?? KNOWN],
+  },
+].filter(colouring => colouring.offered);
+
+const currentColouring = () => COLOURINGS.find(({key}) => key === state().get("colour")) ?? COLOURINGS[0];
+
+// Few colours can be told apart, so further groups differ in shape, and then in shade.
+function stylesOf(colouring, map) {
+  const isNone = name => name === KNOWN || name === data.unlabelled;
+  const names = distinct(map.points.flatMap(colouring.names)).sort((a, b) => isNone(a) - isNone(b) || naturally(a, b));
+  return new Map(names.map((name, n) => {
+    if (colouring.colours || isNone(name)) return [name, {fill: colouring.colours?.[name] ?? GREY, d: SHAPES[0]}];
+    const round = Math.floor(n / HUES.length), shade = Math.floor(round / SHAPES.length), hue = HUES[n % HUES.length];
+    return [name, {fill: `color-mix(in srgb, ${hue} ${100 / (1 + shade)}%, #fff)`, d: SHAPES[round % SHAPES.length]}];
+  }));
+}
+
+const showLegend = onChange((colouring, map) => {
+  const choices = COLUMNS.find(({key}) => key === colouring.filter)?.choices ?? [];
+  put("legend", [...stylesOf(colouring, map)].map(([name, style]) => {
+    const entry = [svg("svg", {class: "swatch", viewBox: "-1.4 -1.4 2.8 2.8"}, svg("path", style)), name];
+    const onclick = () => go({[colouring.filter]: state().get(colouring.filter) === name ? null : name});
+    return choices.includes(name) ? html("button", {class: "plain", value: name, onclick}, entry) : html("span", {}, entry);
+  }));
+});
+
+function renderLegend(view) {
+  const colouring = currentColouring();
+  byId("colour").value = colouring.key;
+  showLegend(colouring, currentMap());
+  for (const button of byId("legend").querySelectorAll("button")) {
+    button.setAttribute("aria-pressed", view.get(colouring.filter) === button.value);
+  }
+}
+
+function startLegend() {
+  put("colour", COLOURINGS.map(({key}) => option(key)));
+  byId("colouring").hidden = COLOURINGS.length < 2;
+  byId("colour").onchange = ({target}) => go({colour: target.value});
+}

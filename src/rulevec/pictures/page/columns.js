@@ -1,0 +1,104 @@
+// The table's columns, which also define its filters, its order and its CSV.
+// A column has a `number`, or else `names`: the first is shown, and a filter matches any.
+const NOT_TRIED = "not tried";
+const decimals = number => number.toFixed(2);
+
+function outcomeColumns(source) {
+  const outcome = {
+    key: `outcome:${source.name}`,
+    title: source.name,
+    names: row => {
+      const result = resultOf(row, source);
+      return result ? distinct([outcomeOf(result), result.outcome]) : [NOT_TRIED];
+    },
+    text: (row, [name]) => name,
+    cell: (row, name) => html("span", {"data-outcome": name}, name !== NOT_TRIED && name),
+  };
+  const confidence = {
+    key: `confidence:${source.name}`,
+    title: "confidence",
+    name: `${source.name} confidence`,
+    number: row => resultOf(row, source)?.confidence,
+  };
+  return [outcome, confidence];
+}
+
+function auditColumns(source) {
+  const about = name => sources.length > 1 ? `${source.name} ${name}` : name;
+  const column = (title, namesOf) => ({
+    key: `${title}:${source.name}`,
+    title: about(title),
+    names: row => resultOf(row, source) ? namesOf(resultOf(row, source).audit) : [],
+  });
+  const flags = audit => present([
+    audit.publicCopies.length && "public copy",
+    audit.copiesWithin && "copy within",
+    audit.rivals.length && "ambiguous",
+    audit.suspects.length && "suspect cells",
+  ]);
+  return [column("verdict", audit => [audit.verdict]), column("flags", flags)];
+}
+
+const nearestOf = (row, map) => mainPoint(row, map)?.near[0];
+
+const COLUMNS = [
+  {key: "id", title: "task", names: row => [row.id], searched: true, cell: taskLink},
+  ...sources.flatMap(source => source.kind === "audit" ? auditColumns(source) : outcomeColumns(source)),
+  {key: "set", title: "set", names: row => row.sets},
+  rows.some(hasLabel) && {
+    key: "label",
+    title: "label",
+    names: row => row.labels,
+    cell: (row, text) => hasLabel(row) && text,
+  },
+  {
+    key: "nearest",
+    title: "nearest",
+    searched: true,
+    names: (row, map) => nearestOf(row, map) ? [rows[nearestOf(row, map)[0]].id] : [],
+  },
+  {key: "similarity", title: "similarity", number: (row, map) => nearestOf(row, map)?.[1]},
+].filter(column => column && rows.some(row => (column.number ?? (r => column.names(r, maps[0])[0]))(row, maps[0]) !== undefined));
+
+for (const column of COLUMNS) {
+  column.name ??= column.title;
+  if (column.names && !column.searched) {
+    const all = rows.map(column.names), choices = distinct(all.flat()).sort(naturally);
+    column.choices = choices.filter(choice => !all.every(names => names.includes(choice)));
+  }
+}
+
+// What a cell says: a number, a text, or undefined.
+function valueOf(column, row, map) {
+  if (column.number) return column.number(row, map);
+  const names = column.names(row, map);
+  return names.length ? column.text?.(row, names) ?? names.join(", ") : undefined;
+}
+
+const filterKeys = column => column.number ? [`min:${column.key}`, `max:${column.key}`] : column.choices ? [column.key] : [];
+const NO_FILTERS = Object.fromEntries(["q", ...COLUMNS.flatMap(filterKeys)].map(key => [key, null]));
+
+// A test of a row for each filter in the address. What no control could show is passed over.
+function filters(view, map) {
+  return present(COLUMNS.map(column => {
+    const [low, high] = filterKeys(column).map(key => parseFloat(view.get(key))), name = view.get(column.key);
+    if (!column.number) return column.choices?.includes(name) && (row => column.names(row).includes(name));
+    const shown = row => Number(column.number(row, map)?.toFixed(2));
+    return [!isNaN(low) && (row => shown(row) >= low), !isNaN(high) && (row => shown(row) <= high)];
+  }));
+}
+
+// `sort` is a column's key, with a minus for the reverse. Empty cells come last either way.
+function sorted(some, sort, map) {
+  const column = COLUMNS.find(({key}) => sort === key || sort === `-${key}`);
+  if (!column) return some;
+  const sign = sort === column.key ? 1 : -1, compare = column.number ? (a, b) => a - b : column.searched ? plainly : naturally;
+  const isEmpty = value => value === undefined || value === NOT_TRIED || value === data.unlabelled;
+  return some.map(row => [row, valueOf(column, row, map)])
+    .sort(([, a], [, b]) => isEmpty(a) - isEmpty(b) || (isEmpty(a) ? 0 : sign * compare(a, b)))
+    .map(([row]) => row);
+}
+
+// ARC's ids are hexadecimal, so their digits are no numbers.
+const isHex = id => /^[0-9a-f]{8}$/.test(id);
+const plainly = (a, b) => isHex(b) - isHex(a) || (isHex(a) ? (a > b) - (a < b) : naturally(a, b));

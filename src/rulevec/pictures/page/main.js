@@ -1,0 +1,17 @@
+// Everything on the page follows from the data and the address.
+function render() {
+  const view = state();
+  renderTable(view);
+  renderLegend(view);
+  renderMap(view);
+  renderPanel(view);
+}
+
+put("subject", sources.length ? "report" : `atlas of ${counted(rows.length, "known rule")}`);
+showScores();
+startSearch();
+startTable();
+startLegend();
+startMap();
+startPanel();
+render();

@@ -1,0 +1,118 @@
+// The open task: its pairs, what each source made of it, and its nearest rules.
+const note = text => html("p", {class: "note"}, text);
+const wordsOf = row => row.words && html("p", {class: "words"}, `“${row.words}” `, dim(data.credit));
+
+function pairsSection(row) {
+  if (!row.grids) {
+    const remedy = row.sets[0] === "training" ? "make the report with --training" : `run: rulevec data ${row.sets[0]}`;
+    return html("p", {class: "dim"}, `This task's grids were not at hand. To draw them, ${remedy}`);
+  }
+  const suspects = auditOf(row)?.suspects ?? [];
+  const marks = n => suspects.filter(each => each.demonstration === n).flatMap(each => each.cells.map(cell => [cell.column, cell.row]));
+  return [
+    html("div", {class: "row"}, ["train", "test"].map(part => row.grids[part].map((pair, n) => {
+      const cells = part === "train" ? marks(n) : [];
+      return figure([`${part} ${n}`, cells.length && html("b", {class: "wrong"}, ": suspect (dots)")], pairPicture(pair, 120, cells));
+    }))),
+    row.grids.more && html("p", {class: "dim"}, `Pairs not drawn: ${row.grids.more}.`),
+  ];
+}
+
+function attemptPicture(attempt, name, views, answer) {
+  if (!attempt) return figure(`${name}: not a grid`);
+  const wrong = answer ? differingCells(attempt.grid, answer) : [], right = attempt.grid === answer;
+  const judgement = right ? "right" : wrong ? `${wrong.length} wrong (dots)` : "wrong size";
+  const caption = [
+    name,
+    answer && [": ", html("b", {class: right ? "right" : "wrong"}, judgement)],
+    attempt.votes && [html("br", {}), `${attempt.votes} of ${views} votes, confidence ${decimals(attempt.confidence)}`],
+  ];
+  return figure(caption, gridPicture(attempt.grid, 150, wrong ?? []));
+}
+
+function resultSection(row, source, scale) {
+  const result = resultOf(row, source), outcome = outcomeOf(result);
+  return [
+    html("h3", {}, `${source.name} `, html("span", {"data-outcome": outcome}, outcome, result.error && `: ${result.error}`)),
+    result.seen && note("The model was trained on this task, or on a part of it."),
+    result.attempts?.map((attempts, n) => html("div", {class: "row attempts"},
+      attempts.map((attempt, rank) => attemptPicture(attempt, `test ${n}, attempt ${rank + 1}`, result.views, row.grids.test[n][1])),
+      !attempts.length && html("p", {class: "dim"}, `There is no answer to test ${n}.`))),
+    html("div", {class: "row"}, result.losses?.map(curve => curvePicture(curve, scale))),
+  ];
+}
+
+function auditSection(row, source) {
+  const {verdict, reproduced: [right, all], publicCopies, copiesWithin, suspects, rivals} = resultOf(row, source).audit;
+  const rivalPicture = rival => {
+    const rule = rows.find(each => each.id === rival.nearest);
+    return figure([`test ${rival.test}, by a rule near `, rule ? taskLink(rule) : rival.nearest], gridPicture(rival.grid, 150));
+  };
+  return [
+    html("h3", {}, `${source.name}: ${data.verdicts[verdict]}`),
+    html("p", {}, `The frozen backbone reproduces ${right} of ${counted(all, "demonstration")}.`),
+    publicCopies.length && note(`Public copies: ${publicCopies.join(", ")}`),
+    copiesWithin && note(`Within the set: ${copiesWithin}`),
+    suspects.map(suspect => note(`Suspect: ${suspect.text}`)),
+    rivals.length && [
+      note("Ambiguous: the rules behind these rival answers all fit the demonstrations."),
+      html("div", {class: "row rivals"}, rivals.map(rivalPicture)),
+    ],
+  ];
+}
+
+function neighboursSection(row, map) {
+  const point = mainPoint(row, map), home = maps.find(each => each.points.includes(point));
+  return point?.near.length && [
+    html("h3", {}, home.known ? "Nearest known rules" : "Nearest tasks", sources.length > 1 && point.source && dim(` by ${point.source.name}`)),
+    point.near.map(([number, similarity, relation]) => {
+      const other = rows[number], smallest = other.grids?.train.reduce((a, b) => String(b).length < String(a).length ? b : a);
+      const caption = [taskLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`];
+      return html("div", {class: "neighbour"}, figure(caption, smallest && pairPicture(smallest, 90)), wordsOf(other));
+    }),
+  ];
+}
+
+const showTask = onChange((row, key, map) => {
+  document.title = `${row?.id ?? key} · rulevec report`;
+  put("title", row?.id ?? key);
+  byId("panel").scrollTop = 0;
+  if (!row) return put("detail", note("This report holds no such task."));
+  const own = sources.filter(source => resultOf(row, source));
+  const scale = lossScale(own.flatMap(source => resultOf(row, source).losses ?? []));
+  put("detail",
+    html("p", {class: "dim", id: "about"}, `Set: ${row.sets.join(", ")}`, hasLabel(row) && ` · Label: ${row.labels.join(", ")}`),
+    wordsOf(row),
+    pairsSection(row),
+    own.map(source => source.kind === "audit" ? auditSection(row, source) : resultSection(row, source, scale)),
+    neighboursSection(row, map));
+});
+
+// From a task that is not in the table, the next is the table's first.
+function beside(step) {
+  const {listed} = selection();
+  return listed[listed.indexOf(openRow()) + step];
+}
+
+function turn(step) {
+  if (!beside(step)) return;
+  go({task: beside(step).key});
+  if (!beside(step) || byId("panel").getBoundingClientRect().top < 0) showTitle();  // a disabled button would drop the focus
+}
+
+function renderPanel(view) {
+  const {listed} = selection(), place = listed.indexOf(openRow());
+  showTask(openRow(), view.get("task"), currentMap());
+  put("place", place < 0 ? "not in the table" : `${place + 1} of ${listed.length}`);
+  byId("previous").disabled = !beside(-1);
+  byId("next").disabled = !beside(1);
+}
+
+function startPanel() {
+  byId("previous").onclick = () => turn(-1);
+  byId("next").onclick = () => turn(1);
+  addEventListener("keydown", ({key, target, ctrlKey, metaKey, altKey}) => {
+    const step = {j: 1, k: -1}[key];
+    if (step && !(ctrlKey || metaKey || altKey || target.matches("input, select"))) turn(step);
+  });
+}

@@ -1,0 +1,91 @@
+// The scores. Where solvers share tasks, those come first.
+const percent = (value, low, high) => [html("b", {}, `${value.toFixed(1)}%`), " ", dim(`${low.toFixed(1)}–${high.toFixed(1)}`)];
+const estimate = (scores, pass, kind = "task") =>
+  scores ? percent(scores[pass][kind], ...scores.intervals[pass][kind]) : dim("not scored");
+const signed = points => `${points > 0 ? "+" : points < 0 ? "−" : ""}${Math.abs(points).toFixed(1)}`;
+
+// Each cell carries its heading, which a narrow window shows beside it.
+function figuresTable(id, headings, lines) {
+  const cell = (content, n) => html("td", {"data-heading": headings[n]}, html("span", {}, content));
+  return html("table", {id, class: "figures"},
+    html("thead", {}, html("tr", {}, headings.map(heading => html("th", {}, heading)))),
+    html("tbody", {}, lines.map(cells => html("tr", {class: cells.differs ? "differs" : undefined}, cells.map(cell)))));
+}
+
+const folded = (summary, ...content) => html("details", {}, html("summary", {}, summary), content);
+
+function comparisonsTable(comparisons) {
+  const only = (winner, loser, ids) => ids.length
+    ? link(() => ({...NO_FILTERS, [`outcome:${winner.name}`]: "solved", [`outcome:${loser.name}`]: "not solved"}),
+      counted(ids.length, "task"), () => byId("tasks").scrollIntoView({block: "nearest"}))
+    : "none";
+  const headings = ["A against B", "shared tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "McNemar's p", "only A solves", "only B solves"];
+  return figuresTable("comparisons", headings, comparisons.map(found => {
+    const [a, b] = found.sources.map(number => sources[number]), {value, low, high} = found.difference;
+    return [
+      [a.name, dim(" against "), b.name],
+      String(found.tasks),
+      ...[found.a, found.b].map(each => percent(each.value, each.low, each.high)),
+      [html("b", {}, signed(value)), " ", dim(`${signed(low)} to ${signed(high)}`)],
+      found.p_value < 0.001 ? "below 0.001" : found.p_value.toFixed(3),
+      only(a, b, found.only_a),
+      only(b, a, found.only_b),
+    ];
+  }));
+}
+
+function totalsTable(solvers) {
+  const tasks = ({tasks, scores}) => scores && scores.tasks < tasks ? `${scores.tasks} scored of ${tasks}` : String(tasks);
+  return figuresTable("totals", ["run", "model", "method", "tasks", "pass@1", "pass@2", "trained on"], solvers.map(source => [
+    source.name,
+    source.model,
+    source.settings?.method ?? source.kind,
+    tasks(source),
+    estimate(source.scores, "pass@1"),
+    estimate(source.scores, "pass@2"),
+    source.seen === null ? dim("not recorded") : `${source.seen} of them`,
+  ]));
+}
+
+function labelsTable({shared, scores}) {
+  const solvers = sources.filter(source => source.scores);
+  const cell = found => found && [estimate(found, "pass@2"), dim(` of ${found.tasks}`)];
+  const whose = solvers.length < 2 ? "" : shared ? `, on the ${counted(shared, "task")} that all share` : ", each on its own tasks";
+  return folded(`pass@2 by label${whose}`, figuresTable("labels", ["label", ...solvers.map(source => source.name)],
+    scores.sort(([a], [b]) => naturally(a, b)).map(([name, found]) =>
+      [link(() => ({...NO_FILTERS, label: name}), name), ...solvers.map(source => cell(found[source.number]))])));
+}
+
+function settingsTable(solvers) {
+  const further = ["pass@1", "pass@2"].flatMap(pass => ["fractional", "pair"].map(kind =>
+    [`${pass}, ${kind}`, ...solvers.map(source => estimate(source.scores, pass, kind))]));
+  const settings = distinct(solvers.flatMap(source => Object.keys(source.settings ?? {}))).map(name => {
+    const values = solvers.map(source => String(source.settings?.[name] ?? ""));
+    return Object.assign([name, ...values], {differs: distinct(present(values)).length > 1});
+  });
+  return folded("Other scores and the settings", figuresTable("settings", ["", ...solvers.map(source => source.name)], [...further, ...settings]));
+}
+
+function auditSummary(source) {
+  const counts = COLUMNS.filter(({key}) => key === `verdict:${source.name}` || key === `flags:${source.name}`).flatMap(column => {
+    const names = rows.flatMap(column.names);
+    return distinct(names).sort(naturally).map(name =>
+      [" · ", link(() => ({...NO_FILTERS, [column.key]: name}), `${name}: ${names.filter(each => each === name).length}`)]);
+  });
+  return html("p", {}, html("b", {}, source.name), ` is an audit of ${counted(source.tasks, "task")}`, counts);
+}
+
+function showScores() {
+  const solvers = sources.filter(source => source.kind !== "audit");
+  const paired = data.comparisons.filter(found => found.tasks);
+  put("scores",
+    solvers.length && (paired.length ? comparisonsTable(paired) : totalsTable(solvers)),
+    sources.filter(source => source.kind === "audit").map(auditSummary),
+    solvers.length && html("div", {class: "controls folds"},
+      paired.length && folded("Each on all its own tasks", totalsTable(solvers)),
+      data.byLabel && labelsTable(data.byLabel),
+      settingsTable(solvers),
+      solvers.some(source => source.scores) && dim(
+        "A task counts if every test input is right. Ranges are 95% intervals.",
+        data.comparisons.length && !paired.length && " These share no scored task, so they cannot be compared.")));
+}

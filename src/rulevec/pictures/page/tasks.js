@@ -1,0 +1,44 @@
+// The data, and what the address says of it.
+const data = JSON.parse(byId("data").textContent);
+const {rows, sources, maps} = data;
+const rowsByKey = new Map(rows.map(row => [row.key, row]));
+
+sources.forEach((source, number) => { source.number = number; });
+for (const map of maps) {
+  map.pointsOf = new Map(rows.map(row => [row, []]));
+  for (const point of map.points) {
+    Object.assign(point, {row: rows[point.row], source: sources[point.source]});
+    map.pointsOf.get(point.row).push(point);
+  }
+}
+
+const currentMap = () => maps.find(map => map.key === state().get("map")) ?? maps[0];
+const resultOf = (row, source) => row.results[source.number];
+const outcomeOf = result => result.error ? "failed" : result.outcome;
+const auditOf = row => Object.values(row.results).find(result => result.audit)?.audit;
+const hasLabel = row => row.labels[0] !== data.unlabelled;
+
+// Undefined if the address names a task that is not here.
+const openRow = () => state().has("task") ? rowsByKey.get(state().get("task")) : rows[0];
+
+// The point whose neighbours count as the task's: a fitted one before a known rule's, and on `map` if it is there.
+function mainPoint(row, map) {
+  const points = [map, ...maps].map(each => each.pointsOf.get(row)).find(found => found.length) ?? [];
+  return points.find(point => point.source?.kind === "audit") ?? points.find(point => point.source) ?? points[0];
+}
+
+function showTitle() {
+  byId("panel").scrollTop = 0;
+  byId("title").focus({preventScroll: true});
+  const {top, bottom} = byId("title").getBoundingClientRect();
+  if (top < 0 || bottom > innerHeight - 100 || byId("panel").getBoundingClientRect().top < 0) {
+    byId("panel").scrollIntoView();
+  }
+}
+
+function openTask(row) {
+  go({task: row.key});
+  showTitle();
+}
+
+const taskLink = row => link(() => ({task: row.key}), row.id || row.key, showTitle);
