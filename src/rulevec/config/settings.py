@@ -23,7 +23,13 @@ Voters = Literal["both", "last"]
 Start = Literal["mean", "random"]
 Order = Literal["given", "sorted"]
 
-ADDED = {"sure": 0.5, "voters": "last", "order": "given"}
+ADDED = {
+    "sure": 0.5,
+    "voters": "last",
+    "order": "given",
+    "backbone_stop": 0.0,
+    "backbone_augment": 0.0,
+}
 """The settings that a stored run may lack, each at the value under which nothing differs."""
 
 
@@ -61,6 +67,10 @@ class Settings:
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
     backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
     backbone_scale: int = option(0, "Backbone stage and its views: largest scale; 0 for any.")
+    backbone_stop: float = option(0.0, "Backbone stage: the loss below which it ends early.")
+    backbone_augment: float = option(
+        0.0, "Backbone stage: share of pairs turned and recoloured.", 0, 1
+    )
 
     sure: float = option(0.5, "auto: the confidence that spares the backbone stage.", 0, 1)
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)

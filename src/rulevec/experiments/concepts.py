@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 import rulevec
 from rulevec import Embeddings, RulevecError, TaskSet
 from rulevec.experiments.context import COMPARED, Context, Measure, share
@@ -11,6 +13,7 @@ from rulevec.results.exports import write_csv
 
 PAPER = {"embed": 60.6, "full": 6.2}  # "near chance"
 PAPER_AGREEMENT = {"arc1/train": 35.0, "arc1/eval": 36.3}
+PAPER_CLOSEST = {"arc1/train": 50.0, "arc1/eval": 60.0}  # in the nearest quartile
 
 SIZES = {
     "paper": PAPER_SIZE,
@@ -40,8 +43,14 @@ def run(context: Context) -> Iterator[Measure]:
         found = context.arc_run(source, "embed").neighbours(concepts, 1)
         nearest = {id: (str(tasks.labels[ns[0].id]), ns[0]) for id, ns in found.items() if ns}
         rows += [(id, concept, n.id, n.similarity) for id, (concept, n) in nearest.items()]
-        hits = [_key(concept) in given[id] for id, (concept, _) in nearest.items() if id in given]
+        ranked = sorted(nearest.items(), key=lambda item: -item[1][1].similarity)
+        hits = [_key(concept) in given[id] for id, (concept, _) in ranked if id in given]
         yield from share(f"agreement {source}", "embed", hits, paper)
+        for number, part in enumerate(np.array_split(hits, 4), 1):
+            published = PAPER_CLOSEST[source] if number == 1 else None
+            yield from share(
+                f"agreement {source} quartile {number}", "embed", part.tolist(), published
+            )
     if context.pictures:
         write_csv(
             context.pictures / "concepts-nearest.csv", ["id", "concept", "task", "similarity"], rows

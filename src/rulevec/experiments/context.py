@@ -7,7 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 import rulevec
 from rulevec import Model, Run, Task, TaskSet
@@ -53,6 +55,39 @@ def share(
             interval=interval,
         )
     ]
+
+
+def mean(metric: str, method: str, values: ArrayLike, paper: float | None = None) -> Measure:
+    """Of one number for each task, with its 95% interval."""
+    numbers = np.asarray(values, float)
+    value, margin = float(numbers.mean()), 1.96 * float(numbers.std()) / len(numbers) ** 0.5
+    interval = (value - margin, value + margin)
+    return Measure(
+        metric=metric,
+        method=method,
+        value=value,
+        tasks=len(numbers),
+        paper=paper,
+        interval=interval,
+    )
+
+
+def gain(metric: str, method: str, run: Run, base: Run, paper: float | None = None) -> Measure:
+    """How many points of pass@2 `run` has over `base`, on its tasks, with a paired interval."""
+    found = rulevec.compare(run, base, [result.task for result in run.results.values()])
+    e = found.difference
+    return Measure(
+        metric=metric,
+        method=method,
+        value=e.value,
+        tasks=found.tasks,
+        paper=paper,
+        interval=(e.low, e.high),
+    )
+
+
+def tasks_right(run: Run, k: int = 2) -> list[bool]:
+    return [right == 1 for right in pairs_right(run, k).values()]
 
 
 def pairs_right(run: Run, k: int = 1) -> dict[str, float]:
@@ -101,6 +136,18 @@ class Context:
             **self.size.training | settings,
         )
 
+    def finetune(self, tasks: TaskSet, **settings: Any) -> Model:
+        """The ARC model, with these rules too."""
+        folder = self.work / self.name / "finetuned"
+        return rulevec.finetune(
+            self.arc_model,
+            tasks,
+            out=folder,
+            seed=self.seed,
+            progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
+            **settings,
+        ).model
+
     def fit(
         self,
         model: Model,
@@ -128,11 +175,17 @@ class Context:
         return tasks[1 if every > 1 else 0 :: every]
 
     def arc_run(
-        self, source: str, method: Method, tasks: TaskSet | None = None, **settings: int
+        self,
+        source: str,
+        method: Method,
+        tasks: TaskSet | None = None,
+        name: str = "",
+        **settings: Any,
     ) -> Run:
-        """Solve a set with the ARC model. Experiments share these runs."""
+        """Solve a set with the ARC model. Experiments share these runs, by their `name`."""
         tasks = self.arc_tasks(source, sample=method != "embed") if tasks is None else tasks
-        name = "-".join([*source.split("/"), method, *(f"{k}{v}" for k, v in settings.items())])
+        parts = [name] if name else [method, *(f"{k}{v}" for k, v in settings.items())]
+        name = "-".join([*source.split("/"), *parts])
         options = self.scale.arc_fit | settings
         return self._run(self.arc_model, tasks, method, self.work / "arc" / name, True, options)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import rulevec
 from rulevec import Embeddings, TaskSet
 from rulevec.analysis.projections import Projection
-from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, share
+from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, mean, share
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
 from rulevec.pictures.figures import panels
 
@@ -66,6 +66,8 @@ def run(context: Context) -> Iterator[Measure]:
         yield from share(
             "atoms", method, atoms(refitted[method], train), PAPER.get(("atoms", method))
         )
+        for name, values in similarity_to_parts(refitted[method], train).items():
+            yield mean(f"cosine_to_{name}", method, values)
         fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
         yield Measure(metric="pca_r2", method=method, value=fit, tasks=len(train))
     context.draw(
@@ -91,6 +93,21 @@ def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
             ]
             hits.append(move[0] in atoms[0][:2] and move[1] in atoms[1][:2])
     return hits
+
+
+def similarity_to_parts(table: Embeddings, tasks: TaskSet) -> dict[str, list[float]]:
+    """Of moves by 2 or more each way: to their two atoms, and to the two steps of 1 along those."""
+    moves, similarities = _moves(tasks), table.similarities(table)
+    rows = {tuple(move): row for row, move in enumerate(moves)}
+
+    def to_parts(move: NDArray[np.int64], parts: NDArray[np.int64]) -> float:
+        return float(similarities[rows[*move], [rows[parts[0], 0], rows[0, parts[1]]]].mean())
+
+    composed = moves[np.abs(moves).min(axis=1) > 1]
+    return {
+        "atoms": [to_parts(move, move) for move in composed],
+        "units": [to_parts(move, np.sign(move)) for move in composed],
+    }
 
 
 def _plane_fit(points: Points, moves: NDArray[np.int64]) -> float:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 import rulevec
 from rulevec import Neighbour
 from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
+from rulevec.experiments.predictors import auroc, signals
 from rulevec.pictures.figures import draw_grid, panels
 
 # Evaluation tasks, and the training tasks that the paper's figures show nearest to them.
@@ -42,11 +43,8 @@ def run(context: Context) -> Iterator[Measure]:
         solved = np.array([right[id] == 1 for id, _ in closest[method]])
         similarity = np.array([neighbour.similarity for _, neighbour in closest[method]])
         scatter[method] = similarity, solved
-        if 0 < solved.sum() < len(solved):
-            wins = np.sign(similarity[solved, None] - similarity[~solved]).mean()
-            yield Measure(
-                metric="success_auroc", method=method, value=(1 + wins) / 2, tasks=len(solved)
-            )
+        for name, signal in signals(unseen, known, [id for id, _ in closest[method]]).items():
+            yield from auroc(name, method, signal, solved)
         tenth = max(1, len(solved) // 10)
         yield from share("solved_closest_tenth", method, solved[:tenth].tolist())
         yield from share("solved_farthest_tenth", method, solved[-tenth:].tolist())

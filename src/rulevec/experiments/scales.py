@@ -12,6 +12,7 @@ from rulevec.config.settings import Preset
 
 ScaleName = Literal["toy", "cpu", "paper"]
 Name = Literal[
+    "motivation",
     "lucd",
     "moves",
     "interpolation",
@@ -89,7 +90,7 @@ _CPU = Scale(
     arc_fit={"voters": "last"},  # as in the paper
     backbone_every={
         "arc1/train": 25,
-        "arc1/eval": 28,
+        "arc1/eval": 4,
         "conceptarc": 20,
         "mini-arc": 15,
         "lucd/test": 5,

@@ -58,10 +58,11 @@ def store(folder: Path, rows: list[Row]) -> None:
 
 
 def cells(row: Row) -> list[str]:
-    digits = 2 if row["metric"].startswith(("rmse", "pca", "success")) else 1
+    digits = 2 if row["metric"].startswith(("rmse", "pca", "success", "cosine", "length")) else 1
 
     def numbers(*values: float) -> str:
-        return "-".join(f"{value:.{digits}f}" for value in values)
+        joint = " to " if min(values, default=0) < 0 else "-"
+        return joint.join(f"{value:.{digits}f}" for value in values)
 
     return [
         *(row[key] for key in ("experiment", "metric", "method")),

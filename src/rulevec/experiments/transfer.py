@@ -1,10 +1,12 @@
 """Transfer (section 4.3, Table 2): the ARC model on other sets, and the two wider searches."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import rulevec
 from rulevec import Run
 from rulevec.config.settings import Method
-from rulevec.experiments.context import Context, Measure, pairs_right, share, smallest
+from rulevec.experiments.context import Context, Measure, gain, share, smallest, tasks_right
 from rulevec.experiments.scales import Size
 
 # pass@1 and pass@2, where the paper's text gives them.
@@ -12,20 +14,20 @@ Published = tuple[float | None, float | None]
 UNKNOWN = (None, None)
 PAPER_EMBED = {
     "arc1/eval": (13.0, 17.0),
+    "arc2/eval": UNKNOWN,
     "conceptarc": (8.0, 14.0),
     "mini-arc": (22.0, 34.0),
     "lucd/test": (56.0, 67.3),
     "moves/test": (11.6, 19.8),
 }
 GENERATED = ("lucd/test", "moves/test")
-SEARCHES = {
-    "one": ({}, (13.0, 17.0)),
-    "breadth": ({"starts": 8}, (14.8, 18.5)),
-    "depth": ({"depth": 2}, (17.3, 20.3)),
+SEARCHES: dict[str, tuple[dict[str, Any], Published, float]] = {
+    "breadth": ({"starts": 8}, (14.8, 18.5), 1.5),
+    "depth": ({"depth": 2}, (17.3, 20.3), 3.3),
 }
 METHODS: tuple[Method, ...] = ("embed", "full", "two-step")
 
-SIZES = {"paper": Size(), "cpu": Size(searched=16), "toy": Size(searched=1)}
+SIZES = {"paper": Size(), "cpu": Size(searched=100), "toy": Size(searched=1)}
 
 
 def run(context: Context) -> Iterator[Measure]:
@@ -34,19 +36,33 @@ def run(context: Context) -> Iterator[Measure]:
         if len(sample) < len(context.arc_tasks(source)):
             yield from _scores(source, context.arc_run(source, "embed"), paper)
             name = f"{source} sample"
-        for method in METHODS:
+        runs = {method: context.arc_run(source, method, sample) for method in METHODS}
+        for method, done in runs.items():
             trained = (100.0, 100.0) if source in GENERATED else UNKNOWN
             published = paper if method == "embed" else trained
-            yield from _scores(name, context.arc_run(source, method, sample), published)
+            yield from _scores(name, done, published)
+        yield gain(f"{name} pass@2 over full", "two-step", runs["two-step"], runs["full"])
     tasks = smallest(context.arc_tasks("arc1/eval"), context.size.searched)
-    for search, (settings, paper) in SEARCHES.items():
-        yield from _scores(
-            f"search {search}", context.arc_run("arc1/eval", "embed", tasks, **settings), paper
-        )
+    one = context.arc_run("arc1/eval", "embed", tasks)
+    yield from _scores("search one", one, PAPER_EMBED["arc1/eval"])
+    for search, (settings, paper, points) in SEARCHES.items():
+        wider = context.arc_run("arc1/eval", "embed", tasks, **settings)
+        yield from _scores(f"search {search}", wider, paper)
+        yield gain(f"search {search} pass@2 over one", "embed", wider, one, points)
 
 
 def _scores(name: str, run: Run, paper: Published) -> Iterator[Measure]:
-    """The task score: every test input must be right."""
+    """The task score, for which every test input must be right, and ConceptARC's by pair too."""
+    method = run.settings["method"]
     for k, published in enumerate(paper, 1):
-        hits = [right == 1 for right in pairs_right(run, k).values()]
-        yield from share(f"{name} pass@{k}", run.settings["method"], hits, published)
+        yield from share(f"{name} pass@{k}", method, tasks_right(run, k), published)
+    if name.startswith("conceptarc"):
+        scores = rulevec.score(run, [result.task for result in run.results.values()])
+        for k, e in enumerate((scores.pass_at_1.pair, scores.pass_at_2.pair), 1):
+            yield Measure(
+                metric=f"{name} by pair pass@{k}",
+                method=method,
+                value=e.value,
+                tasks=scores.tasks,
+                interval=(e.low, e.high),
+            )

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from rulevec.seeds import stream
 from rulevec.tasks.grid import COLOURS, Grid, Shape
-from rulevec.tasks.variants import IDENTITY, Variant
+from rulevec.tasks.variants import IDENTITY, SYMMETRIES, Variant
 
 _JUDGED_ON = 200  # of a rule's pairs
 _FITTING_SHARE = 0.1  # of those, which must still fit the canvas
@@ -77,14 +76,10 @@ def draw_derivations(
 
 def _kinds(rng: np.random.Generator, count: int) -> list[list[Derivation]]:
     """Outputs turned or mirrored, recoloured, tiled or enlarged; inputs enlarged or framed."""
-    symmetries = [
-        Variant(transpose=a, flip_rows=b, flip_columns=c)
-        for a, b, c in product((False, True), repeat=3)
-    ]
     orders = [(0, *(1 + rng.permutation(COLOURS - 1)).tolist()) for _ in range(count)]
     enlarged = [Change(zoom=2), Change(zoom=3)]
     outputs = [
-        [Change(symmetry) for symmetry in symmetries[1:]],
+        [Change(symmetry) for symmetry in SYMMETRIES[1:]],
         [Change(replace(IDENTITY, colours=order)) for order in orders],
         [Change(tiles=tiles) for tiles in ((1, 2), (2, 1), (2, 2), (3, 3))],
         enlarged,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -64,9 +65,14 @@ class Variant:
 
 
 IDENTITY = Variant()
+SYMMETRIES = tuple(
+    Variant(transpose=transpose, flip_rows=rows, flip_columns=columns)
+    for transpose, rows, columns in product((False, True), repeat=3)
+)
+"""The square's eight, from the identity."""
 
 # (transpose, flip rows, flip columns): VARC's two flips and three rotations.
-_SYMMETRIES = (
+_OF_VARC = (
     (False, False, True),
     (False, True, False),
     (True, True, False),
@@ -83,9 +89,9 @@ def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
     """
     variants = [IDENTITY]
     for index in range(1, count):
-        transpose, rows, columns = _SYMMETRIES[(index - 1) % len(_SYMMETRIES)]
+        transpose, rows, columns = _OF_VARC[(index - 1) % len(_OF_VARC)]
         colours = np.arange(COLOURS)
-        if index > len(_SYMMETRIES):
+        if index > len(_OF_VARC):
             stream(seed, name, "colours", index).shuffle(colours[1:])
         variants.append(
             Variant(

@@ -14,6 +14,7 @@ from rulevec.config.settings import check_overrides, follows
 from rulevec.errors import RulevecError
 from rulevec.model.backbone import Backbone
 from rulevec.optim.optimizers import AdamW
+from rulevec.ttt.augmentation import augmented
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer
 
@@ -32,6 +33,8 @@ class BackboneStage:
     weight_decay: float = follows("backbone_decay")
     max_grad_norm: float = follows("backbone_clip")
     max_scale: int = follows("backbone_scale")
+    stop_below: float = follows("backbone_stop")
+    augment: float = follows("backbone_augment")
 
     def __post_init__(self) -> None:
         check_overrides(self)
@@ -110,10 +113,12 @@ class _Training:
         stage, loop, name = self.stage, self.loop, fit.unused_name(self.stage.name)
         variants = {number: number for number in range(len(fit.variants))}
         stream = fit.batches(variants, fit.stream(name), stage.batch_size, stage.max_scale)
+        if stage.augment:
+            stream = augmented(fit, stream, stage.augment, fit.stream(name, "augment"))
         batches = (loop.micro_batches(self.backbone, [batch]) for batch in stream)
         steps, identity = stage.steps_for(fit, loop), self.embeddings[None, :1, -1]
-        history = loop.train(self.stepper, [fit], name, steps, batches, identity)
-        if history.left_out < steps:
+        history = loop.train(self.stepper, [fit], name, steps, batches, identity, stage.stop_below)
+        if len(history.losses):
             reused = self.stepper.replays_update
             fit = fit.after(
                 name,

@@ -26,6 +26,8 @@ from rulevec.ttt.pace import Pace
 
 S = TypeVar("S")
 
+_RECENT = 3  # steps; the loss of a single batch can be low by chance
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Step:
@@ -148,13 +150,19 @@ class Loop:
         steps: int,
         batches: Iterator[list[MicroBatch]],
         watched: Tensor,  # (fit, start, width), a view of the identity variant's embeddings
+        stop_below: float = 0.0,
     ) -> History:
-        """Take `steps` steps on `batches`. Losses stay on the device until someone needs them."""
+        """Take `steps` steps on `batches`, or until a few have a loss under `stop_below`.
+
+        Losses stay on the device until someone needs them.
+        """
         stepper.dropout.seed(fits[0].stream(name, "dropout"), stepper.device)
         shape = (len(fits), -1, watched.shape[1])
         losses, path = [stepper.losses.view(shape)], [watched.clone()]
+        left_out = 0
         for step in range(steps):
             if not self.advance(len(fits) / steps):
+                left_out += 1
                 continue  # the steps that remain still follow the whole schedule, down to 0
             outcome = stepper.step(next(batches), warmup_cosine(step, steps, self.warmup))
             losses.append(outcome.losses.view(shape))
@@ -168,8 +176,12 @@ class Loop:
                     )
                     if self.on_step:
                         self.on_step(record)
+            recent = losses[1:][-_RECENT:] if stop_below else []
+            if len(recent) == _RECENT and torch.stack(recent).mean() < stop_below:
+                self.advance(len(fits) * (steps - 1 - step) / steps)
+                break
         return History(
             losses=torch.stack(losses)[1:].cpu().numpy(),
             path=torch.stack(path).cpu().numpy(),
-            left_out=steps + 1 - len(path),
+            left_out=left_out,
         )

@@ -44,7 +44,7 @@ const nearestOf = (row, map) => mainPoint(row, map)?.near[0];
 const COLUMNS = [
   {key: "id", title: "task", names: row => [row.id], searched: true, cell: taskLink},
   ...sources.flatMap(source => source.kind === "audit" ? auditColumns(source) : outcomeColumns(source)),
-  {key: "set", title: "set", names: row => row.sets},
+  {key: "set", title: "set", names: row => row.sets, cell: ({sets}) => [sets[0], sets.length > 1 && dim(` +${sets.length - 1}`)]},
   rows.some(hasLabel) && {
     key: "label",
     title: "label",
@@ -58,7 +58,7 @@ const COLUMNS = [
     names: (row, map) => nearestOf(row, map) ? [rows[nearestOf(row, map)[0]].id] : [],
   },
   {key: "similarity", title: "similarity", number: (row, map) => nearestOf(row, map)?.[1]},
-].filter(column => column && rows.some(row => (column.number ?? (r => column.names(r, maps[0])[0]))(row, maps[0]) !== undefined));
+].filter(column => column && rows.some(row => valueOf(column, row, maps[0]) !== undefined));
 
 for (const column of COLUMNS) {
   column.name ??= column.title;

@@ -19,7 +19,7 @@ function pairsSection(row) {
 }
 
 function attemptPicture(attempt, name, views, answer) {
-  if (!attempt) return figure(`${name}: not a grid`);
+  if (!attempt) return figure(`${name}: no grid`);
   const wrong = answer ? differingCells(attempt.grid, answer) : [], right = attempt.grid === answer;
   const judgement = right ? "right" : wrong ? `${wrong.length} wrong (dots)` : "wrong size";
   const caption = [
