@@ -1,4 +1,4 @@
-"""The figures of docs/audit.md: are planted mistakes found, and are clean tasks left alone?
+"""The figures of docs/explain.md: are planted mistakes found, and are clean tasks left alone?
 
     python scripts/suspects.py SET [--every N] [--out DIR] [--model M]
 

@@ -153,6 +153,7 @@ def calls(tiny, tmp_path_factory):
         rulevec.embed: (tiny, TASKS),
         rulevec.explain: (tiny, TASKS[0]),
         rulevec.export_embeddings: (table, folder / "e.npz"),
+        partial(rulevec.finetune, out=folder / "tuned"): (tiny, mirror_task()),
         rulevec.generate: (rulevec.rule_family("lucd"),),
         rulevec.load_fitted: (folder / "fit", tiny),
         rulevec.load_labels: ("lucd/train",),

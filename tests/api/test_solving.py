@@ -176,3 +176,11 @@ def test_cuda_solves_a_training_task(options):
     tasks = rulevec.load_tasks("arc1/train:007bbfb7")
     run = rulevec.solve(rulevec.load_model(device="cuda"), tasks, **options)
     assert rulevec.score(run, tasks).pass_at_2.task.value == 100
+
+
+def test_a_run_keeps_waypoints_of_each_path_from_its_start_to_its_end(tiny, tmp_path):
+    task, settings = mirror_task(), BRIEF | {"embed_steps": 30}
+    path = rulevec.adapt(tiny, task, **settings).path
+    rulevec.solve(tiny, task, out=tmp_path, **settings)
+    kept = rulevec.load_run(tmp_path).results[task.id].path
+    assert kept == pytest.approx(path[[0, 2, 4, 8, 12, 17, 23, 30]], abs=1e-4)

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from itertools import count
 from typing import Annotated, get_args, get_origin, get_type_hints
 
@@ -139,6 +139,9 @@ def arguments(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flags")
     model, tasks, run = folder / "model", folder / "tasks.pack", folder / "run"
     rulevec.save_model(random_model(depth=1), model)
+    rulevec.save_model(
+        replace(random_model(depth=1), defaults={"embed_steps": 1}), folder / "brief"
+    )
     some = rulevec.TaskSet(
         [mirror_task(id, seed) for seed, id in enumerate("abcdef")],
         dict(zip("abcdef", [1, 2] * 3, strict=True)),
@@ -158,6 +161,13 @@ def arguments(tmp_path_factory):
             *fitting,
         ],
         "pretrain": ["small", f"--data={tasks}", "--out=new", "--steps=1", *TINY],
+        "finetune": [
+            f"--data={tasks}:d",
+            f"--old={tasks}:a",
+            f"--model={folder}/brief",
+            "--out=new",
+            "--steps=1",
+        ],
         "probe": [run, f"--labels={tasks}", "--folds=2", "--regression"],
         "retrieval": [run, f"--among={run}"],
         "project": [run, "--json"],

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import BRIEF, mirror_task
 
 import rulevec
 from rulevec import RulevecError
@@ -13,6 +15,7 @@ from rulevec.config.recipes import resolve_recipe
 from rulevec.config.settings import resolve
 from rulevec.experiments import composition, concepts, interpolation, lucd, moves, scales, table
 from rulevec.experiments.context import Measure, smallest
+from rulevec.experiments.predictors import auroc, signals
 from rulevec.tasks import label_sets
 
 
@@ -38,6 +41,38 @@ def reproduce(out, cache):
         return {(row["metric"], row["method"]): row["value"] for row in rows}
 
     return run
+
+
+def test_full_ttt_leaves_its_embedding_short_and_near_its_start(reproduce):
+    found = reproduce("motivation")
+    assert found["length_over_training", "full"] < 0.5 * found["length_over_training", "embed"]
+    assert found["cosine_to_start", "full"] > 0.99
+    assert (
+        found["cosine_to_nearest_training", "full"] < found["cosine_to_nearest_training", "embed"]
+    )
+    for frozen in ("frozen at random", "frozen at zero"):
+        assert (
+            found["pass@2 over full", frozen] == found["pass@2", frozen] - found["pass@2", "full"]
+        )
+
+
+def test_predictors_find_success_that_lies_in_a_region_of_the_embeddings(tiny):
+    blank, rng = rulevec.solve(tiny, mirror_task(), **BRIEF), np.random.default_rng(0)
+
+    def result(number):
+        task, good = mirror_task(str(number), number), number % 2
+        grid = task.test[0].output if good else task.test[0].input
+        answer = rulevec.Candidate(grid=grid, votes=1, log_probability=0, confidence=1 - good)
+        vector = blank.centre + 2 * good - 1 + rng.normal(size=(1, 1, 16))
+        return rulevec.Result(task=task, candidates=((answer,),), vectors=vector)
+
+    known, unseen = (replace(blank, results={str(n): result(n) for n in range(20)}) for _ in "ab")
+    found = {
+        name.removeprefix("success_auroc_"): next(auroc(name, "", signal, np.arange(20) % 2 == 1))
+        for name, signal in signals(unseen, known, list(unseen.results)).items()
+    }
+    assert found["confidence"].interval == (0, 0)
+    assert {found[n].value for n in ("training_outcomes", "other_outcomes", "classifier")} == {1}
 
 
 def test_lucd_rules_can_be_read_from_embed_but_not_from_full(reproduce):
@@ -86,7 +121,9 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
     labels.write_text(f"id,a,b,c\n{first},nn,lu,dd\n{second},NN,LU,DD\n")
     found = reproduce("concepts", labels=labels)
     assert found["probe", "embed"] >= found["probe", "full"] + 20
+    assert found["probe_finetuned", "embed"] > 100 / 3
     assert found["agreement arc1/train", "embed"] == 100
+    assert found["agreement arc1/train quartile 2", "embed"] == 100
     assert len((out / "concepts-nearest.csv").read_text().splitlines()) == 1 + 8
     labels.write_text(f"id,concept\n{first},Cpoy\n")
     with pytest.raises(RulevecError, match="'Cpoy'"):
@@ -95,7 +132,9 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
 
 def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
     found = reproduce("transfer")
-    assert len(found) == 2 * (5 * 3 + 2 + 3)
+    assert len(found) == 2 * (6 * 3 + 2 + 3 + 4) + 6 + 2
+    differences = [found["arc1/eval sample pass@2", m] for m in ("two-step", "full")]
+    assert found["arc1/eval sample pass@2 over full", "two-step"] == np.subtract(*differences)
     for (metric, method), value in found.items():
         assert value <= found[metric.replace("pass@1", "pass@2"), method]
     run = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-two-step")
@@ -149,6 +188,9 @@ def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
     for rows, expected in ((vectors, 100), (np.random.default_rng(0).permutation(vectors), 4)):
         hits = moves.atoms(rulevec.Embeddings(tasks.ids, rows, backbone="", method=""), tasks)
         assert sum(hits) == pytest.approx(expected, abs=8)
+    table = rulevec.Embeddings(tasks.ids, vectors, backbone="", method="")
+    found = {name: np.mean(x) for name, x in moves.similarity_to_parts(table, tasks).items()}
+    assert found == pytest.approx({"atoms": 0.45, "units": -0.1}, abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["cpu", "paper"])

@@ -116,3 +116,10 @@ def test_a_scheduler_that_is_gone_is_a_clear_error(tiny):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(rulevec.RulevecError, match="cannot reach the scheduler"):
             rulevec.solve(tiny, TASKS, scheduler=f"127.0.0.1:{ours.getsockname()[1]}")
+
+
+def test_a_worker_gets_the_rows_of_the_variants_too(bundled):
+    from rulevec.runner.cluster import Resident
+
+    rows = Resident.of(bundled, 0, lambda model: model).load(0).variant_rows
+    assert rows.variants("67a3c6ac") == bundled.variant_rows.variants("67a3c6ac") != []

@@ -7,9 +7,10 @@ import torch
 from helpers import BRIEF, INPUTS, fit, mirror_task, state
 
 import rulevec
-from rulevec import RulevecError, adapt
+from rulevec import Grid, Pair, RulevecError, Task, adapt
 from rulevec.config.settings import Settings, resolve
 from rulevec.model.model import hash_backbone
+from rulevec.ttt.augmentation import free_colours, kept_symmetries
 
 TASK = mirror_task()
 METHODS = ["embed", "full", "two-step"]
@@ -134,7 +135,7 @@ CHANGES = {
 }
 
 
-TESTED_APART = ("views", "voters", "sure", "token_budget", "starts")
+TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_stop")
 
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
@@ -145,6 +146,31 @@ def test_every_setting_changes_the_fit(tiny, name):
     lengths = {"embed_steps": 0} if name == "embed_epochs" else {}
     lengths |= {"backbone_steps": 0} if name == "backbone_epochs" else {}
     assert state(fit(tiny, **{name: new}, **lengths)) != state(fit(tiny))
+
+
+def test_a_backbone_stage_stops_at_the_first_three_steps_with_a_low_loss(tiny):
+    long = {"backbone_steps": 30, "backbone_rate": 0.01}
+    whole = fit(tiny, backbone_stop=0, **long).losses["backbone"]
+    means, done = np.convolve(whole, np.ones(3) / 3, "valid"), []
+    limit = float(means[12]) + 1e-4
+    run = rulevec.solve(
+        tiny, TASK, progress=lambda *x: done.append(x[0]), backbone_stop=limit, **BRIEF | long
+    )
+    (result,) = run.results.values()
+    assert result.losses["backbone"] == whole[: 3 + (means < limit).argmax()]
+    assert (result.steps_left_out, done[-2]) == (0, pytest.approx(1))
+
+
+def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled):
+    pairs = [
+        Pair(grid, grid[:, ::-1]) for grid in np.random.default_rng(0).integers(0, 10, (3, 4, 4))
+    ]
+    mirror = bundled.embeddings["67a3c6ac"]
+    fitted = adapt(bundled, Task("mirror", pairs), method="embed", start=mirror, embed_steps=1)
+    kept = kept_symmetries(fitted, 0, fitted.pairs)
+    assert [each.transpose for each in kept] == [False] * 4
+    marked = [(Grid([[0, 5, colour]]), Grid([[2, 5, colour]])) for colour in (3, 4)]
+    assert free_colours(marked) == [1, 3, 4, 6, 7, 8, 9]
 
 
 @pytest.mark.parametrize(

@@ -13,23 +13,21 @@ from rulevec.analysis.neighbourhoods import retrieval_ranks
 from rulevec.api.solving import embed
 from rulevec.arguments import public
 from rulevec.config.fields import check_names, cleared_lengths
-from rulevec.config.recipes import SHAPE, Recipe, finetuning
+from rulevec.config.recipes import FIXED, Recipe, finetuning
 from rulevec.errors import RulevecError, at, counted, some, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.model.samples import place
 from rulevec.pretraining.distributed import World
+from rulevec.pretraining.folder import MANIFEST
 from rulevec.pretraining.job import Job, Report, deadline_in
 from rulevec.pretraining.pretrain import as_sets
 from rulevec.pretraining.trainer import evaluate
-from rulevec.results.embeddings import Embeddings
 from rulevec.seeds import stream
+from rulevec.storage.folders import claimed
 from rulevec.tasks.sets import training_tasks
 from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
-
-FIXED = {*SHAPE, "init", "variants", "derived", "fitting"}
-"""The settings of a recipe that the model decides."""
 
 _PAIRS, _RULES = 512, 20  # the most on which accuracy and retrieval are measured
 _SPARED = 10  # a task without test answers holds out one of so many demonstrations
@@ -82,7 +80,9 @@ def finetune(
             f"the model {model.name} already has rules called {some(taken)}; rename these tasks"
         )
     rehearsed = _old_sets(model, old)
-    start = _with_rows(model, embed(model, new, seed=recipe.seed).embeddings)
+    folder = Path(out).expanduser()
+    with claimed(folder, MANIFEST):  # a wrong folder is refused before any work
+        start = _with_rows(model, new, recipe.seed)
     new = TaskSet(task for task in new if task.id in start.embeddings)
     job = Job(
         recipe=recipe,
@@ -90,7 +90,7 @@ def finetune(
         repeats=_halves(new, rehearsed),
         start=start,
         keeps_rules=True,
-        folder=Path(out).expanduser(),
+        folder=folder,
         replace=replace,
     )
     tuned = job.run(World(device=model.device), deadline, progress)
@@ -141,9 +141,15 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
     return given
 
 
-def _with_rows(model: Model, fitted: Embeddings) -> Model:
-    """The same backbone, with a longer table."""
-    return dataclasses.replace(model, embeddings=model.embeddings.updated(fitted))
+def _with_rows(model: Model, tasks: TaskSet, seed: int) -> Model:
+    """The same backbone, with each task's embedding by Embed-TTT in its table."""
+    run = embed(model, tasks, seed=seed)
+    for id, result in run.results.items():
+        if result.error:
+            warn(f"left out the task {id!r}: {result.error}")
+    if not run.embeddings:
+        raise RulevecError("none of the new tasks could be fitted")
+    return dataclasses.replace(model, embeddings=model.embeddings.updated(run.embeddings))
 
 
 def _halves(new: TaskSet, old: Sequence[TaskSet]) -> list[int]:

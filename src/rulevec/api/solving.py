@@ -8,10 +8,11 @@ from typing import Any
 
 from rulevec.arguments import Callback, public
 from rulevec.config.settings import Method, Preset, Start
-from rulevec.errors import at
+from rulevec.errors import at, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.model.vectors import Vector
+from rulevec.results.confidence import UNCALIBRATED, is_calibrated
 from rulevec.results.folder import origin
 from rulevec.results.run import Run
 from rulevec.runner.driver import Progress, check_task, run_tasks, warn_of_large_pairs
@@ -52,6 +53,7 @@ def adapt(
         check_task(task, model, answers=False)
         fitted = next(procedure.fit(model, [task]))
         fitted.check_finite()
+    _warn_if_uncalibrated(model)
     return fitted
 
 
@@ -85,7 +87,9 @@ def solve(
     plan = Plan(workers=workers, scheduler=scheduler, shard=shard, time_limit=time_limit)
     seams = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
     options = {"method": method, "stages": stages, **seams, **settings}
-    return _run(model, tasks, preset, options, plan, out, progress, answers=True)
+    run = _run(model, tasks, preset, options, plan, out, progress, answers=True)
+    _warn_if_uncalibrated(model)
+    return run
 
 
 @public
@@ -116,6 +120,11 @@ def embed(
         # Neither other variants nor a second stage change the embedding.
         options = {"variants": 1, **options, "method": "embed"}
     return _run(model, tasks, preset, options, plan, out, progress, answers=False)
+
+
+def _warn_if_uncalibrated(model: Model) -> None:
+    if not is_calibrated(model.embeddings.backbone):
+        warn(f"{UNCALIBRATED}; with the model {model.name} they rank answers, and are no chances")
 
 
 def _run(

@@ -1,13 +1,14 @@
 """The flags that commands share. Those for settings are made from the fields of `Settings`."""
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import tyro
 
-from rulevec.config.recipes import Recipe
+from rulevec.config.recipes import FIXED, Recipe
 from rulevec.config.settings import Method, Preset, Settings
 from rulevec.errors import RulevecError
 from rulevec.tasks.labels import load_labels
@@ -60,13 +61,13 @@ def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
     return labels
 
 
-def _flags_for(options: Any) -> type:
+def _flags_for(options: Any, without: Collection[str] = ()) -> type:
     """A dataclass with the same fields, in which None leaves the preset's value."""
     types = get_type_hints(options)
     flags = [
         (f.name, Annotated[types[f.name] | None, optional(f.metadata["help"])], None)
         for f in fields(options)
-        if f.name != "method"  # commands differ in its default, so each declares it
+        if f.name not in without
     ]
     about = {"__doc__": "Each replaces the value of the preset or the model."}
     return make_dataclass(f"{options.__name__}Flags", flags, namespace=about, frozen=True)
@@ -75,8 +76,10 @@ def _flags_for(options: Any) -> type:
 if TYPE_CHECKING:
     SettingsFlags = object
     RecipeFlags = object
+    FinetuningFlags = object
 else:
-    SettingsFlags, RecipeFlags = _flags_for(Settings), _flags_for(Recipe)
+    SettingsFlags = _flags_for(Settings, {"method"})  # commands differ in its default
+    RecipeFlags, FinetuningFlags = _flags_for(Recipe), _flags_for(Recipe, FIXED)
 
 
 def given(flags: Any) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from rulevec.cli.output import tell
 from rulevec.cli.reporting import Report
 from rulevec.cli.reproducing import Reproduce
 from rulevec.cli.searching import Library, Similar
-from rulevec.cli.training import Pretrain
+from rulevec.cli.training import Finetune, Pretrain
 from rulevec.cli.viewing import Show
 from rulevec.errors import RulevecError, RulevecWarning
 
@@ -44,6 +44,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "show": Show,
     "overlap": Overlap,
     "pretrain": Pretrain,
+    "finetune": Finetune,
     "data": Data,
     "library": Library,
     "pack": Pack,

@@ -1,17 +1,33 @@
-"""The `pretrain` command."""
+"""The `pretrain` and `finetune` commands."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
 import rulevec
-from rulevec.cli.flags import Device, ExtraPairs, Json, RecipeFlags, given, optional
+from rulevec.cli.flags import (
+    Device,
+    ExtraPairs,
+    FinetuningFlags,
+    Json,
+    ModelSource,
+    RecipeFlags,
+    given,
+    optional,
+)
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.config.recipes import RecipeName
+from rulevec.errors import counted
+from rulevec.pictures.screens import text_table
 from rulevec.pictures.terminal import plain
+
+Minutes = Annotated[float | None, optional("Stop after this long; the same command goes on.")]
+Replace = Annotated[bool, optional("Begin again, in place of the work that DIR holds.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +43,10 @@ class Pretrain:
     out: Annotated[Path, tyro.conf.arg(metavar="DIR", help="The model folder to make or resume.")]
     repeats: Annotated[tuple[int, ...], optional("How often each set's pairs count.", "N…")] = ()
     model: Annotated[str | None, optional("Start from this model, or 'default'.", "M")] = None
-    minutes: Annotated[
-        float | None, optional("Stop after this long; the same command goes on.")
-    ] = None
+    minutes: Minutes = None
     tensorboard: Annotated[bool, optional("Also log to DIR/tensorboard.")] = False
     extra_pairs: ExtraPairs = False
-    replace: Annotated[bool, optional("Begin again, in place of the work that DIR holds.")] = False
+    replace: Replace = False
     device: Device = "auto"
     json: Json = False
     recipe: RecipeFlags = field(default_factory=RecipeFlags)
@@ -44,13 +58,7 @@ class Pretrain:
             start = rulevec.load_model(
                 None if self.model == "default" else self.model, device="cpu"
             )
-        last: dict[str, Any] = {}
-        with progress_bar("pre-training", "steps") as bar:
-
-            def report(done: int, steps: int, metrics: dict[str, Any]) -> None:
-                last.update(metrics, steps=steps)
-                bar(done, steps, _figures(metrics))
-
+        with _training("pre-training") as (report, last):
             rulevec.pretrain(
                 self.preset,
                 sets,
@@ -69,9 +77,80 @@ class Pretrain:
         if self.json:
             show_json({"model": os.fspath(self.out), **last})
         else:
-            more = "" if last["step"] == last["steps"] else " The same command goes on."
-            state = f"Step {last['step']} of {last['steps']}: {_figures(last)}."
-            show(plain(f"{state} Use it with --model {self.out}.{more}"))
+            show(plain(_ending(last, self.out)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finetune:
+    """Teach a model the rules of your tasks, and keep those that it knows."""
+
+    data: Annotated[str, tyro.conf.arg(metavar="TASKS", help="One task for each new rule.")]
+    out: Annotated[Path, tyro.conf.arg(metavar="DIR", help="The model folder to make or resume.")]
+    model: ModelSource = None
+    old: Annotated[
+        tuple[str, ...], optional("The tasks of its known rules. Default: arc1/train.", "TASKS…")
+    ] = ()
+    minutes: Minutes = None
+    extra_pairs: ExtraPairs = False
+    replace: Replace = False
+    device: Device = "auto"
+    json: Json = False
+    recipe: FinetuningFlags = field(default_factory=FinetuningFlags)
+
+    def run(self) -> None:
+        data, *old = (
+            rulevec.load_tasks(source, extra_pairs=self.extra_pairs)
+            for source in (self.data, *self.old)
+        )
+        with _training("fine-tuning") as (report, last):
+            tuned = rulevec.finetune(
+                rulevec.load_model(self.model, device=self.device),
+                data,
+                out=self.out,
+                old=old or None,
+                minutes=self.minutes,
+                replace=self.replace,
+                progress=report,
+                **given(self.recipe),
+            )
+        if self.json:
+            before, after = (
+                {kind: asdict(figures) for kind, figures in each.items()}
+                for each in (tuned.before, tuned.after)
+            )
+            show_json({"model": os.fspath(self.out), **last, "before": before, "after": after})
+            return
+        rows = []
+        for kind, old_figures in tuned.before.items():
+            new = tuned.after[kind]
+            accuracy = f"{kind} rules: held-out accuracy", counted(new.pairs, "pair")
+            retrieval = f"{kind} rules: self-retrieval", counted(new.rules, "rule")
+            rows.append([*accuracy, _percent(old_figures.accuracy), _percent(new.accuracy)])
+            rows.append([*retrieval, _percent(old_figures.retrieval), _percent(new.retrieval)])
+        show(text_table(("", "on", "before", "after"), rows), plain(_ending(last, self.out)))
+
+
+@contextmanager
+def _training(label: str) -> Iterator[tuple[Callable[..., None], dict[str, Any]]]:
+    """A progress function, and the latest metrics that it was told."""
+    last: dict[str, Any] = {}
+    with progress_bar(label, "steps") as bar:
+
+        def report(done: int, steps: int, metrics: dict[str, Any]) -> None:
+            last.update(metrics, steps=steps)
+            bar(done, steps, _figures(metrics))
+
+        yield report, last
+
+
+def _ending(last: dict[str, Any], out: Path) -> str:
+    more = "" if last["step"] == last["steps"] else " The same command goes on."
+    state = f"Step {last['step']} of {last['steps']}: {_figures(last)}."
+    return f"{state} Use it with --model {out}.{more}"
+
+
+def _percent(value: float | None) -> str:
+    return "none" if value is None else f"{value:.1f}%"
 
 
 def _figures(metrics: dict[str, Any]) -> str:

@@ -17,6 +17,8 @@ Fitting = Literal["none", "matched", "small"]
 ADDED = {"fitting": "none", "derived": 0}
 """The fields that a stored recipe may lack, each at the value under which nothing differs."""
 SHAPE = ("canvas", "patch", "width", "depth", "heads", "mlp")
+FIXED = {*SHAPE, "init", "variants", "derived", "fitting"}
+"""The fields that fine-tuning takes from the model, or has no use for."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,8 +20,13 @@ SIZES = {
     "cpu": Size(
         training={"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
         fit=SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
+        finetuning={"steps": 600},
     ),
-    "toy": Size(training=TOY | {"steps": 80, "patch": 2, "canvas": 32}, fit=TOY_FIT),
+    "toy": Size(
+        training=TOY | {"steps": 80, "patch": 2, "canvas": 32},
+        fit=TOY_FIT,
+        finetuning={"steps": 2, "batch": 2, "held_out": 1},
+    ),
 }
 
 
@@ -34,6 +39,12 @@ def run(context: Context) -> Iterator[Measure]:
         ranks = rulevec.retrieval_ranks(fitted, model.embeddings).values()
         yield from share("top1", method, [rank == 1 for rank in ranks])
         yield from share("probe", method, _probed(fitted, tasks, context.seed), PAPER[method])
+
+    if context.size.finetuning is not None:  # the paper pre-trains, which takes a GPU
+        tuned = context.finetune(tasks, **context.size.finetuning)
+        fitted = context.embed(tuned, tasks, "finetuned-embed").embeddings
+        hits = _probed(fitted, tasks, context.seed)
+        yield from share("probe_finetuned", "embed", hits, PAPER["embed"])
 
     concepts = context.arc_run("conceptarc", "embed").embeddings
     if min(Counter(tasks.labels[id] for id in concepts).values()) >= 5:

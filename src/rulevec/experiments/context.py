@@ -1,7 +1,7 @@
 """What an experiment works with: models and runs that are kept on disk, and its measurements."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -140,9 +140,10 @@ class Context:
         """The ARC model, with these rules too."""
         folder = self.work / self.name / "finetuned"
         return rulevec.finetune(
-            self.arc_model,
+            replace(self.arc_model, defaults={**self.arc_model.defaults, **self.scale.arc_fit}),
             tasks,
             out=folder,
+            old=self.arc_tasks("arc1/train"),
             seed=self.seed,
             progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
             **settings,
@@ -158,9 +159,13 @@ class Context:
         answer: bool,
         **settings: Any,
     ) -> Run:
-        """Fit tasks on a model that this experiment trained."""
+        """Fit tasks on a model that this experiment pre-trained."""
         folder = self.work / self.name / f"{part}-{method}"
         return self._run(model, tasks, method, folder, answer, self.size.fit | settings)
+
+    def embed(self, model: Model, tasks: TaskSet, part: str) -> Run:
+        """With the model's own defaults."""
+        return self._run(model, tasks, "embed", self.work / self.name / part, False, {})
 
     @cached_property
     def arc_model(self) -> Model:

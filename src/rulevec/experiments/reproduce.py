@@ -1,6 +1,7 @@
 """The entry point: run experiments over their seeds, and keep what they find."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -14,6 +15,7 @@ from rulevec.errors import RulevecError, needs_extra
 from rulevec.experiments import table
 from rulevec.experiments.context import Context, Progress
 from rulevec.experiments.scales import SCALES, Name, ScaleName, Size
+from rulevec.results.confidence import UNCALIBRATED
 from rulevec.storage.folders import claimed
 
 _DRAW_MAPS = {"moves", "retrieval"}
@@ -47,7 +49,8 @@ def reproduce(
         with needs_extra("umap"):  # now, not after an hour's work
             import_module("umap")
     folder, rows = Path(out).expanduser(), []
-    with claimed(folder, table.RESULTS):
+    with claimed(folder, table.RESULTS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", UNCALIBRATED)  # they serve here only to rank
         table.store(folder, [])
         for experiment in names:
             module = import_module(f"rulevec.experiments.{experiment}")

@@ -50,6 +50,8 @@ class Size:
     seeds: int = 1
     training: dict[str, Any] = field(default_factory=dict)
     """The recipe of its own model."""
+    finetuning: dict[str, Any] | None = None
+    """The recipe by which the ARC model learns the same rules, where it does."""
     fit: dict[str, Any] = field(default_factory=dict)
     """The settings of test-time training on that model."""
     tasks: int = 1

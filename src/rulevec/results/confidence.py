@@ -11,10 +11,16 @@ Losses = Mapping[str, Sequence[float]]
 
 # Logistic regressions on `evidence`, for a frozen and for a trained backbone.
 # scripts/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
+CALIBRATED_ON = "240b839a8e2a9152"  # the bundled backbone's hash begins so
+UNCALIBRATED = "confidences were calibrated on the bundled model"
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
     "trained": (-3.46, 1.82, -1.24, -0.11),
 }
+
+
+def is_calibrated(backbone: str) -> bool:
+    return backbone.startswith(CALIBRATED_ON)
 
 
 def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, ...]:

@@ -38,26 +38,19 @@ def group_size(procedure: Procedure, work: Group, device: str, workers: int) -> 
     passes there only if they also finish together. A GPU needs the company, and reuses its graphs
     within a group.
     """
+    return max(1, min(_largest(procedure, work, device), math.ceil(len(work.tasks) / workers)))
+
+
+def _largest(procedure: Procedure, work: Group, device: str) -> int:
     settings = procedure.settings
     # A pass has one stream of dropout masks, so tasks cannot share it.
     if settings.dropout or (device == "cpu" and not finish_together(procedure, work)):
         return 1
-    size = _filling(settings)
-    if device == "cuda":
-        size = min(_GPU_PASSES * size, _MOST_ON_A_GPU)
-    return max(1, min(size, math.ceil(len(work.tasks) / workers)))
+    samples = settings.variants * settings.starts * settings.embed_batch
+    size = max(1, settings.token_budget // (samples * TYPICAL_TOKENS))
+    return min(_GPU_PASSES * size, _MOST_ON_A_GPU) if device == "cuda" else size
 
 
 def shard_unit(procedure: Procedure) -> int:
     """A CPU's group under the default budget. Shards must agree on it whatever their devices."""
-    usual = procedure.but(token_budget=Settings().token_budget)
-    return (
-        _filling(usual.settings)
-        if finish_together(usual, Group(())) and not usual.settings.dropout
-        else 1
-    )
-
-
-def _filling(settings: Settings) -> int:
-    samples = settings.variants * settings.starts * settings.embed_batch
-    return max(1, settings.token_budget // (samples * TYPICAL_TOKENS))
+    return _largest(procedure.but(token_budget=Settings().token_budget), Group(()), "cpu")

@@ -5,16 +5,15 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from rulevec.analysis.verdicts import Rival
-from rulevec.model.batches import upload
 from rulevec.tasks.grid import Grid
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.loop import Loop
+from rulevec.ttt.starts import first_start
 
 CHECKED = 10  # demonstrations that a fit is tried on, and test inputs
 _KNOWN = 6  # rules from which a search starts
@@ -73,8 +72,7 @@ def _unlike(fit: Fitted, vectors: NDArray[np.float32], inputs: Sequence[Grid]) -
 
 
 def _at(fit: Fitted, vector: NDArray[np.float32]) -> Fitted:
-    vectors = upload(torch.from_numpy(vector), fit.vectors.device).expand_as(fit.vectors)
-    return replace(fit, vectors=vectors, answers={})
+    return replace(fit, vectors=first_start(fit, vector), answers={})
 
 
 def _reproduces(fit: Fitted) -> bool:

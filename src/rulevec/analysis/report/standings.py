@@ -7,6 +7,7 @@ from itertools import combinations
 from rulevec.analysis.comparisons import paired
 from rulevec.analysis.report.roster import Data, Roster, Source
 from rulevec.analysis.scores import UNLABELLED, scores_of
+from rulevec.results.confidence import is_calibrated
 from rulevec.tasks.task import Label, Task, names_in
 
 _ALL_PAIRS = 4  # solvers; any more are each held against the first only
@@ -30,6 +31,7 @@ def _about(source: Source, roster: Roster) -> Data:
         "name": source.name,
         "kind": "run" if run else "submission" if source.answers else "audit",
         "model": run and run.model,
+        "calibrated": run and is_calibrated(run.backbone),
         "settings": run and run.settings,
         "tasks": len(tasks),
         "seen": sum(task in run.exposure for task in tasks) if run and run.exposure.ids else None,

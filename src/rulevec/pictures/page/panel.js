@@ -35,6 +35,7 @@ function resultSection(row, source, scale) {
   return [
     html("h3", {}, `${source.name} `, html("span", {"data-outcome": outcome}, outcome, result.error && `: ${result.error}`)),
     result.seen && note("The model was trained on this task, or on a part of it."),
+    result.confidence !== undefined && !source.calibrated && note("With this model, confidences only rank answers."),
     result.attempts?.map((attempts, n) => html("div", {class: "row attempts"},
       attempts.map((attempt, rank) => attemptPicture(attempt, `test ${n}, attempt ${rank + 1}`, result.views, row.grids.test[n][1])),
       !attempts.length && html("p", {class: "dim"}, `There is no answer to test ${n}.`))),
