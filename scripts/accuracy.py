@@ -69,6 +69,7 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--voters", default="both")
+    parser.add_argument("--backbone-stop", type=float)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     given = parser.parse_args()
@@ -76,7 +77,9 @@ def main() -> None:
     model = rulevec.load_model(given.model, device=given.device)
     tasks = rulevec.load_tasks(given.set)[start::step]
     options = {name: getattr(given, name) for name in ("preset", "method", "voters")}
-    name = "-".join([model.name, *given.set.split("/"), *options.values()])
+    if given.backbone_stop is not None:
+        options["backbone_stop"] = given.backbone_stop
+    name = "-".join([model.name, *given.set.split("/"), *map(str, options.values())])
     begin = time.perf_counter()
     run = solve(model, tasks, given.runs / name, given.threads, **options)
     seconds = round(time.perf_counter() - begin, 1)

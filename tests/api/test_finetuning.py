@@ -45,6 +45,7 @@ def test_a_new_rule_is_learnt_and_the_old_stay_and_both_are_retrieved(model, tmp
     ]
     stored = rulevec.load_model(tmp_path)
     assert (stored.embeddings.ids, stored.defaults) == ((*OLD.ids, *NEW.ids), model.defaults)
+    assert np.array_equal(stored.embeddings.vectors[:3], model.embeddings.vectors)
     assert NEW[0] in stored.exposure
 
 

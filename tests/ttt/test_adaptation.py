@@ -153,8 +153,13 @@ def test_a_backbone_stage_stops_at_the_first_three_steps_with_a_low_loss(tiny):
     whole = fit(tiny, backbone_stop=0, **long).losses["backbone"]
     means, done = np.convolve(whole, np.ones(3) / 3, "valid"), []
     limit = float(means[12]) + 1e-4
+    changed = np.mean([np.array(p.input) != np.array(p.output) for p in TASK.train])
     run = rulevec.solve(
-        tiny, TASK, progress=lambda *x: done.append(x[0]), backbone_stop=limit, **BRIEF | long
+        tiny,
+        TASK,
+        progress=lambda *x: done.append(x[0]),
+        backbone_stop=limit / changed,
+        **BRIEF | long,
     )
     (result,) = run.results.values()
     assert result.losses["backbone"] == whole[: 3 + (means < limit).argmax()]
@@ -165,8 +170,7 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
     pairs = [
         Pair(grid, grid[:, ::-1]) for grid in np.random.default_rng(0).integers(0, 10, (3, 4, 4))
     ]
-    mirror = bundled.embeddings["67a3c6ac"]
-    fitted = adapt(bundled, Task("mirror", pairs), method="embed", start=mirror, embed_steps=1)
+    fitted = adapt(bundled, Task("mirror", pairs), method="embed", embed_scale=1)
     kept = kept_symmetries(fitted, 0, fitted.pairs)
     assert [each.transpose for each in kept] == [False] * 4
     marked = [(Grid([[0, 5, colour]]), Grid([[2, 5, colour]])) for colour in (3, 4)]

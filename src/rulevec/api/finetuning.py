@@ -29,7 +29,7 @@ from rulevec.storage.folders import claimed
 from rulevec.tasks.sets import training_tasks
 from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
 
-_PAIRS, _RULES = 512, 20  # the most on which accuracy and retrieval are measured
+_PAIRS, _RULES = 512, 16  # the most on which accuracy and retrieval are measured
 _SPARED = 10  # a task without test answers holds out one of so many demonstrations
 
 
@@ -89,7 +89,7 @@ def finetune(
         sets=[new, *rehearsed],
         repeats=_halves(new, rehearsed),
         start=start,
-        keeps_rules=True,
+        kept=model.embeddings.ids,
         folder=folder,
         replace=replace,
     )

@@ -147,17 +147,18 @@ def small() -> Recipe:
 def finetuning() -> Recipe:
     """Few and small steps from a trained model. On a CPU, Muon would cost as much as a batch."""
     return Recipe(
-        steps=600,
+        steps=480,
         batch=16,
         warmup=0.05,
         cooldown=0.7,
-        rate=1e-4,
+        rate=7e-5,
         muon_rate=0.0,
-        task_rate=1e-3,
+        task_rate=0.02,
+        task_dropout=0.0,
         variant_rate=0.0,
         decay=0.0,
         task_decay=0.0,
-        check_every=100,
+        check_every=120,
         held_out=64,
     )
 

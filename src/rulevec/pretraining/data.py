@@ -35,6 +35,8 @@ class Corpus:
     variants: list[list[Variant]]
     """A task has all of the recipe's, or the identity alone."""
     derivations: list[list[Derivation]]
+    frozen: frozenset[str]
+    """The tasks whose embeddings are not trained."""
     fingerprint: str
 
 
@@ -104,6 +106,7 @@ def gather(
         held_out=[held_out[index] for index in chosen],
         variants=list(map(variants, ids)),
         derivations=list(map(derivations, ids)),
+        frozen=frozenset(kept or ()),
         fingerprint=digest.hexdigest(),
     )
 

@@ -45,8 +45,8 @@ class Job:
     sets: Sequence[TaskSet]
     repeats: Sequence[int]
     start: Model | None
-    keeps_rules: bool = False
-    """Whether the rules of `start` stay in the table, also those that `sets` lack."""
+    kept: Sequence[str] | None = None
+    """For fine-tuning, the rules of `start` whose rows stay as they are, even without pairs."""
     folder: Path
     replace: bool
 
@@ -56,8 +56,7 @@ class Job:
         folder, start, leads = self.folder, self.start, world.rank == 0
         known, ids = (start.variant_rows, start.embeddings.ids) if start else (None, ())
         with warnings.catch_warnings(action=None if leads else "ignore", category=RulevecWarning):
-            kept = ids if self.keeps_rules else None
-            corpus = gather(self.sets, self.repeats, self.recipe, known, kept)
+            corpus = gather(self.sets, self.repeats, self.recipe, known, self.kept)
             if start and (dropped := set(ids) - set(corpus.ids)):
                 warn(
                     f"the new model drops {counted(len(dropped), 'rule')} of the model "
@@ -94,7 +93,7 @@ class Job:
         return dataclasses.replace(
             model,
             exposure=exposure | (self.start or model).exposure,
-            defaults=self.start.defaults if self.start and self.keeps_rules else model.defaults,
+            defaults=self.start.defaults if self.start and self.kept else model.defaults,
         )
 
 

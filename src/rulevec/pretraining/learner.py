@@ -1,7 +1,7 @@
 """A backbone with a task table: what is trained, and its loss."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
@@ -20,8 +20,11 @@ from rulevec.seeds import stream
 class Learner(nn.Module):
     keep: Tensor
     add: Tensor
+    frozen: Tensor
 
-    def __init__(self, recipe: Recipe, ids: Sequence[str], start: Model | None) -> None:
+    def __init__(
+        self, recipe: Recipe, ids: Sequence[str], start: Model | None, frozen: Collection[str] = ()
+    ) -> None:
         super().__init__()
         self.recipe, self.ids = recipe, ids
         random = generator(stream(recipe.seed, "weights"))
@@ -50,9 +53,12 @@ class Learner(nn.Module):
         self.variants.requires_grad_(recipe.rows > 1)
         for name in ("keep", "add"):
             self.register_buffer(name, zeros(recipe.batch, recipe.width), persistent=False)
+        is_frozen = tasks.new_tensor([[id in frozen] for id in ids]).bool()
+        self.register_buffer("frozen", is_frozen, persistent=False)
 
     def table(self) -> Tensor:  # (task × its variants and derived rules, width)
-        return (self.tasks[:, None] + self.variants).flatten(0, 1)
+        tasks = torch.where(self.frozen, self.tasks.detach(), self.tasks)
+        return (tasks[:, None] + self.variants).flatten(0, 1)
 
     def forward(self, batch: MicroBatch, dropout: Dropout) -> Tensor:
         """A micro-batch's part of the step's loss, with the noise that `draw_noise` last drew."""

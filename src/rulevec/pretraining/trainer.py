@@ -41,7 +41,7 @@ class Trainer:
             )
         self.corpus, self.recipe, self.world = corpus, recipe, world
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
-        self.learner = learner = Learner(recipe, corpus.ids, start).to(world.device)
+        self.learner = learner = Learner(recipe, corpus.ids, start, corpus.frozen).to(world.device)
         move(learner.backbone, world.device)
         if self.steps * recipe.batch >= _WORTH_COMPILING:
             learner.backbone = compiled(learner.backbone)

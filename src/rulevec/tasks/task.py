@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
+from operator import ne
+from statistics import fmean
 from typing import Any, cast, overload
 
 from numpy.typing import ArrayLike
@@ -125,6 +127,16 @@ class Demonstrations:
         """In an order that depends on their content alone."""
         return Demonstrations(
             tuple(sorted(self.pairs, key=lambda pair: [(g.shape, g.cells) for g in pair]))
+        )
+
+    def changed_share(self) -> float:
+        """Of an output's cells, those that are not its input's: at least one, and all if resized.
+
+        A loss is a mean over all cells, so where few change, merely copying already has a low one.
+        """
+        return fmean(
+            max(1, sum(map(ne, x.cells, y.cells))) / len(y.cells) if x.shape == y.shape else 1
+            for x, y in self.pairs
         )
 
     def as_task(self, id: str) -> Task:

@@ -117,7 +117,8 @@ class _Training:
             stream = augmented(fit, stream, stage.augment, fit.stream(name, "augment"))
         batches = (loop.micro_batches(self.backbone, [batch]) for batch in stream)
         steps, identity = stage.steps_for(fit, loop), self.embeddings[None, :1, -1]
-        history = loop.train(self.stepper, [fit], name, steps, batches, identity, stage.stop_below)
+        fitted = stage.stop_below * fit.demonstrations.changed_share()
+        history = loop.train(self.stepper, [fit], name, steps, batches, identity, fitted)
         if len(history.losses):
             reused = self.stepper.replays_update
             fit = fit.after(
