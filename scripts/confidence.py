@@ -3,8 +3,8 @@
     python scripts/confidence.py
 
 It reads these runs of `accuracy.py arc1/eval`: `embed`, `two-step --tasks 1:4`, and `two-step
---tasks 0:4 --voters last`. It also prints what `auto` would answer at each threshold, which follows
-exactly from the first two.
+--tasks 0:4 --voters last`, the last two with `--backbone-stop 0`. It also prints what `auto` would
+answer at each threshold, which follows exactly from the first two.
 """
 
 import argparse
@@ -76,7 +76,8 @@ def main() -> None:
     given, ids = parser.parse_args(), rulevec.load_tasks("arc1/eval").ids
 
     def results(method: str, voters: str, chosen: tuple[str, ...]) -> list[Result]:
-        run = rulevec.load_run(given.runs / f"{given.model_name}-arc1-eval-quick-{method}-{voters}")
+        name = f"{given.model_name}-arc1-eval-quick-{method}-{voters}"
+        run = rulevec.load_run(given.runs / (name if method == "embed" else f"{name}-0.0"))
         return [run.results[id] for id in chosen]
 
     embed = results("embed", "both", ids)

@@ -1,3 +1,5 @@
+import base64
+import gzip
 import re
 import shlex
 import subprocess
@@ -54,7 +56,8 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     assert attempts["attempt_1"] == [[0, 1, 7], [3, 3, 0], [5, 0, 2]]
     assert "67a3c6ac" in out
     assert "Accuracy 100.00%" in out
-    assert '"id":"mirror"' in Path("report.html").read_text(encoding="utf-8")
+    packed = re.search('id="data">(.*?)<', Path("report.html").read_text(encoding="utf-8"))[1]
+    assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))
 
 
 def test_every_public_name_exists_and_is_documented():

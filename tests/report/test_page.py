@@ -93,7 +93,7 @@ def visit(browser):
         page.on("pageerror", lambda error: log.errors.append(error))
         page.on("request", lambda request: log.requests.append(request.url))
         page.goto(f"{path.as_uri()}#{view}")
-        pages.append(page)
+        pages.append(opened(page))
         return page
 
     yield go
@@ -101,6 +101,11 @@ def visit(browser):
         page.close()
     assert log.errors == []
     assert all(url.startswith("file:") and ".html" in url for url in log.requests)
+
+
+def opened(page):
+    page.wait_for_selector("#place:not(:empty)", state="attached")
+    return page
 
 
 def listed(page):
@@ -113,6 +118,15 @@ def title(page):
 
 def dot(page, id):
     return page.locator(f'#map [data-task="{id}"]')
+
+
+def lit(page):
+    return [path.get_attribute("data-task") for path in page.locator(".matches path").all()]
+
+
+def tooltip(path):
+    path.dispatch_event("pointerenter")
+    return path.text_content()
 
 
 def middle(locator):
@@ -128,7 +142,9 @@ def wheel(page, at, amount):
     before = view_of_map(page)["k"]
     page.mouse.move(*at)
     page.mouse.wheel(0, amount)
-    page.wait_for_function("k => d3.zoomTransform(mapNode).k !== k", arg=before)
+    page.wait_for_function(
+        "k => d3.zoomTransform(document.getElementById('map')).k !== k", arg=before
+    )
 
 
 def is_inside(inner, outer):
@@ -173,7 +189,7 @@ def test_the_table_filters_sorts_turns_and_lights_the_map(visit, compared):
         page.get_by_title("Sort by run 1 confidence").click()
     expected = [EVAL.ids[n] for n in (59, 57, 55)]
     assert listed(page) == expected
-    assert page.locator("#lit .dot").count() == 3
+    assert set(lit(page)) == set(expected)
     for control, id in zip(("#next", "#next", "#previous"), (0, 1, 0), strict=True):
         page.click(control)
         assert title(page) == page.inner_text(".task[aria-current] a") == expected[id]
@@ -205,6 +221,7 @@ def test_the_csv_holds_the_selection_and_ids_stay_text(visit, compared):
     page.fill("#search", "markup")
     page.press("#search", "Enter")
     page.reload()
+    opened(page)
     assert (title(page), page.locator("#markup").count()) == (ODD, 0)
 
 
@@ -228,6 +245,7 @@ def test_the_address_holds_the_view_through_links_reload_back_and_forward(visit,
         views.append(view())
     assert len({url for *_, url in views}) == len(views)
     page.reload()
+    opened(page)
     assert view() == views[-1]
     for move, expected in [
         *((page.go_back, v) for v in views[-2::-1]),
@@ -271,7 +289,7 @@ def test_a_search_finds_words_and_ids_with_snippets_and_leaves_the_open_task(vis
     assert (
         page.locator(".snippet").first.inner_text() == "… shapes, and then at last fill each hole"
     )
-    assert page.locator("#lit.matches .dot").count() == 31
+    assert sorted(lit(page)) == listed(page)
     for query, found in {"mirror flip": TRAIN[31], " RED": TRAIN[31], "grav": TRAIN[33]}.items():
         page.fill("#search", query)
         assert listed(page) == [found]
@@ -287,10 +305,10 @@ def test_a_search_finds_words_and_ids_with_snippets_and_leaves_the_open_task(vis
 def test_a_lit_dot_is_never_under_a_faded_one(visit, compared):
     page = visit(compared, "q=fill", width=390)
     page.locator("#map").scroll_into_view_if_needed()
-    layers = page.locator("#lit .dot").evaluate_all("""dots => dots.map(dot => {
+    layers = page.locator("#lit path").evaluate_all("""dots => dots.map(dot => {
         const {x, y, width, height} = dot.getBoundingClientRect();
         return document.elementsFromPoint(x + width / 2, y + height / 2)
-            .filter(each => each.matches('.dot path')).map(each => each.parentNode.parentNode.id);
+            .filter(each => each.matches('path')).map(each => each.parentNode.id);
     })""")
     assert {found[0] for found in layers} == {"lit"}
     assert any("faded" in found for found in layers)
@@ -310,7 +328,7 @@ def test_a_legend_is_whole_distinct_in_natural_order_and_a_filter(visit, compare
     assert len(set(looks)) == 50
     entries.nth(9).click()
     assert listed(page) == [EVAL.ids[9], EVAL.ids[58]]
-    assert "kind 10" in dot(page, EVAL.ids[9]).text_content()
+    assert "kind 10" in tooltip(dot(page, EVAL.ids[9]).first)
     entries.nth(9).click()
     assert page.inner_text("#count") == f"{EVERY} tasks"
 
@@ -318,7 +336,7 @@ def test_a_legend_is_whole_distinct_in_natural_order_and_a_filter(visit, compare
 def test_runs_that_share_an_embedding_both_show_and_unticked_leave_no_ring(visit, compared):
     page = visit(compared, f"task={EVAL.ids[2]}")
     halves = dot(page, EVAL.ids[2]).all()
-    assert [half.text_content().split(" · ")[1] for half in halves] == [
+    assert [tooltip(half).split(" · ")[1] for half in halves] == [
         "run 1: solved",
         "run 2: not solved",
     ]
@@ -328,7 +346,7 @@ def test_runs_that_share_an_embedding_both_show_and_unticked_leave_no_ring(visit
     for box in page.locator("#shown input").all():
         box.uncheck()
     assert page.locator("#marks *, #links *").count() == 0
-    assert page.locator(".dot").count() == 400
+    assert page.locator("#map path").count() == 400
 
 
 def test_zooming_is_gradual_and_bounded_and_a_drag_opens_nothing(visit, compared):
@@ -393,7 +411,7 @@ def test_the_panel_names_attempts_by_test_and_draws_curves_on_one_scale(visit, c
 def test_each_backbone_has_its_own_map(visit, compared):
     page = visit(compared)
     page.select_option("#backbone", index=1)
-    assert page.locator(".dot").count() == 2
+    assert page.locator("#map path").count() == 2
     assert "--model" in page.inner_text("#hint")
 
 
@@ -443,7 +461,7 @@ def test_the_command_maps_public_sets_and_takes_a_submission_with_its_tasks(visi
     assert main(command) == 2
     assert main([*command, "--tasks", f"arc2/eval:{task.id}", "--among", "arc2/eval"]) == 0
     page = visit(path)
-    assert (page.inner_text("#count"), page.locator(".dot").count()) == ("120 tasks", 120)
+    assert (page.inner_text("#count"), page.locator("#map path").count()) == ("120 tasks", 120)
     assert "test 0, attempt 1: wrong size" in page.inner_text("#detail")
     assert main(["report", "--out", str(path), "--among", "arc3"]) == 2
 

@@ -117,7 +117,8 @@ class _Training:
             stream = augmented(fit, stream, stage.augment, fit.stream(name, "augment"))
         batches = (loop.micro_batches(self.backbone, [batch]) for batch in stream)
         steps, identity = stage.steps_for(fit, loop), self.embeddings[None, :1, -1]
-        fitted = stage.stop_below * fit.demonstrations.changed_share()
+        # A user's loss has a scale of its own, on which no value is known to mean fitted.
+        fitted = 0.0 if loop.loss else stage.stop_below * fit.demonstrations.changed_share()
         history = loop.train(self.stepper, [fit], name, steps, batches, identity, fitted)
         if len(history.losses):
             reused = self.stepper.replays_update

@@ -2,7 +2,7 @@
 const MARGIN = 16, MOST_ZOOM = 60;
 const mapNode = byId("map"), mapSelection = d3.select(mapNode);
 let size = [0, 0];
-let dots = [];  // those that are shown: {place, points, node}
+let dots = [];  // those that are shown: {place, points, paths, radius}
 
 const unzoomed = place => place.map((share, axis) => MARGIN + share * (size[axis] - 2 * MARGIN));
 const onScreen = place => d3.zoomTransform(mapNode).apply(unzoomed(place));
@@ -27,21 +27,22 @@ function tooltip({row, source}) {
 }
 
 // Points that share a dot each get a wedge of it, unless they would look and act the same.
-function dotNode(points, styleOf, radius) {
+function drawDot(points, styleOf, radius) {
   const kinds = [];
   for (const point of points) {
     const kind = kinds.find(([first]) => first.row === point.row && styleOf(first) === styleOf(point));
     if (kind) kind.push(point);
     else kinds.push([point]);
   }
-  const several = kinds.length > 1, scale = radius * (several ? 1.3 : 1);
-  return svg("g", {class: "dot"}, kinds.map((kind, n) => svg("path", {
+  const several = kinds.length > 1;
+  const paths = kinds.map((kind, n) => svg("path", {
     ...styleOf(kind[0]),
     ...several && {d: wedge(n, kinds.length)},
-    transform: `scale(${scale})`,
     "data-task": kind[0].row.key,
     onclick: () => openTask(kind[0].row),
-  }, svg("title", {}, kind.map(tooltip).join("\n")))));
+    onpointerenter: ({target}) => target.replaceChildren(svg("title", {}, kind.map(tooltip).join("\n"))),
+  }));
+  return {paths, radius: radius * (several ? 1.3 : 1)};
 }
 
 const makeDots = onChange((map, colouring, only, hidden) => {
@@ -53,7 +54,7 @@ const makeDots = onChange((map, colouring, only, hidden) => {
   dots = groups.filter(points => points.length).map(points => ({
     place: map.dots[points[0].dot],
     points,
-    node: dotNode(points, styleOf, points.some(isFitted) ? radius : 0.75 * radius),
+    ...drawDot(points, styleOf, points.some(isFitted) ? radius : 0.75 * radius),
   })).sort((a, b) => a.points.some(isFitted) - b.points.some(isFitted));
   return dots;
 });
@@ -67,18 +68,24 @@ function nearRows(row) {
 
 const layDots = onChange((all, {members, narrowed}, row) => {
   const near = narrowed ? [row, ...nearRows(row)] : [], layers = {faded: [], near: [], lit: []};
-  for (const {points, node} of all) {
+  for (const {points, paths} of all) {
     const has = test => points.some(point => test(point.row));
-    layers[has(each => members.has(each)) ? "lit" : has(each => near.includes(each)) ? "near" : "faded"].push(node);
+    layers[has(each => members.has(each)) ? "lit" : has(each => near.includes(each)) ? "near" : "faded"].push(...paths);
   }
-  for (const [id, nodes] of Object.entries(layers)) put(id, nodes);
+  for (const [id, nodes] of Object.entries(layers)) byId(id).replaceChildren(...nodes);
   byId("lit").classList.toggle("matches", narrowed);
-  position();
+});
+
+const placeDots = onChange((all, transform) => {
+  for (const {paths, place, radius} of all) {
+    const placed = `translate(${onScreen(place)}) scale(${radius})`;
+    for (const path of paths) path.setAttribute("transform", placed);
+  }
+  byId("reset").disabled = transform.k === 1;
 });
 
 function position() {
-  for (const {node, place} of dots) node.setAttribute("transform", `translate(${onScreen(place)})`);
-  byId("reset").disabled = d3.zoomTransform(mapNode).k === 1;
+  placeDots(dots, d3.zoomTransform(mapNode));
   const row = openRow(), own = dotsOf(each => each === row), near = nearRows(row);
   const from = own.find(dot => dot.points.includes(mainPoint(row, currentMap()))) ?? own[0];
   const line = (kind, places) => svg("polyline", {class: kind, points: places.map(onScreen).join(" ")});
@@ -121,7 +128,8 @@ function renderMap(view) {
   const boxes = [...byId("shown").querySelectorAll("input")];
   for (const box of boxes) box.checked = !view.getAll("hide").includes(box.value);
   const hidden = JSON.stringify(boxes.filter(box => !box.checked).map(box => box.value));
-  layDots(makeDots(map, colouring, view.get(colouring.filter), hidden, size), selection(), openRow());
+  layDots(makeDots(map, colouring, view.get(colouring.filter), hidden, size), selection(), selection().narrowed && openRow());
+  position();
   revealSelection(selection());
   revealTask(openRow());
 }

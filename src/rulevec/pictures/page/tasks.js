@@ -1,5 +1,11 @@
 // The data, and what the address says of it.
-const data = JSON.parse(byId("data").textContent);
+function unpacked(base64) {
+  const text = atob(base64), bytes = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+const data = await unpacked(byId("data").textContent);
 const {rows, sources, maps} = data;
 const rowsByKey = new Map(rows.map(row => [row.key, row]));
 
