@@ -203,7 +203,7 @@ def test_the_commands_shard_and_merge_and_tell_of_what_is_absent(tiny, cli, cli_
     assert cli(*command, "--shard", "2/3", "--out", tmp_path / "2")[0] == 0
     (tmp_path / "1/submission.json").unlink()
     status, out, err = cli("merge", tmp_path / "1", tmp_path / "2", "--out", tmp_path / "all")
-    assert (status, "holds 1 task" in out.replace("\n", "")) == (0, True)
+    assert (status, "holds 1 task" in " ".join(out.split())) == (0, True)
     assert "lacks 1 shard: 0/3" in err
     assert "1 run had not finished" in err
     for wrong in ("4/3", "1", "1/0"):

@@ -60,9 +60,14 @@ def test_ctrl_c_then_kill_then_the_same_command_equals_an_unbroken_run(tiny, tmp
     def finished():
         return {path: path.stat().st_ino for path in tmp_path.glob("broken/tasks/*.json")}
 
+    def heed_ctrl_c():  # the tests may be a background job, whose children ignore it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     kept = {}
     for blow, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
-        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            command, cwd=tmp_path, stderr=subprocess.DEVNULL, preexec_fn=heed_ctrl_c
+        ) as process:
             wait_for(lambda before=kept: len(finished()) > len(before))
             process.send_signal(signal.SIGSTOP)
             with pytest.raises(RulevecError, match="in use"):
@@ -124,7 +129,8 @@ def test_out_of_memory_halves_the_token_budget_until_a_pass_fits(tiny, before_ea
     before_each_pass(small_device)
     with pytest.warns(RulevecWarning, match="token budget") as caught:
         halved = solve(tiny, method="embed", embed_batch=30, token_budget=16384)
-    budgets = [int(str(warning.message).split()[-1]) for warning in caught]
+    messages = [str(warning.message) for warning in caught]
+    budgets = [int(message.split()[-1]) for message in messages if "token budget" in message]
     assert budgets == [8192, 4096, 2048, 1024, 512, 256, 128]
     assert halved.embeddings.vectors == pytest.approx(whole.embeddings.vectors, abs=1e-3)
 

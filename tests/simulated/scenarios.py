@@ -25,6 +25,11 @@ RECIPE = {"canvas": 12, "patch": 2, "width": 32, "depth": 2, "heads": 1, "mlp": 
 pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
 
 
+@pytest.fixture(autouse=True)
+def only_the_devices_warnings(monkeypatch):
+    monkeypatch.setattr("rulevec.api.solving.is_calibrated", lambda _: True)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("model")

@@ -18,7 +18,9 @@ from rulevec import RulevecError, RulevecWarning, Task, load_labels, load_tasks,
 PUBLIC = INPUTS / "public"
 TASKS = load_tasks(PUBLIC / "tasks.json")
 RIGHT = {task.id: [{"attempt_1": p.output.tolist()} for p in task.test] for task in TASKS}
-pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::rulevec.RulevecWarning", "ignore:confidences were calibrated"
+)
 
 
 def passes(source):

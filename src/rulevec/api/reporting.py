@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from rulevec.analysis.report.standings import standings
 from rulevec.api.auditing import audits_of
 from rulevec.api.libraries import library_of, public_sets
 from rulevec.arguments import public
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, at
 from rulevec.model.model import Model
 from rulevec.model.sources import BUNDLED, load_model
 from rulevec.pictures.page import page
@@ -94,7 +95,9 @@ def _sources(
         roster.row(task.id, task)
     tasks = TaskSet(({task.id: task for task in (*roster.tasks(), *given)}).values())
     for name in [name for name in named if name not in found]:
-        answers = read_answers(named[name], tasks)
+        # A file's errors name the file, and attempts in memory have only their place.
+        with at(f"{name} of runs") if isinstance(named[name], Mapping) else nullcontext():
+            answers = read_answers(named[name], tasks)
         results = {t.id: Result(task=t) for t in tasks if t.id in answers.attempts}
         if not results:
             raise RulevecError(
