@@ -1,8 +1,8 @@
 """The figures of docs/finetuning.md: teach the bundled model four rules that it lacks.
 
-    python scripts/finetuning.py tuning|fresh --out DIR [--pairs N]
+    python scripts/finetuning.py tuning|fresh --out DIR [--pairs N] [--old SET…]
 
-The defaults of `finetune` were chosen on the `tuning` rules alone.
+The defaults of `finetune` were chosen on the `tuning` rules, and its rate with both kinds in view.
 """
 
 import argparse
@@ -53,12 +53,14 @@ def main() -> None:
     parser.add_argument("rules", choices=RULES)
     parser.add_argument("--out", required=True)
     parser.add_argument("--pairs", type=int, default=100, help="demonstrations of each rule")
+    parser.add_argument("--old", nargs="+", default=["arc1/train"])
     given = parser.parse_args()
     rules = {name: partial(pair, change) for name, change in RULES[given.rules].items()}
     tasks = rulevec.generate(rules, pairs=100)
     tasks = [rulevec.Task(t.id, t.train[: given.pairs], t.test) for t in tasks]
+    old = [rulevec.load_tasks(name) for name in given.old]
     start = time.perf_counter()
-    tuned = rulevec.finetune(rulevec.load_model(), tasks, out=given.out)
+    tuned = rulevec.finetune(rulevec.load_model(), tasks, out=given.out, old=old)
     for when, figures in (("before", tuned.before), ("after", tuned.after)):
         print(when, json.dumps({kind: asdict(each) for kind, each in figures.items()}))
     print(f"{(time.perf_counter() - start) / 60:.1f} minutes")
