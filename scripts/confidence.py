@@ -1,10 +1,12 @@
 """Fit the confidence on the even half of ARC-AGI-1 evaluation, and test it on the odd half.
 
-    python scripts/confidence.py
+    python scripts/confidence.py fit RUN
+    python scripts/confidence.py test RUN [--embed RUN]
 
-It reads these runs of `accuracy.py arc1/eval`: `embed`, `two-step --tasks 1:4`, and `two-step
---tasks 0:4 --voters last`, the last two with `--backbone-stop 0`. It also prints what `auto` would
-answer at each threshold, which follows exactly from the first two.
+The runs are those of `accuracy.py arc1/eval`. The weights come from `embed` for a frozen backbone,
+`two-step --tasks 0:4 --voters last` for a stopped one, and the same with `--backbone-stop 0` for a
+trained one. With `--embed`, it also prints what `auto` would answer at each threshold, which
+follows exactly from the two runs.
 """
 
 import argparse
@@ -20,7 +22,7 @@ from sklearn.metrics import roc_auc_score
 import rulevec
 from rulevec import Result
 from rulevec.analysis.scores import solved
-from rulevec.results.confidence import evidence
+from rulevec.results.confidence import evidence, state_of
 
 VIEWS = 8
 
@@ -71,22 +73,23 @@ def auto(first: dict[str, Result], second: list[Result], sure: float) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
-    parser.add_argument("--model-name", default="arc1-10m")
+    parser.add_argument("action", choices=["fit", "test"])
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--embed", type=Path, help="a run of embed with the same tasks")
     given, ids = parser.parse_args(), rulevec.load_tasks("arc1/eval").ids
-
-    def results(method: str, voters: str, chosen: tuple[str, ...]) -> list[Result]:
-        name = f"{given.model_name}-arc1-eval-quick-{method}-{voters}"
-        run = rulevec.load_run(given.runs / (name if method == "embed" else f"{name}-0.0"))
-        return [run.results[id] for id in chosen]
-
-    embed = results("embed", "both", ids)
-    even, odd = results("two-step", "last", ids[::4]), results("two-step", "both", ids[1::4])
-    print(json.dumps({"frozen": weights(embed[::2]), "trained": weights(even)}))
-    print(json.dumps({"embed": quality(embed[1::2]), "two-step": quality(odd)}))
-    first = {result.task.id: result for result in embed}
-    for sure in (0, 0.01, 0.1, 0.5, 1):
-        print(json.dumps(auto(first, odd, sure)))
+    half, run = ids[given.action == "test" :: 2], rulevec.load_run(given.run)
+    results = [run.results[id] for id in half if id in run.results]
+    if given.action == "fit":
+        states = {state_of(result.stages) for result in results}
+        state = "stopped" if "stopped" in states else states.pop()
+        chosen = [result for result in results if state_of(result.stages) == state]
+        print(json.dumps({state: weights(chosen), "tasks": len(chosen)}))
+        return
+    print(json.dumps(quality(results)))
+    if given.embed:
+        first = dict(rulevec.load_run(given.embed).results)
+        for sure in (0, 0.01, 0.1, 0.5, 1):
+            print(json.dumps(auto(first, results, sure)))
 
 
 if __name__ == "__main__":

@@ -163,6 +163,8 @@ def test_a_backbone_stage_stops_at_the_first_three_steps_with_a_low_loss(tiny):
     )
     (result,) = run.results.values()
     assert result.losses["backbone"] == whole[: 3 + (means < limit).argmax()]
+    assert [stage.stopped for stage in result.stages] == [False, True]
+    assert not fit(tiny, backbone_stop=0).stages[-1].stopped
     assert (result.steps_left_out, done[-2]) == (0, pytest.approx(1))
 
 

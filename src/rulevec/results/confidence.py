@@ -9,18 +9,28 @@ from rulevec.results.votes import Candidate, with_confidences
 
 Losses = Mapping[str, Sequence[float]]
 
-# Logistic regressions on `evidence`, for a frozen and for a trained backbone.
-# scripts/confidence.py fits them on the even half of ARC-AGI-1 evaluation.
 CALIBRATED_ON = "240b839a8e2a9152"  # the bundled backbone's hash begins so
 UNCALIBRATED = "confidences were calibrated on the bundled model"
+
+# Logistic regressions on `evidence`, by `state_of`. scripts/confidence.py fits them on the even
+# half of ARC-AGI-1 evaluation.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
     "trained": (-3.46, 1.82, -1.24, -0.11),
+    "stopped": (-3.46, 1.82, -1.24, -0.11),
 }
 
 
 def is_calibrated(backbone: str) -> bool:
     return backbone.startswith(CALIBRATED_ON)
+
+
+def state_of(stages: Sequence[StageRecord]) -> str:
+    """Of the backbone. One that stopped early is less sure of answers that are as often right."""
+    tuned = [stage for stage in stages if "backbone" in stage.trained]
+    if not tuned:
+        return "frozen"
+    return "stopped" if tuned[-1].stopped else "trained"
 
 
 def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, ...]:
@@ -36,7 +46,7 @@ def estimate_confidences(
     ranked: Sequence[Candidate], stages: Sequence[StageRecord], losses: Losses, views: int
 ) -> tuple[Candidate, ...]:
     """The same candidates with their confidences."""
-    weights = WEIGHTS["trained" if any("backbone" in s.trained for s in stages) else "frozen"]
+    weights = WEIGHTS[state_of(stages)]
     chances = []
     for candidate in ranked:
         terms = zip(weights, evidence(candidate, losses, views), strict=True)

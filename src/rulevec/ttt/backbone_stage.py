@@ -129,5 +129,6 @@ class _Training:
                 losses=history.losses.ravel().tolist(),
                 path=history.path[1:, 0, 0],
                 max_scale=stage.max_scale,
+                stopped=len(history.losses) + history.left_out < steps,
             )
         return replace(fit, steps_left_out=fit.steps_left_out + history.left_out)

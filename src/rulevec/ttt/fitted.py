@@ -127,11 +127,13 @@ class Fitted:
         losses: Sequence[float] = (),
         path: np.ndarray | None = None,
         max_scale: int | None = None,
+        stopped: bool = False,
     ) -> "Fitted":
         """The fit that a stage leaves, with a record of what it trained.
 
         `path` is the embedding after each of its steps; by default it moves in a single step.
-        Views are placed at up to `max_scale`, by default as before.
+        Views are placed at up to `max_scale`, by default as before. `stopped` says that it ended
+        early, as the demonstrations were fitted.
         """
         if vectors is not None and vectors.shape != self.vectors.shape:
             raise RulevecError(f"vectors must have the shape {tuple(self.vectors.shape)}")
@@ -140,6 +142,7 @@ class Fitted:
             name=self.unused_name(name),
             trained=tuple(part for part, value in given.items() if value is not None),
             max_scale=self.voting.max_scale if max_scale is None else int(max_scale),
+            stopped=bool(stopped),
         )
         vectors = self.vectors if vectors is None else vectors.detach().to(self.vectors)
         steps = vectors[:1, -1].cpu().numpy() if path is None else np.asarray(path, np.float32)
