@@ -10,6 +10,7 @@ import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
 from rulevec.config.settings import Settings, resolve
 from rulevec.model.model import hash_backbone
+from rulevec.results.confidence import estimate_confidences
 from rulevec.ttt.augmentation import free_colours, kept_symmetries
 
 TASK = mirror_task()
@@ -195,3 +196,14 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
 def test_a_wrong_setting_is_refused_by_name(tiny, settings, message):
     with pytest.raises(RulevecError, match=message):
         adapt(tiny, TASK, **settings)
+
+
+def test_an_answer_of_a_backbone_that_stopped_early_has_a_confidence_of_its_own(tiny):
+    stopped = fit(tiny, backbone_stop=1000, backbone_steps=6).stages
+    whole = fit(tiny, backbone_stop=0, backbone_steps=3).stages
+    answer = rulevec.Candidate(grid=TASK.train[0].output, votes=4, log_probability=-0.05)
+    chances = [
+        estimate_confidences([answer], stages, {"backbone": [1.0, 0.1]}, 8)[0].confidence
+        for stages in (stopped, whole)
+    ]
+    assert chances[0] > chances[1]

@@ -17,7 +17,7 @@ UNCALIBRATED = "confidences were calibrated on the bundled model"
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
     "trained": (-3.46, 1.82, -1.24, -0.11),
-    "stopped": (-3.46, 1.82, -1.24, -0.11),
+    "stopped": (-1.59, 1.86, -1.26, 0.17),
 }
 
 
