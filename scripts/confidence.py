@@ -4,8 +4,8 @@
     python scripts/confidence.py test RUN [--embed RUN]
 
 The runs are those of `accuracy.py arc1/eval`. The weights come from `embed` for a frozen backbone,
-`two-step --tasks 0:4 --voters last` for a stopped one, and the same with `--backbone-stop 0` for a
-trained one. With `--embed`, it also prints what `auto` would answer at each threshold, which
+`two-step --tasks 0:4 --voters last` for a trained one, and the same with `--backbone-stop 0.1` for
+a stopped one. With `--embed`, it also prints what `auto` would answer at each threshold, which
 follows exactly from the two runs.
 """
 

@@ -1,6 +1,6 @@
 """Two choices of settings for `two-step`, paired on the same tasks. See docs/results.md.
 
-    python scripts/search.py '{"backbone_stop": 0}' '{}' --tasks 2:4
+    python scripts/search.py '{}' '{"backbone_stop": 0.1}' --tasks 2:4
 
 They take turns task by task, so that their times compare. The runs are kept under `runs/`.
 """

@@ -67,7 +67,7 @@ class Settings:
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
     backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
     backbone_scale: int = option(0, "Backbone stage and its views: largest scale; 0 for any.")
-    backbone_stop: float = option(0.1, "Backbone stage: it ends below this loss per changed cell.")
+    backbone_stop: float = option(0.0, "Backbone stage: it ends below this loss per changed cell.")
     backbone_augment: float = option(
         0.0, "Backbone stage: share of pairs turned and recoloured.", 0, 1
     )
@@ -98,7 +98,6 @@ def standard() -> Settings:
         embed_batch=2,
         backbone_steps=300,
         backbone_batch=16,
-        backbone_stop=0.0,
     )
 
 
@@ -121,7 +120,6 @@ def paper() -> Settings:
         backbone_epochs=100,
         backbone_batch=8,
         backbone_rate=3e-4,
-        backbone_stop=0.0,
     )
 
 

@@ -37,7 +37,6 @@ SMALL_FIT = {
     "backbone_batch": 4,
     "backbone_rate": 1e-3,
     "backbone_scale": 1,
-    "backbone_stop": 0.0,
 }
 TOY = {"canvas": 12, "depth": 2, "width": 32, "heads": 1, "mlp": 64, "task_rate": 0.02}
 _BRIEF = {"embed_steps": 15, "backbone_steps": 2, "backbone_batch": 1, "views": 1}
@@ -90,10 +89,11 @@ _CPU = Scale(
     preset="quick",
     recipe="small",
     model=None,
-    arc_fit={"voters": "last", "backbone_stop": 0.0},  # as in the paper
+    arc_fit={"voters": "last"},  # as in the paper
     backbone_every={
         "arc1/train": 25,
         "arc1/eval": 4,
+        "arc2/eval": 30,
         "conceptarc": 20,
         "mini-arc": 15,
         "lucd/test": 5,
