@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+IN_PARALLEL := -q -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test lint offline floors
 
@@ -9,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/rulevec solve arc1/eval:27f8ce4f
 
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --durations 5
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(IN_PARALLEL) --durations 5
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -27,7 +28,7 @@ floors:
 	$(PYTHON) -m venv .venv-floors
 	sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > .venv-floors/floors.txt
 	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt --editable '.[dev]'
-	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 .venv-floors/bin/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 .venv-floors/bin/pytest $(IN_PARALLEL)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,10 @@ def painter(colour, grid):
 def rules(*colours):
     draw = {f"paint{c}": lambda rng, c=c: painter(c, rng.integers(0, 2, (3, 3))) for c in colours}
     return rulevec.generate(draw, pairs=20)
+
+
+def hasty(model):
+    return replace(model, defaults={**model.defaults, "embed_steps": 3})
 
 
 OLD, NEW = rules(2, 3, 4), rules(7)
@@ -50,7 +55,7 @@ def test_a_new_rule_is_learnt_and_the_old_stay_and_both_are_retrieved(model, tmp
 
 
 def test_new_rows_start_from_embed_ttt_and_unrehearsed_rules_keep_their_rows(tmp_path):
-    model = rulevec.pretrain("small", OLD, out=tmp_path / "a", steps=1, variants=3, **SHAPE)
+    model = hasty(rulevec.pretrain("small", OLD, out=tmp_path / "a", steps=1, variants=3, **SHAPE))
     still = {"steps": 1, "rate": 0, "task_rate": 0}
     with pytest.warns(RulevecWarning, match=r"2 old rules \(paint3.* cannot be rehearsed"):
         tuned = rulevec.finetune(model, NEW, old=OLD[0], out=tmp_path / "b", **still).model
@@ -60,8 +65,10 @@ def test_new_rows_start_from_embed_ttt_and_unrehearsed_rules_keep_their_rows(tmp
 
 
 def test_the_command_resumes_to_the_same_model_and_prints_before_and_after(
-    cli, cli_json, folder, tmp_path
+    cli, cli_json, model, tmp_path
 ):
+    folder = tmp_path / "start"
+    rulevec.save_model(hasty(model), folder)
     unanswered = [Task(task.id, task.train) for task in NEW] + [mirror_task("wide", side=9)]
     rulevec.save_pack(unanswered, tmp_path / "new.pack")
     rulevec.save_pack(OLD[:1], tmp_path / "old.pack")

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
 
 aten = torch.ops.aten
 host_tensor = torch.tensor
@@ -19,6 +18,19 @@ state = SimpleNamespace(
 _READS_VALUES = {aten._local_scalar_dense.default, aten.nonzero.default, aten.equal.default}
 _INDEXES = {aten.index.Tensor, aten.index_put.default, aten.index_put_.default}
 _PRODUCTS = {aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default}
+
+
+def tensors_in(value):
+    """Operators nest only lists and tuples, and torch's pytree costs more than most of them."""
+    if isinstance(value, list | tuple):
+        return [tensor for part in value for tensor in tensors_in(part)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
+def map_tensors(function, value):
+    if isinstance(value, list | tuple):
+        return type(value)([map_tensors(function, part) for part in value])
+    return function(value) if isinstance(value, torch.Tensor) else value
 
 
 def wait():
@@ -83,7 +95,7 @@ class Dispatch(TorchDispatchMode):
 
 
 def run(function, args, kwargs):
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    tensors = tensors_in((*args, *kwargs.values()))
     there = [tensor for tensor in tensors if isinstance(tensor, OnDevice)]
     asked = kwargs.get("device") and with_index(kwargs["device"])
     if not there and not (asked and asked.type == "cuda"):
@@ -96,7 +108,8 @@ def run(function, args, kwargs):
     device = args[0].device if function is aten.copy_.default else asked or there[0].device
     _check(function, args, tensors, device, moves=bool(asked))
 
-    held, options = tree_map(lambda x: x.held if isinstance(x, OnDevice) else x, (args, kwargs))
+    held = map_tensors(_on_host, args)
+    options = {name: map_tensors(_on_host, value) for name, value in kwargs.items()}
     options |= {"device": torch.device("cpu")} if asked else {}
     if state.recording and not function.is_view:
         result = state.recording.record(function, held, options)
@@ -106,7 +119,11 @@ def run(function, args, kwargs):
         return None if result is None else args[0]
     if device.type == "cpu":
         return result
-    return tree_map(lambda x: OnDevice(x, device) if torch.is_tensor(x) else x, result)
+    return map_tensors(lambda tensor: OnDevice(tensor, device), result)
+
+
+def _on_host(tensor):
+    return tensor.held if isinstance(tensor, OnDevice) else tensor
 
 
 def _check(function, args, tensors, device, moves):
@@ -160,7 +177,7 @@ class Graph:
     def record(self, function, args, kwargs):
         for argument, value in zip(function._schema.arguments, args, strict=False):
             if argument.alias_info and argument.alias_info.is_write:
-                self.overwritten += [(tensor, tensor.clone()) for tensor in tree_leaves(value)]
+                self.overwritten += [(tensor, tensor.clone()) for tensor in tensors_in(value)]
         result = compute(function, args, kwargs)
         self.operators.append((function, args, kwargs, result))
         return result
@@ -180,6 +197,6 @@ class Graph:
         with torch._C._DisableTorchDispatch(), torch._C._AutoDispatchBelowADInplaceOrView():
             for function, args, kwargs, recorded in self.operators:
                 result = compute(function, args, kwargs)
-                for old, new in zip(tree_leaves(recorded), tree_leaves(result), strict=True):
-                    if torch.is_tensor(old) and old is not new and old.numel():
+                for old, new in zip(tensors_in(recorded), tensors_in(result), strict=True):
+                    if old is not new and old.numel():
                         old.copy_(new)
