@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import threading
@@ -15,6 +16,9 @@ from rulevec.cli.main import main
 
 # UMAP would compile for minutes to save seconds on these few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+
+# Walking the objects of so many imported modules would take a tenth of the tests' time.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -132,7 +132,7 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
 
 def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
     found = reproduce("transfer")
-    assert len(found) == 2 * (6 * 3 + 2 + 3 + 4) + 6 + 2
+    assert len(found) == 2 * (6 * 3 + 3 + 3 + 4) + 6 + 2
     differences = [found["arc1/eval sample pass@2", m] for m in ("two-step", "full")]
     assert found["arc1/eval sample pass@2 over full", "two-step"] == np.subtract(*differences)
     for (metric, method), value in found.items():

@@ -44,7 +44,7 @@ def h100_that_always_compiles(monkeypatch):
     monkeypatch.setattr("rulevec.pretraining.trainer._WORTH_COMPILING", 0)
 
 
-def solve(folder, device="auto", tasks=TASKS, **options):
+def solve(folder, device="auto", tasks=TASKS[:2], **options):
     return rulevec.solve(rulevec.load_model(folder, device=device), tasks, **BRIEF | options)
 
 

@@ -111,7 +111,7 @@ SCALES: dict[ScaleName, Scale] = {
         projection="pca",
         arc_fit=_BRIEF | {"embed_scale": 1, "backbone_scale": 1},
         smallest=4,
-        backbone_every={"arc1/eval": 4, "conceptarc": 4},
+        backbone_every={"arc1/eval": 4, "arc2/eval": 4, "conceptarc": 4},
         generated_every={"lucd/test": 150, "moves/test": 1210},
     ),
 }
