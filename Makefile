@@ -28,7 +28,7 @@ floors:
 	$(PYTHON) -m venv .venv-floors
 	sed -nE 's/.*"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > .venv-floors/floors.txt
 	.venv-floors/bin/pip install --quiet --constraint .venv-floors/floors.txt --editable '.[dev]'
-	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 .venv-floors/bin/pytest $(IN_PARALLEL)
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest $(IN_PARALLEL)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

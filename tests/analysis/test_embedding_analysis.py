@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import torch
 
 import rulevec
 from rulevec import Embeddings, RulevecError
@@ -87,13 +88,15 @@ def test_pca_lays_several_tables_in_one_plane():
     assert first.std(axis=0).min() > 0.5
 
 
-def test_umap_keeps_two_clusters_apart():
+def test_umap_keeps_two_clusters_apart_and_leaves_torch_its_threads():
     pytest.importorskip("umap")
     noise = np.random.default_rng(0).normal(0, 0.05, (2, 16, 6))
     ones = Embeddings(
         map(str, range(32)), (np.eye(6)[:2, None] + noise).reshape(32, 6), backbone="", method=""
     )
+    threads = torch.get_num_threads()
     (points,) = rulevec.project(ones, method="umap")
+    assert torch.get_num_threads() == threads
     clusters = points.reshape(2, 16, 2)
     assert np.linalg.norm(np.subtract(*clusters.mean(axis=1))) > 4 * clusters.std(axis=1).max()
 

@@ -32,10 +32,13 @@ def project(
         points = PCA(2, svd_solver="full").fit_transform(vectors)
     else:
         with needs_extra("umap"), warnings.catch_warnings(action="ignore", category=ImportWarning):
+            from threadpoolctl import threadpool_limits
             from umap import UMAP
 
         neighbours = min(15, len(vectors) - 1)
         umap = UMAP(neighbours, metric="cosine", random_state=seed, n_jobs=1)
         umap.compatibility_layout = True  # the layout of 0.5, which itself has no such parameter
-        points = umap.fit_transform(vectors)
+        # Numba resets the OpenMP thread count, which torch shares. Leaving the block restores it.
+        with threadpool_limits(1, "openmp"):
+            points = umap.fit_transform(vectors)
     return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1])
