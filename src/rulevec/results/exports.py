@@ -3,16 +3,16 @@
 import csv
 import io
 import os
-import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError, at
+from rulevec.errors import RulevecError
 from rulevec.results.embeddings import Embeddings
-from rulevec.storage.files import check_version, explained, write_bytes
+from rulevec.storage.arrays import open_arrays, write_arrays
+from rulevec.storage.files import write_bytes
 
 FORMAT, VERSION = "rulevec-embeddings", 1
 
@@ -25,18 +25,16 @@ def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> N
         headings = ["id", *(f"e{index}" for index in range(embeddings.vectors.shape[1]))]
         write_csv(path, headings, ([id, *e.vector] for id, e in embeddings.items()))
     elif path.suffix.lower() == ".npz":
-        buffer = io.BytesIO()
-        np.savez(
-            buffer,
-            format=FORMAT,
-            version=VERSION,
+        write_arrays(
+            path,
+            FORMAT,
+            VERSION,
             ids=np.array(embeddings.ids, str),
             vectors=embeddings.vectors,
             centre=embeddings.centre,
             backbone=embeddings.backbone,
             method=embeddings.method,
         )
-        write_bytes(path, buffer.getvalue())
     else:
         raise RulevecError(f"{path}: the name must end in .npz or .csv")
 
@@ -44,20 +42,14 @@ def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> N
 @public
 def read_embeddings(path: str | os.PathLike[str]) -> Embeddings:
     """Read a `.npz` that `export_embeddings` wrote."""
-    path = Path(path)
-    try:
-        with explained("read", path), np.load(path, allow_pickle=False) as data:
-            check_version({k: data[k].item() for k in ("format", "version")}, path, FORMAT, VERSION)
-            with at(str(path)):
-                return Embeddings(
-                    data["ids"].tolist(),
-                    data["vectors"],
-                    backbone=data["backbone"].item(),
-                    method=data["method"].item(),
-                    centre=data["centre"],
-                )
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-        raise RulevecError(f"{path}: not a whole {FORMAT} file; export it again") from error
+    with open_arrays(Path(path), FORMAT, VERSION, "export it again") as data:
+        return Embeddings(
+            data["ids"].tolist(),
+            data["vectors"],
+            backbone=data["backbone"].item(),
+            method=data["method"].item(),
+            centre=data["centre"],
+        )
 
 
 def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
