@@ -1,5 +1,7 @@
 """The one error type for mistakes that a user can mend."""
 
+import inspect
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +24,11 @@ class RulevecWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, RulevecWarning, stacklevel=3)
+    """The warning names the user's line, which called the outermost function of rulevec."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+    ours = [level for level, package in enumerate(packages, 1) if package == "rulevec"]
+    warnings.warn(message, RulevecWarning, stacklevel=ours[-1] + 1)
 
 
 def counted(count: int, noun: str) -> str:

@@ -100,6 +100,12 @@ def test_threads_that_fit_step_for_step_get_what_each_would_alone(tiny):
         assert list(map(state, together)) == list(map(state, pool.map(work, TASKS)))
 
 
+def test_a_warning_names_the_callers_line(tiny):
+    with pytest.warns(rulevec.RulevecWarning, match="11×11") as caught:
+        rulevec.similar(tiny, [TASKS[0], mirror_task("wide", side=11)], embed_steps=1)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
 class Failing:
     def __init__(self, error):
         self.error = error
