@@ -6,6 +6,7 @@ from helpers import INPUTS, mirror_task
 
 import rulevec
 from rulevec import Explanation, Pair, RulevecError, Task
+from rulevec.analysis.findings import read_audit
 from rulevec.cli.output import show
 from rulevec.pictures import screens
 
@@ -74,6 +75,13 @@ def test_an_audit_resumes_and_redoes_only_what_was_changed(model, tmp_path):
     assert {step.task for step in steps} - {*model.embeddings} == {"two"}
     with pytest.raises(RulevecError, match=r"seed 0 \(now 1\)"):
         rulevec.audit(model, [A], out=tmp_path, seed=1)
+
+
+def test_a_findings_path_leads_from_the_mean_to_its_embedding(model, tmp_path):
+    rulevec.audit(model, [mirror_task(str(n), n) for n in range(3)], out=tmp_path, starts=6)
+    for finding in read_audit(tmp_path, model.embeddings.backbone).values():
+        assert finding.path[0] == pytest.approx(model.embeddings.centre, abs=1e-3)
+        assert finding.path[-1] == pytest.approx(finding.vectors[0, -1], abs=1e-3)
 
 
 def test_workers_give_the_audit_of_one_process(model):

@@ -86,9 +86,9 @@ def test_breadth_keeps_each_variants_start_with_the_lowest_loss(tiny):
     compared = []
     fitted = run([3.0, 1.0, 2.0, torch.nan, 5.0, 4.0])
     assert compared[0] == compared[1] == compared[2] != compared[3]
-    assert np.array_equal(fitted.embedding.vector, fitted.tried[1])
-    assert np.array_equal(fitted.path[-1], fitted.tried[1])
-    assert len(np.unique(fitted.tried, axis=0)) == 3
+    assert np.array_equal(fitted.embedding.vector, fitted.tried[1, -1])
+    assert np.array_equal(fitted.path, fitted.tried[1])
+    assert len(np.unique(fitted.tried[:, -1], axis=0)) == 3
     assert torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 3.0, 2.0, 1.0]).vectors[1])
     assert not torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 1.0, 2.0, 3.0]).vectors[1])
 

@@ -97,8 +97,8 @@ class _Examiner:
         assert fit.tried is not None  # its first start is the fit that `similar` makes
         return Finding(
             task=task,
-            vectors=fit.tried[None, :1],
-            path=waypoints(fit.path),
+            vectors=fit.tried[None, :1, -1],
+            path=waypoints(fit.tried[0]),
             explanation=explanation,
         )
 

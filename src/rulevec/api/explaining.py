@@ -131,5 +131,5 @@ def _under_rule(fitted: Fitted, id: str) -> Task:
 def _agreement(fitted: Fitted) -> float:
     """The mean similarity between the embeddings that the starts led to."""
     assert fitted.tried is not None
-    ends = unit(fitted.tried - fitted.model.embeddings.centre)
+    ends = unit(fitted.tried[:, -1] - fitted.model.embeddings.centre)
     return fmean((ends @ ends.T)[np.triu_indices(len(ends), 1)])

@@ -105,7 +105,7 @@ class EmbeddingStage:
             yield replace(
                 trained,
                 path=trained.path if fit.stages else history.path[:, number, kept[0]],
-                tried=history.path[-1, number],
+                tried=history.path[:, number].swapaxes(0, 1),
                 steps_left_out=fit.steps_left_out + history.left_out,
             )
 

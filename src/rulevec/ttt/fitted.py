@@ -49,8 +49,8 @@ class Fitted:
     earlier: "Fitted | None" = field(default=None, repr=False)
     """The fit before the last stage, which can spoil an answer that was right."""
     steps_left_out: int = field(default=0, repr=False)
-    tried: NDArray[np.float32] | None = field(default=None, repr=False)  # (start, width)
-    """Where each start of the identity variant ended, in an embedding stage."""
+    tried: NDArray[np.float32] | None = field(default=None, repr=False)  # (start, step + 1, width)
+    """The path of each start of the identity variant, in an embedding stage."""
     random_start: bool = field(default=False, repr=False)
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""

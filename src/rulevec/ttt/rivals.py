@@ -48,7 +48,7 @@ def _fitting(fit: Fitted, inputs: Sequence[Grid], loop: Loop) -> Iterator[Fitted
         return
     known = list(islice(_unlike(fit, vectors, inputs), _KNOWN))
     assert fit.tried is not None
-    yield from filter(_reproduces, [*known, *(_at(fit, vector) for vector in fit.tried)])
+    yield from filter(_reproduces, [*known, *(_at(fit, path[-1]) for path in fit.tried)])
     usual = loop.configure(EmbeddingStage())
     gentle = EmbeddingStage(
         name="rival",
