@@ -6,9 +6,11 @@ import numpy as np
 
 from rulevec import BackboneStage, Embeddings, Run
 from rulevec.experiments.context import Context, Measure, gain, mean, share, tasks_right
+from rulevec.experiments.scales import Size
 from rulevec.results.embeddings import unit
 
 SOURCE = "arc1/eval"
+SIZES = {"cpu": Size(control_every=2)}
 
 
 def run(context: Context) -> Iterator[Measure]:
@@ -20,9 +22,10 @@ def run(context: Context) -> Iterator[Measure]:
         yield from _geometry(done, table)
 
     yield from share("pass@2", "full", tasks_right(full))
+    fewer = tasks[:: context.size.control_every]
     for name, start in (("random", "random"), ("zero", np.zeros_like(table.centre))):
         frozen = context.arc_run(
-            SOURCE, "full", tasks, f"frozen-{name}", stages=[BackboneStage()], start=start
+            SOURCE, "full", fewer, f"frozen-{name}", stages=[BackboneStage()], start=start
         )
         yield from share("pass@2", f"frozen at {name}", tasks_right(frozen))
         yield gain("pass@2 over full", f"frozen at {name}", frozen, full)
