@@ -78,6 +78,8 @@ def _collected(future: Any, group: Group) -> list[Result]:
         results, messages = future.result()
     except distributed.KilledWorker:
         return [Result(task=task, error="every worker that tried it died") for task in group.tasks]
+    finally:
+        future.release()  # Dask would compute a result that we hold again, if its worker died
     for message in messages:
         warn(message)
     return list(results)
