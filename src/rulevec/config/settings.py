@@ -17,7 +17,7 @@ from rulevec.config.fields import (
 from rulevec.errors import RulevecError
 
 Method = Literal["embed", "full", "two-step", "auto"]
-Preset = Literal["quick", "standard", "paper"]
+Preset = Literal["quick", "thorough", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
 Voters = Literal["both", "last"]
 Start = Literal["mean", "random"]
@@ -29,6 +29,7 @@ ADDED = {
     "order": "given",
     "backbone_stop": 0.0,
     "backbone_augment": 0.0,
+    "plain_steps": 0,
 }
 """The settings that a stored run may lack, each at the value under which nothing differs."""
 
@@ -41,7 +42,7 @@ class Settings:
     seed: int = option(0, "Seed of every random choice.")
     variants: int = option(1, "Variants of a task, each with its own embedding.", 1, 1000)
     views: int = option(8, "Placements that vote, for each variant.", 1, 1000)
-    voters: Voters = option("both", "Of two stages, whose views vote.")
+    voters: Voters = option("both", "Of several stages, whose views vote.")
     order: Order = option("given", "Of the demonstrations; once sorted, it changes no result.")
     dropout: float = option(0.0, "Dropout while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
@@ -71,6 +72,7 @@ class Settings:
     backbone_augment: float = option(
         0.0, "Backbone stage: share of pairs turned and recoloured.", 0, 1
     )
+    plain_steps: int = option(0, "Steps of a second backbone, never augmented.", 0, 10**12)
 
     sure: float = option(0.5, "auto: the confidence that spares the backbone stage.", 0, 1)
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
@@ -81,11 +83,23 @@ class Settings:
         check_one_length(self, "backbone_")
         if self.method == "full" and self.starts > 1:
             raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
+        if self.plain_steps and self.voters == "last" and self.method != "embed":
+            raise RulevecError(
+                "with voters last, only one of the two backbones would vote; "
+                "set voters to both, or plain_steps to 0"
+            )
 
 
 def quick() -> Settings:
     """Seconds a task on a laptop."""
     return Settings()
+
+
+def thorough() -> Settings:
+    """Minutes a task on a laptop: one backbone learns augmented pairs, and another plain ones."""
+    return Settings(
+        views=16, backbone_steps=200, backbone_scale=2, backbone_augment=0.67, plain_steps=100
+    )
 
 
 def standard() -> Settings:
@@ -136,9 +150,8 @@ def resolve(
     """
     own = dict(defaults or {})
     usual = own.pop("preset", "standard" if device == "cuda" else "quick")
-    settings = {"quick": quick, "standard": standard, "paper": paper}[
-        checked("preset", preset or usual, Preset)
-    ]()
+    presets = {"quick": quick, "thorough": thorough, "standard": standard, "paper": paper}
+    settings = presets[checked("preset", preset or usual, Preset)]()
     implied: dict[str, Any] = {"token_budget": 32768} if device == "cuda" else {}
     if overrides.get("method") == "full":
         own["start"] = "random"  # as Full-TTT is defined

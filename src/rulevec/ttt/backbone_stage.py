@@ -56,15 +56,16 @@ class BackboneStage:
         stage, kept = loop.configure(self), dict[nn.Module, _Training]()
 
         def tune(fit: Fitted) -> Fitted:
-            training = kept.pop(fit.backbone, None)
+            source = self._source(fit)
+            training = kept.pop(source, None)
             if training:
-                training.reset(fit)
+                training.reset(source, fit)
             else:
                 kept.clear()
-                backbone = copy.deepcopy(fit.backbone).requires_grad_()
+                backbone = copy.deepcopy(source).requires_grad_()
                 training = _Training(stage, backbone, fit, loop, replay=True)
             if training.stepper.replays_update:
-                kept[fit.backbone] = training
+                kept[source] = training
             return training.run(fit)
 
         return tune
@@ -79,6 +80,25 @@ class BackboneStage:
         stage = loop.configure(self)
         pairs = 3 * loop.defaults["variants"] * stage.epochs or stage.steps * stage.batch_size
         return float(3 * pairs)
+
+    def _source(self, fit: Fitted) -> Backbone:
+        return fit.backbone
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainStage(BackboneStage):
+    """A second opinion: another copy of the model's own backbone, on the pairs as they are.
+
+    Augmentation guesses which changes keep the rule. This copy answers where the guess is wrong.
+    """
+
+    name: str = "plain"
+    steps: int = follows("plain_steps")
+    epochs: int = 0
+    augment: float = 0.0
+
+    def _source(self, fit: Fitted) -> Backbone:
+        return fit.model.backbone
 
 
 class _Training:
@@ -104,8 +124,8 @@ class _Training:
         )
 
     @torch.no_grad()
-    def reset(self, fit: Fitted) -> None:
-        torch._foreach_copy_(list(self.backbone.parameters()), list(fit.backbone.parameters()))
+    def reset(self, source: Backbone, fit: Fitted) -> None:
+        torch._foreach_copy_(list(self.backbone.parameters()), list(source.parameters()))
         self.embeddings.copy_(fit.vectors)
         self.stepper.reset()
 

@@ -6,8 +6,8 @@ learnt the backbone together with an embedding for each training task.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rulevec.config.settings import Method
-from rulevec.ttt.backbone_stage import BackboneStage
+from rulevec.config.settings import Method, Settings
+from rulevec.ttt.backbone_stage import BackboneStage, PlainStage
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop
@@ -26,6 +26,14 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
     # Not in the paper: spare the second stage where the first is sure of its answers.
     "auto": (EmbeddingStage(), UnlessSure(stage=BackboneStage())),
 }
+
+
+def stages_of(settings: Settings) -> tuple[Stage, ...]:
+    """Not in the paper: `plain_steps` adds a second backbone to the methods that train one."""
+    stages = METHODS[settings.method]
+    if not settings.plain_steps or settings.method == "embed":
+        return stages
+    return *stages, UnlessSure(stage=PlainStage()) if settings.method == "auto" else PlainStage()
 
 
 def run_stages(stages: Sequence[Stage], fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:

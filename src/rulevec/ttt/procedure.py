@@ -20,7 +20,7 @@ from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tasks.variants import draw_variants
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Loss, MakeOptimizer, OnStep
-from rulevec.ttt.methods import METHODS, run_stages
+from rulevec.ttt.methods import run_stages, stages_of
 from rulevec.ttt.pace import Pace
 from rulevec.ttt.prediction import Voting
 from rulevec.ttt.stages import Stage, shares_of_work
@@ -64,7 +64,7 @@ class Procedure:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.own_stages or METHODS[self.settings.method]
+        return self.own_stages or stages_of(self.settings)
 
     @property
     def runs_users_code(self) -> bool:
@@ -139,7 +139,7 @@ class Procedure:
 
     def _method_stages(self) -> tuple[Any, ...]:
         """Unlike a user's, these all say how many steps they take."""
-        return METHODS[self.settings.method]
+        return stages_of(self.settings)
 
     def unfitted(self, model: Model, task: Task, number: int = 0) -> Fitted:
         settings, config = self.settings, model.backbone.config

@@ -44,6 +44,9 @@ class UnlessSure:
     def steps_for(self, fit: Fitted, loop: Loop) -> int:
         return 0 if self._is_sure(fit, loop) else self.stage.steps_for(fit, loop)
 
+    def cost(self, loop: Loop) -> float:
+        return self.stage.cost(loop)
+
     def _is_sure(self, fit: Fitted, loop: Loop) -> bool:
         answers = [fit.predict(pair.input) for pair in loop.tasks[fit.number].test]
         best = [max((c.confidence or 0 for c in ranked), default=0) for ranked in answers]
