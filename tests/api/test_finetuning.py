@@ -81,6 +81,7 @@ def test_the_command_resumes_to_the_same_model_and_prints_before_and_after(
         line in out for line in ("new rules: held-out accuracy", "old rules: self-retrieval")
     )
     assert "left out the task 'wide'" in err
+    assert err.index("embedding: 2 of 2 tasks") < err.index("fine-tuning: 1 of 3 steps")
     legs, whole = (cli_json(*command, tmp_path / name) for name in ("legs", "whole"))
     assert (legs["after"], legs["after"]["new"]["pairs"]) == (whole["after"], 2)
     hashes = [json.loads((tmp_path / n / "model.json").read_text()) for n in ("legs", "whole")]

@@ -24,6 +24,7 @@ from rulevec.pretraining.folder import MANIFEST
 from rulevec.pretraining.job import Job, Report, deadline_in
 from rulevec.pretraining.pretrain import as_sets
 from rulevec.pretraining.trainer import evaluate
+from rulevec.runner.driver import Progress
 from rulevec.seeds import stream
 from rulevec.storage.folders import claimed
 from rulevec.tasks.sets import training_tasks
@@ -65,12 +66,14 @@ def finetune(
     minutes: float | None = None,
     replace: bool = False,
     progress: Report | None = None,
+    embed_progress: Progress | None = None,
     **settings: Any,
 ) -> Finetuned:
     """Add the rules of `data` to `model`, and write the new model to the folder `out`.
 
     Half of the pairs come from `old`, the tasks of the rules that it knows. By default those are
-    looked up in ARC-AGI-1's training set. It stops and resumes as `pretrain` does.
+    looked up in ARC-AGI-1's training set. It stops, resumes and calls `progress` as `pretrain`
+    does. Before that, `embed` fits the new rules' first embeddings and calls `embed_progress`.
     """
     deadline, recipe = deadline_in(minutes), _recipe(model, settings)
     with at("data"):
@@ -82,7 +85,7 @@ def finetune(
     rehearsed = _old_sets(model, old)
     folder = Path(out).expanduser()
     with claimed(folder, MANIFEST):  # a wrong folder is refused before any work
-        start = _with_rows(model, new, recipe.seed)
+        start = _with_rows(model, new, recipe.seed, embed_progress)
     new = TaskSet(task for task in new if task.id in start.embeddings)
     job = Job(
         recipe=recipe,
@@ -141,9 +144,9 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
     return given
 
 
-def _with_rows(model: Model, tasks: TaskSet, seed: int) -> Model:
+def _with_rows(model: Model, tasks: TaskSet, seed: int, progress: Progress | None) -> Model:
     """The same backbone, with each task's embedding by Embed-TTT in its table."""
-    run = embed(model, tasks, seed=seed)
+    run = embed(model, tasks, seed=seed, progress=progress)
     for id, result in run.results.items():
         if result.error:
             warn(f"left out the task {id!r}: {result.error}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -102,7 +102,12 @@ class Finetune:
             rulevec.load_tasks(source, extra_pairs=self.extra_pairs)
             for source in (self.data, *self.old)
         )
-        with _training("fine-tuning") as (report, last):
+        with ExitStack() as first_bar, _training("fine-tuning") as (report, last):
+
+            def train(done: int, steps: int, metrics: dict[str, Any]) -> None:
+                first_bar.close()
+                report(done, steps, metrics)
+
             tuned = rulevec.finetune(
                 rulevec.load_model(self.model, device=self.device),
                 data,
@@ -110,7 +115,8 @@ class Finetune:
                 old=old or None,
                 minutes=self.minutes,
                 replace=self.replace,
-                progress=report,
+                progress=train,
+                embed_progress=first_bar.enter_context(progress_bar("embedding")),
                 **given(self.recipe),
             )
         if self.json:

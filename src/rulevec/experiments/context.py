@@ -146,6 +146,7 @@ class Context:
             old=self.arc_tasks("arc1/train"),
             seed=self.seed,
             progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
+            embed_progress=lambda done, total: self.progress(done, total, self._called(folder)),
             **settings,
         ).model
 
