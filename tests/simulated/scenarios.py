@@ -71,7 +71,12 @@ def test_every_method_takes_the_fast_path_and_the_cpus_steps(folder, card, kerne
 
 @pytest.mark.parametrize(
     "options",
-    [{"backbone_augment": 0.5, "plain_steps": 3}, {"method": "full"}, {"starts": 2, "depth": 2}],
+    [
+        {},
+        {"backbone_augment": 0.5, "plain_steps": 3},
+        {"method": "full"},
+        {"starts": 2, "depth": 2},
+    ],
 )
 def test_replayed_steps_and_a_reused_backbone_give_exactly_what_plain_steps_do(folder, options):
     replayed = solve(folder, **options)
