@@ -1,6 +1,7 @@
 """Tests that need the simulated device. `test_cuda_branches.py` runs them in a new process."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -151,6 +152,13 @@ def test_float16_takes_a_step_again_when_its_gradients_overflow(folder):
     assert_as_on_the_cpu(solve(folder, foreground=3000), folder, foreground=3000)
 
 
+def assert_same_metrics(*folders):
+    gpu, cpu = ((folder / "metrics.jsonl").read_text().splitlines() for folder in folders)
+    assert cpu
+    for ours, theirs in zip(map(json.loads, gpu), map(json.loads, cpu), strict=True):
+        assert ours == pytest.approx(theirs, rel=0.03)
+
+
 @pytest.mark.parametrize("card", ["H100", "T4"])
 def test_pretraining_learns_as_on_the_cpu_and_resumes(tmp_path, card):
     machine.configure(card)
@@ -159,11 +167,19 @@ def test_pretraining_learns_as_on_the_cpu_and_resumes(tmp_path, card):
     for minutes in (1e-9, None):
         model = rulevec.pretrain("small", TASKS, out=tmp_path / "gpu", minutes=minutes, **recipe)
     assert (model.device.type, model.backbone.backend.pads) == ("cuda", True)
-    cpu, gpu = (
-        (tmp_path / name / "metrics.jsonl").read_text().splitlines() for name in ("cpu", "gpu")
-    )
-    for ours, theirs in zip(map(json.loads, gpu), map(json.loads, cpu), strict=True):
-        assert ours == pytest.approx(theirs, rel=0.03)
+    assert_same_metrics(tmp_path / "gpu", tmp_path / "cpu")
+
+
+def test_finetuning_learns_as_on_the_cpu(tmp_path):
+    rulevec.pretrain("small", TASKS[:1], out=tmp_path / "old", device="cpu", steps=1, **RECIPE)
+    for device in ("cpu", "cuda"):
+        model = rulevec.load_model(tmp_path / "old", device=device)
+        model = replace(model, defaults={"embed_steps": 1, "embed_rate": 1e-6})
+        tuned = rulevec.finetune(
+            model, TASKS[1], old=TASKS[0], out=tmp_path / device, steps=4, batch=4, rate=3e-3
+        )
+        assert (tuned.model.device.type, sorted(tuned.model.embeddings.ids)) == (device, ["a", "b"])
+    assert_same_metrics(tmp_path / "cuda", tmp_path / "cpu")
 
 
 @pytest.mark.parametrize("options", [{"card": "H100"}, {"card": "T4"}, {"count": 2}])
