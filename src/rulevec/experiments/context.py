@@ -132,7 +132,7 @@ class Context:
             out=folder,
             seed=self.seed,
             device=self.device,
-            progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
+            progress=self._progress_of(folder),
             **self.size.training | settings,
         )
 
@@ -145,8 +145,8 @@ class Context:
             out=folder,
             old=self.arc_tasks("arc1/train"),
             seed=self.seed,
-            progress=lambda done, steps, _: self.progress(done, steps, self._called(folder)),
-            embed_progress=lambda done, total: self.progress(done, total, self._called(folder)),
+            progress=self._progress_of(folder),
+            embed_progress=self._progress_of(folder),
             **settings,
         ).model
 
@@ -211,12 +211,14 @@ class Context:
             preset=self.scale.preset,
             seed=self.seed,
             out=folder,
-            progress=lambda done, total: self.progress(done, total, self._called(folder)),
+            progress=self._progress_of(folder),
             **settings,
         )
 
-    def _called(self, folder: Path) -> str:
-        return f"{self.name}, seed {self.seed}, {folder.name}"
+    def _progress_of(self, folder: Path) -> Callable[..., None]:
+        """For fitting and for training, whose metrics are not shown."""
+        name = f"{self.name}, seed {self.seed}, {folder.name}"
+        return lambda done, total, *_: self.progress(done, total, name)
 
     def draw(self, name: str, make: Callable[[], Figure]) -> None:
         if self.pictures:
