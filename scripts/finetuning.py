@@ -1,8 +1,9 @@
 """The figures of docs/finetuning.md: teach the bundled model four rules that it lacks.
 
-    python scripts/finetuning.py tuning|fresh --out DIR [--pairs N] [--old SET…]
+    python scripts/finetuning.py tuning|fresh|unseen --out DIR [--pairs N] [--old SET…]
 
-The defaults of `finetune` were chosen on the `tuning` rules, and its rate with both kinds in view.
+The defaults of `finetune` were chosen on the `tuning` rules, and its rate and steps with `fresh`
+in view too. Nothing was chosen on `unseen`.
 """
 
 import argparse
@@ -37,6 +38,12 @@ RULES: dict[str, dict[str, Change]] = {
         "trim": lambda g: g[1:, 1:],
         "echo": lambda g: np.where(g, g, moved(g, 0, -2)),
         "reversed colours": lambda g: np.where(g, 10 - g, 0),
+    },
+    "unseen": {
+        "plinth": lambda g: np.pad(g, ((0, 2), (0, 0)), constant_values=YELLOW),
+        "odd colours": lambda g: np.where(g % 2, g, 0),
+        "grey slide": lambda g: GREY * (moved(g, 2, -1) > 0),
+        "doubled colours": lambda g: np.where(g, 2 * g % 9 + 1, 0),
     },
 }
 
