@@ -147,11 +147,11 @@ def small() -> Recipe:
 def finetuning() -> Recipe:
     """Few and small steps from a trained model. On a CPU, Muon would cost as much as a batch."""
     return Recipe(
-        steps=480,
+        steps=840,
         batch=16,
         warmup=0.05,
         cooldown=0.7,
-        rate=7e-5,
+        rate=4.5e-5,
         muon_rate=0.0,
         task_rate=0.02,
         task_dropout=0.0,

@@ -20,7 +20,7 @@ SIZES = {
     "cpu": Size(
         training={"patch": 2, "steps": 1500, "task_rate": 0.005, "foreground": 1.0},
         fit=SMALL_FIT | {"foreground": 1.0, "backbone_batch": 2},
-        finetuning={"steps": 600},
+        finetuning={"steps": 600, "rate": 7e-5},
     ),
     "toy": Size(
         training=TOY | {"steps": 80, "patch": 2, "canvas": 32},
