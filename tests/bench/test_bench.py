@@ -54,6 +54,16 @@ def test_the_command_gives_consistent_rows_for_every_work(tmp_path, capsys):
         assert found["ratio"] == pytest.approx(ratio)
 
 
+def test_the_table_fits_80_columns_whatever_the_models_name(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    folder = tmp_path / "a-model-with-a-rather-long-name"
+    rulevec.save_model(random_model(canvas=32, patch=4), folder)
+    arguments = ["--models", str(folder), "--work", "pretraining", "--seconds", "0.01"]
+    assert main(["bench", *arguments, "--device", "cpu"]) == 0
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [len(words) for words in lines if words[:1] == ["pretraining"]] == [8]
+
+
 def test_the_baseline_has_dropout_where_it_learns_and_none_where_it_answers(tiny):
     samples, rows = data.batch(CORPUS, RECIPE, 0), torch.tensor(tiny.embeddings.vectors)
     baseline = Baseline(tiny.backbone, rows, trains_backbone=True, dropout=0.1)

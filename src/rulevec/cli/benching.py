@@ -44,7 +44,8 @@ class Bench:
         if not 0 < self.seconds < math.inf:
             raise RulevecError(f"seconds must be above 0, not {self.seconds}")
         bench = import_module("rulevec.bench.bench").bench  # only now, as it imports torch
-        rows, notes, lines = [], [], defaultdict(list)
+        rows, notes = [], []
+        cells: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for row in bench(self.models, self.work, self.seconds, self.device):
             rows.append(row)
             if row["metric"] == "ratio":
@@ -55,12 +56,12 @@ class Bench:
                 )
             if row["metric"] in _COLUMNS:
                 cell = format(row["value"], _COLUMNS[row["metric"]][1])
-                lines[row["model"], row["work"]].append(cell)
+                cells[row["model"]][row["work"]].append(cell)
         if self.json:
             show_json(rows)
         else:
-            headings = ("model", "work", *(heading for heading, _ in _COLUMNS.values()))
-            show(
-                text_table(headings, ([*key, *cells] for key, cells in lines.items())),
-                *map(plain, notes),
-            )
+            headings = ("work", *(heading for heading, _ in _COLUMNS.values()))
+            for model, works in cells.items():
+                lines = ([work, *line] for work, line in works.items())
+                show(plain(model), text_table(headings, lines), "")
+            show(*map(plain, notes))
