@@ -211,3 +211,15 @@ def test_an_extreme_number_works_or_gives_one_line(
             if status == 2 and not (last.startswith("rulevec: error: ") and named):
                 flaws.append((given[:40], last[:200]))
     assert not flaws, "\n".join(map(str, flaws))
+
+
+@pytest.mark.parametrize("buffered", ["", "1"])
+@pytest.mark.parametrize("arguments", [["explain", "--help"], ["--version"], ["show", MIRROR]])
+def test_a_reader_that_has_left_causes_no_traceback(arguments, buffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "rulevec", *arguments]
+    environment = os.environ | {"PYTHONUNBUFFERED": buffered}
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")

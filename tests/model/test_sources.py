@@ -4,9 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import SHARED
+from helpers import FIXTURES, SHARED
 
 from rulevec import RulevecError, load_model, load_tasks, save_model
+from rulevec.model.devices import find_device
 
 ORIGINAL = SHARED / "backbone/arc1-10m.pt"
 
@@ -79,3 +80,20 @@ def test_objects_in_a_checkpoint_are_never_unpickled(tmp_path):
     with pytest.raises(RulevecError, match="never loaded"):
         load_model(tmp_path / "objects.pt")
     assert not (tmp_path / "made").exists()
+
+
+def test_only_a_model_folder_hides_the_model_of_its_name(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("rulevec.model.sources.fetch", lambda _: FIXTURES / "parity/tiny-varc.pt")
+    monkeypatch.chdir(tmp_path)
+    for name in ("varc", "default"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "README.md").write_text("a clone of something")
+    assert load_model("varc").name == "varc"
+    assert load_model("default").name == load_model().name
+    save_model(tiny, "varc")
+    assert_same(load_model("varc"), tiny)
+
+
+def test_a_device_is_found_under_the_name_that_it_prints(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert find_device(str(find_device("mps"))) == torch.device("mps:0")

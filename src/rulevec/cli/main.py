@@ -63,9 +63,19 @@ Try: rulevec solve arc1/eval:27f8ce4f"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a character of an id
         sys.stdout.reconfigure(errors="replace")
+    try:
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:  # also after --help, which exits
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader left, as `head` does; keep the final flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _run(arguments: list[str]) -> int:
     if arguments == ["--version"]:
         print(f"rulevec {rulevec.__version__}")
         return 0
@@ -80,7 +90,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="default", category=RulevecWarning):
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             command.run()
-        sys.stdout.flush()
     except RulevecError as error:
         tell(f"error: {_with_flag(str(error), command)}")
         return 2
@@ -89,9 +98,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         resumes = kept and os.path.isdir(kept)
         tell("interrupted" + (f"; the same command resumes the work in {kept}" if resumes else ""))
         return 130
-    except BrokenPipeError:  # the reader left, as `head` does; keep the final flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     return 0
 
 

@@ -30,6 +30,7 @@ def present_devices() -> list[str]:
 def find_device(name: str = "auto") -> torch.device:
     """The device that `name` stands for, whether or not it works."""
     present = present_devices()
+    name = "mps" if name == "mps:0" else name  # as torch prints it
     if name != "auto" and name not in present:
         raise RulevecError(f"device {name!r} is not available; choose auto, {', '.join(present)}")
     name = present[0] if name == "auto" else name

@@ -7,7 +7,7 @@ from pathlib import Path
 from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.model.backend import in_default_modes
-from rulevec.model.checkpoint import read_folder
+from rulevec.model.checkpoint import MANIFEST, read_folder
 from rulevec.model.devices import move, pick_device
 from rulevec.model.hub import fetch
 from rulevec.model.model import Model
@@ -21,7 +21,7 @@ BUNDLED = Path(__file__).parent / "default"
 def load_model(source: str | os.PathLike[str] | None = None, *, device: str = "auto") -> Model:
     """Load the bundled model, `varc`, a model folder, a VARC `.pt` file, or one on the Hub.
 
-    That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A file or folder wins over a name.
+    That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A model folder wins over a name.
     """
     target, model = pick_device(device), _read(source)
     move(model.backbone, target)
@@ -37,9 +37,9 @@ def load_bundled(backbone: str) -> Model | None:
 def _read(source: str | os.PathLike[str] | None) -> Model:
     if isinstance(source, str) and source.startswith("hf:"):
         source = fetch(source)
-    elif source == "varc" and not os.path.exists(source):
+    elif source == "varc" and not _is_model_folder("varc"):
         return replace(read_varc(fetch(OFFICIAL)), name="varc", defaults={"preset": "paper"})
-    elif source is None or (source == "default" and not os.path.exists(source)):
+    elif source is None or (source == "default" and not _is_model_folder("default")):
         source = BUNDLED
     path = Path(source).expanduser()
     if not os.path.exists(path):
@@ -47,3 +47,7 @@ def _read(source: str | os.PathLike[str] | None) -> Model:
             f"no model at {path}; give a model folder, a VARC .pt file, varc or hf:OWNER/REPO"
         )
     return read_folder(path) if path.is_dir() else read_varc(path)
+
+
+def _is_model_folder(name: str) -> bool:
+    return os.path.isfile(Path(name, MANIFEST))

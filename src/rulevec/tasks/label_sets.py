@@ -1,5 +1,6 @@
 """People's labels for ARC-AGI-1, which are fetched once and kept in the cache."""
 
+import ast
 import os
 import re
 from collections import Counter, defaultdict
@@ -10,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rulevec.errors import RulevecError
 from rulevec.storage.downloads import cache_folder, download
-from rulevec.storage.files import decode, parse_json, read_bytes, read_versioned, write_json
+from rulevec.storage.files import decode, read_bytes, read_versioned, write_json
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label, Tags, names_in
 
@@ -57,13 +58,19 @@ def load_label_set(name: str) -> dict[str, Label]:
 
 
 def read_script(path: Path) -> dict[str, Label]:
-    """The published form, which is JavaScript: `const NAME = {label: [ids]};`."""
-    text = decode(read_bytes(path), str(path))
-    content = parse_json(text[text.find("{") : text.rfind("}") + 1], str(path))
+    """The published form, which is JavaScript: `const NAME = {label: [ids]};`.
+
+    Its object is a Python literal too, though with a trailing comma it is no JSON.
+    """
+    text = re.sub(r"(?m)^\s*//.*", "", decode(read_bytes(path), str(path)))
+    try:
+        content = dict(ast.literal_eval(text[text.find("{") : text.rfind("}") + 1]))
+    except (SyntaxError, TypeError, ValueError, RecursionError) as error:
+        raise RulevecError(f"{path}: expected const NAME = {{label: [ids]}};") from error
     found = defaultdict(list)
     for label, ids in content.items():
         for id in ids if isinstance(ids, list) else ():
-            found[str(id)].append(label)
+            found[str(id)].append(str(label))
     return {id: Tags(names) for id, names in found.items()}
 
 

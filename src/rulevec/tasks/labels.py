@@ -30,7 +30,7 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     A task with several rows has all their labels, as tags.
     """
     path = Path(source).expanduser()
-    if isinstance(source, str) and source in LABEL_SETS and not os.path.exists(path):
+    if isinstance(source, str) and source in LABEL_SETS and not any(path.glob("*/*.json*")):
         labels = load_label_set(source)
     elif path.suffix.lower() == ".js":
         labels = read_script(path)
