@@ -1,4 +1,4 @@
-// Lets a CPU build of torch hold tensors that say they are on a CUDA device.
+// Lets torch without a GPU hold tensors that say they are on a CUDA device.
 // It is loaded before torch, so that the two functions at the end replace torch's own.
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -27,9 +27,10 @@ struct Hooks : at::CUDAHooksInterface {
   bool hasPrimaryContext(c10::DeviceIndex) const override { return false; }
 };
 
-c10::impl::DeviceGuardImplRegistrar registered(DeviceType::CUDA, new Guard());
-
 }  // namespace
+
+// Called once torch is loaded, as a CUDA build registers a guard of its own.
+extern "C" void register_guard() { c10::impl::DeviceGuardImplRegistrar(DeviceType::CUDA, new Guard()); }
 
 namespace at::accelerator {
 std::optional<c10::DeviceType> getAccelerator(bool) { return DeviceType::CUDA; }

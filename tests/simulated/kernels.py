@@ -9,7 +9,7 @@ from simulated.tensors import counts, state
 shapes = set()
 """The tokens and segments of every call."""
 faults = {}
-"""By kernel: `raises`, or `wrong`."""
+"""By kernel: `raises`, `wrong`, or `other masks` in the backward pass."""
 
 
 def _segments(name, q, k, v, q_offsets, k_offsets, longest, p, seed):
@@ -67,6 +67,7 @@ def flash(q, k, v, q_offsets, k_offsets, longest, _, p, *__, **___):
 def flash_backward(
     d_out, q, k, v, _, __, q_offsets, k_offsets, longest, ___, p, causal, seed, *a, **b
 ):
+    seed = seed + (faults.get("flash") == "other masks")
     return _backward("flash", d_out, q, k, v, q_offsets, k_offsets, longest, p, seed)
 
 

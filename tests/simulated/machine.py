@@ -1,6 +1,5 @@
 """Makes torch report simulated cards, and can change them between scenarios."""
 
-import sys
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
@@ -17,7 +16,7 @@ machine = SimpleNamespace()
 
 
 def configure(card="H100", count=1, triton=True, graphs=True, **faults):
-    """`faults` maps `flash`, `efficient`, `compiler`, `fused` or `everything` to a way to fail."""
+    """`faults` maps `flash`, `efficient`, `compiler` or `everything` to a way to fail."""
     from rulevec.model import compiled, devices, selfcheck
 
     vars(machine).update(card=card, count=count, triton=triton, graphs=graphs, faults=faults)
@@ -25,44 +24,36 @@ def configure(card="H100", count=1, triton=True, graphs=True, **faults):
         {"flash": faults.get("flash"), "memory-efficient": faults.get("efficient")}
     )
     state.bfloat16, state.current = CARDS[card] >= (8, 0), 0
-    state.broken = "everything" in faults
-    stand_in = SimpleNamespace(fused_attention=_fused_attention)
-    sys.modules["rulevec.model.fused_attention"] = stand_in if triton else None
+    state.broken, state.capturing = "everything" in faults, False
     for cached in (selfcheck.check, devices._warn_once):
         cached.cache_clear()
-    for table in (compiled.faults, compiled._chosen, counts, kernels.shapes):
+    for table in (compiled.faults, compiled._passed, counts, kernels.shapes):
         table.clear()
 
 
-def _fused_attention(qkv, pattern):
-    """Triton's kernel has a test of its own, in Triton's interpreter."""
-    from rulevec.model.attention import flash
-    from rulevec.model.backbone import apply_rotary_emb
-    from rulevec.model.dropout import NO_DROPOUT
-
-    assert qkv.device.index == state.current, "Triton launches on the current device"
-    counts["fused"] += 1
-    q, k = (apply_rotary_emb(part, pattern.query_freqs) for part in qkv.unbind(1)[:2])
-    out = flash(q, k, qkv[:, 2], pattern, NO_DROPOUT)
-    return out.flip(0) if machine.faults.get("fused") == "wrong" else out
-
-
-def _compile(function, **options):
+def _compile(function, **_):
     def call(*arguments):
-        if not machine.triton and options.get("mode") is None:
+        if not machine.triton:
             raise RuntimeError("Cannot find a working triton installation.")
         counts["compiled"] += 1
-        result = function(*arguments)
-        wrong = machine.faults.get("compiler") == "wrong" and torch.is_tensor(result)
-        return -result if wrong else result
+        result, fault = function(*arguments), machine.faults.get("compiler")
+        if not fault:
+            return result
+        first, *others = result
+        if fault == "wrong":
+            return -first, *others
+        is_hit = bool(others) if fault == "no gradient of q" else not others and arguments[-1].p
+        return first.detach() + 0 * first if is_hit else first, *others
 
     return call
 
 
 class _Graph(tensors.Graph):
     def capture_end(self):
+        """As on torch 2.11, a failure leaves the generator capturing. Trivial work never fails."""
         super().capture_end()
-        if not machine.graphs:
+        state.capturing = not machine.graphs and len(self.operators) > 2
+        if state.capturing:
             raise RuntimeError(
                 "CUDA error: operation failed due to a previous error during capture"
             )
@@ -125,6 +116,7 @@ def install():
     torch.accelerator.synchronize = lambda *_: tensors.wait()
     torch.Generator, torch.compile, torch.Tensor.pin_memory = _Generator, _compile, _pin
     torch.tensor = lambda data, device=None, **k: tensors.host_tensor(data, **k).to(device or "cpu")
+    torch._dynamo.run = _compile
     machine.library = kernels.register()
     tensors.Dispatch().__enter__()
     configure()

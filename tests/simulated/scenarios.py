@@ -66,7 +66,6 @@ def test_every_method_takes_the_fast_path_and_the_cpus_steps(folder, card, kerne
     run = solve(folder, method=method)
     assert counts["attention"] == counts[kernel] > 0
     assert min(counts[f"products in torch.{dtype}"], counts["replays"], counts["compiled"]) > 0
-    assert bool(counts["fused"]) == (card == "H100")
     assert_as_on_the_cpu(run, folder, method=method)
 
 
@@ -198,7 +197,7 @@ def test_bench_and_doctor_run(tmp_path, monkeypatch, capsys, options):
     assert main(["bench", "--models", str(tmp_path), "--seconds", "0.001", *device]) == 0
     assert min(row["value"] for row in json.loads(capsys.readouterr().out)) > 0
     found = doctor.diagnose(device[1], 0.001)
-    fast = ("memory-efficient", "compiled") if options == {"card": "T4"} else ("flash", "fused")
+    fast = ("memory-efficient" if options == {"card": "T4"} else "flash", "compiled")
     assert (found["attention"], found["blocks"], found["graphs"], found["faults"]) == (
         *fast,
         True,
@@ -226,7 +225,9 @@ def test_the_second_of_two_devices_does_all_the_work(folder, tmp_path):
     ],
 )
 def test_workers_follow_the_device_that_was_asked_for(folder, asked, local, expected):
-    cluster = pytest.importorskip("rulevec.runner.cluster")
+    pytest.importorskip("distributed")
+    from rulevec.runner import cluster
+
     machine.configure(count=2)
     resident = cluster.Resident.of(rulevec.load_model(folder, device=asked), local, lambda m: m)
     assert [str(resident.load(number).device) for number in range(3)] == expected
@@ -237,7 +238,8 @@ def test_workers_follow_the_device_that_was_asked_for(folder, asked, local, expe
     [
         ({"triton": False}, r"compiled blocks failed \(Cannot find .*without compiling", "flash"),
         ({"compiler": "wrong"}, r"compiled blocks failed \(its error is", "flash"),
-        ({"fused": "wrong"}, "fused blocks failed .* torch's attention kernel", "flash"),
+        ({"compiler": "no gradient of q"}, r"compiled blocks failed \(its error is 1", "flash"),
+        ({"flash": "other masks"}, "its dq differs .* at dropout 0.25", "memory-efficient"),
         (
             {"flash": "raises"},
             r"flash attention failed \(CUDA error: no kernel",
@@ -259,6 +261,21 @@ def test_what_fails_steps_down_with_one_warning(folder, tmp_path, faults, messag
     assert rulevec.load_model(folder).backbone.backend.attention == kernel
     assert_as_on_the_cpu(run, folder)
     rulevec.pretrain("small", TASKS, out=tmp_path, steps=3, **RECIPE)
+
+
+def test_compiled_gradients_are_checked_under_dropout_too(folder):
+    machine.configure(compiler="no gradient under dropout")
+    with pytest.warns(RulevecWarning, match="compiled blocks failed"):
+        solve(folder, tasks=TASKS[0], dropout=0.1)
+
+
+@pytest.mark.parametrize("when", ["in the self-check", "later"])
+def test_dropout_goes_on_after_a_capture_has_failed(folder, when):
+    model = rulevec.load_model(folder) if when == "later" else None
+    machine.machine.graphs = False
+    with pytest.warns(RulevecWarning, match="graph"):
+        run = rulevec.solve(model or rulevec.load_model(folder), TASKS[0], dropout=0.1, **BRIEF)
+    assert run.results["a"].error is None
 
 
 def test_a_card_without_kernels_falls_back_on_the_cpu_unless_it_was_asked_for(folder, capsys):

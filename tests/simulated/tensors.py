@@ -12,7 +12,12 @@ host_tensor = torch.tensor
 counts = Counter()
 """Of `waits` for the device, `attention` calls, graph `replays` and more."""
 state = SimpleNamespace(
-    current=0, recording=None, generator=torch.Generator(), bfloat16=True, broken=False
+    current=0,
+    recording=None,
+    generator=torch.Generator(),
+    bfloat16=True,
+    broken=False,
+    capturing=False,
 )
 
 _READS_VALUES = {aten._local_scalar_dense.default, aten.nonzero.default, aten.equal.default}
@@ -158,6 +163,8 @@ def compute(function, args, kwargs):
             return function(*args[:3], args[0].dtype).to(args[3])
         if torch.Tag.nondeterministic_seeded not in function.tags or kwargs.get("generator"):
             return function(*args, **kwargs)
+        if state.capturing and not state.recording:
+            raise RuntimeError("Offset increment outside graph capture encountered unexpectedly.")
         hosts = torch.get_rng_state()  # a device has a generator of its own
         torch.set_rng_state(state.generator.get_state())
         result = function(*args, **kwargs)

@@ -10,8 +10,8 @@ import torch
 HERE = Path(__file__).parent
 
 pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or torch.version.cuda or not shutil.which("g++"),
-    reason="the simulated device needs Linux, g++ and a CPU build of torch",
+    sys.platform != "linux" or not shutil.which("g++"),
+    reason="the simulated device needs Linux and g++",
 )
 
 
@@ -21,8 +21,10 @@ def test_the_scenarios_pass_on_a_simulated_device(tmp_path):
     libraries = [f"-L{root}/lib", "-lc10", "-ltorch_cpu"]
     subprocess.run(["g++", *flags, HERE / "guard.cpp", *libraries, "-o", guard], check=True)
     start = (
-        f"import ctypes, pytest; ctypes.CDLL({str(guard)!r}, {os.RTLD_GLOBAL}); exit(pytest.main())"
+        f"import ctypes; guard = ctypes.CDLL({str(guard)!r}, {os.RTLD_GLOBAL}); "
+        "import pytest, torch; guard.register_guard(); exit(pytest.main())"
     )
     arguments = [HERE / "scenarios.py", "-q", f"--basetemp={tmp_path}/scenarios"]
-    done = subprocess.run([sys.executable, "-c", start, *arguments], capture_output=True, text=True)
+    command, hidden = [sys.executable, "-c", start, *arguments], {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, env=os.environ | hidden, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]

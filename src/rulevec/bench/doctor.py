@@ -20,6 +20,7 @@ def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
     backend = found.backend
     model = load_model(device=str(device) if backend else "cpu")
     rate = steady_rate(model, "embedding", seconds)
+    not_compiled = {"compiled blocks": compiled.faults[device]} if device in compiled.faults else {}
     return {
         "rulevec": rulevec.__version__,
         "python": platform.python_version(),
@@ -31,10 +32,10 @@ def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
         "precision": backend and str(backend.dtype).removeprefix("torch."),
         "attention": backend and backend.attention,
         "graphs": bool(backend and backend.graphs),
-        "blocks": compiled.tier_used(model.device),
+        "blocks": "compiled" if compiled.is_used(model.device) else "eager",
         "check_error": found.error,
         "check_seconds": round(found.seconds, 2),
-        "faults": found.faults | compiled.faults.get(device, {}),
+        "faults": found.faults | not_compiled,
         "rate_device": str(model.device),
         "embedding_samples_per_second": round(rate, 1),
     }

@@ -37,11 +37,11 @@ def forward(
     on_input, on_target = inputs != BACKGROUND, targets != BACKGROUND
     *earlier, last = embeddings.unbind(1)
     with backbone.backend.autocast(backbone.device):
-        pack = _pack(backbone, batch, inputs, on_target)
+        pack = pack_of(backbone, batch, inputs, on_target)
         pixels = one_hot(pack.gather(inputs, pack.every))
         for embedding in earlier:
             # A padded pack has logits for all its tokens, so it serves both runs.
-            own = pack if batch.capacity else _pack(backbone, batch, inputs, on_input)
+            own = pack if batch.capacity else pack_of(backbone, batch, inputs, on_input)
             seen = one_hot(own.gather(inputs, own.every))
             logits = backbone(own, seen, embedding, dropout).float()
             colours = F.pad(logits[..., :COLOURS].softmax(-1), (0, SYMBOLS - COLOURS))
@@ -53,7 +53,7 @@ def forward(
     return Output(pack, logits.float(), symbols)
 
 
-def _pack(backbone: Backbone, batch: MicroBatch, inputs: Tensor, wanted: Tensor) -> Pack:
+def pack_of(backbone: Backbone, batch: MicroBatch, inputs: Tensor, wanted: Tensor) -> Pack:
     config, masks = backbone.config, backbone.needed_tokens(inputs, wanted)
     if batch.capacity is None:
         return exact_pack(*masks, config.canvas, config.patch)

@@ -1,6 +1,7 @@
 """CUDA graphs: work of a static shape is recorded once, and then replayed with one launch."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 
 import torch
 
@@ -44,6 +45,7 @@ class Graphs:
                 finally:
                     graph.capture_end()
         except RuntimeError as error:
+            self._recover()
             if self.strict or isinstance(error, torch.OutOfMemoryError):
                 raise
             self.failed = True
@@ -53,3 +55,18 @@ class Graphs:
             )
             return None
         return graph
+
+    def _recover(self) -> None:
+        """On torch 2.11, a capture that fails leaves the allocator and the generator capturing.
+
+        Dropout would then fail for good. Only the end of a capture resets the generator.
+        """
+        with suppress(RuntimeError, AttributeError):
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), self.pool)
+        graph = torch.cuda.CUDAGraph()
+        with suppress(RuntimeError), torch.cuda.stream(self.stream):
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                torch.zeros(1, device="cuda")  # torch warns of an empty graph
+            finally:
+                graph.capture_end()

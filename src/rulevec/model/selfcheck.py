@@ -14,12 +14,15 @@ from torch import Tensor
 
 from rulevec.errors import first_line
 from rulevec.model.architecture import Architecture
+from rulevec.model.attention import Pattern
 from rulevec.model.backbone import Backbone
 from rulevec.model.backend import Backend, in_default_modes, relative_error, selected
 from rulevec.model.batches import MicroBatch, micro_batches
+from rulevec.model.canvas import BACKGROUND
 from rulevec.model.dropout import generator
-from rulevec.model.forward import forward, mean_losses
+from rulevec.model.forward import forward, mean_losses, pack_of
 from rulevec.model.graphs import Graphs
+from rulevec.model.kernel_check import kernel_errors
 from rulevec.model.samples import Sample, place
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
@@ -66,13 +69,15 @@ def check(device: torch.device) -> Check:
             there.backend = backend
             with selected(device), torch.autograd.set_multithreading_enabled(False):
                 error = relative_error(_computed(there, samples), expected)
+                fault = None if backend.graphs else _kernel_fault(there, samples)
         except Exception as failure:  # drivers and kernels raise nearly anything
             faults[name] = first_line(failure)
             return None
-        if error <= _TOLERANCES[backend.dtype]:
-            return error
-        faults[name] = f"its results differ from the CPU's by {error:.2g}"
-        return None
+        if not error <= _TOLERANCES[backend.dtype]:
+            fault = f"its results differ from the CPU's by {error:.2g}"
+        if fault:
+            faults[name] = fault
+        return None if fault else error
 
     for backend in candidates(device):
         error = error_of(backend, f"{backend.attention} attention")
@@ -82,6 +87,23 @@ def check(device: torch.device) -> Check:
                 backend = replayed
             return Check(backend=backend, error=error, faults=faults, seconds=_since(start))
     return Check(backend=None, error=None, faults=faults, seconds=_since(start))
+
+
+def _kernel_fault(backbone: Backbone, samples: list[Sample]) -> str | None:
+    backend = backbone.backend
+    if backend.attention == "plain":
+        return None
+    batch = next(micro_batches([samples], _CONFIG, backend, None)).to(backbone.device)
+    inputs, targets = batch.canvases(_CONFIG.canvas)
+    pack = pack_of(backbone, batch, inputs, targets != BACKGROUND)
+    pattern = Pattern(
+        queries=pack.every, keys=pack.keys, freqs_cis=backbone.freqs_cis, kernel=backend.attention
+    )
+    for p in (0.0, 0.25):
+        for part, error in kernel_errors(pattern, backend.dtype, p).items():
+            if not error <= _TOLERANCES[backend.dtype]:
+                return f"its {part} differs from plain attention's by {error:.2g} at dropout {p:g}"
+    return None
 
 
 def _since(start: float) -> float:
