@@ -17,7 +17,9 @@ from typing import Any
 import torch
 
 import rulevec
+from rulevec.analysis.scores import marks
 from rulevec.experiments.neighbours import PAPER_PAIRS
+from rulevec.results.exports import write_csv
 
 
 def solve(
@@ -60,6 +62,13 @@ def figures(run: rulevec.Run, model: rulevec.Model, source: str) -> dict[str, An
     return found
 
 
+def outcomes(run: rulevec.Run) -> list[list[object]]:
+    return [
+        [id, *(int(all(marks(result.task, result.attempts(), k))) for k in (1, 2))]
+        for id, result in run.results.items()
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set")
@@ -69,6 +78,8 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--voters", default="both")
+    parser.add_argument("--order")
+    parser.add_argument("--outcomes", type=Path, help="a .csv for each task's outcome")
     parser.add_argument("--backbone-stop", type=float)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--runs", type=Path, default=Path("runs"))
@@ -77,12 +88,15 @@ def main() -> None:
     model = rulevec.load_model(given.model, device=given.device)
     tasks = rulevec.load_tasks(given.set)[start::step]
     options = {name: getattr(given, name) for name in ("preset", "method", "voters")}
-    if given.backbone_stop is not None:
-        options["backbone_stop"] = given.backbone_stop
+    for name in ("backbone_stop", "order"):
+        if getattr(given, name) is not None:
+            options[name] = getattr(given, name)
     name = "-".join([model.name, *given.set.split("/"), *map(str, options.values())])
     begin = time.perf_counter()
     run = solve(model, tasks, given.runs / name, given.threads, **options)
     seconds = round(time.perf_counter() - begin, 1)
+    if given.outcomes:
+        write_csv(given.outcomes, ("id", "pass@1", "pass@2"), outcomes(run))
     print(json.dumps({"run": name, "seconds": seconds, **figures(run, model, given.set)}))
 
 

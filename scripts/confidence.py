@@ -1,6 +1,7 @@
 """Fit the confidence on the even half of ARC-AGI-1 evaluation, and test it on the odd half.
 
     python scripts/confidence.py fit RUN
+    python scripts/confidence.py ceiling RUN --embed RUN
     python scripts/confidence.py test RUN [--embed RUN]
 
 The runs are those of `accuracy.py arc1/eval`. The weights come from `embed` for a frozen backbone,
@@ -24,7 +25,7 @@ from rulevec import Result
 from rulevec.analysis.scores import solved
 from rulevec.results.confidence import evidence, state_of
 
-VIEWS = 8
+VIEWS, SUREST = 8, 0.85
 
 
 def weights(results: list[Result]) -> list[float]:
@@ -36,6 +37,18 @@ def weights(results: list[Result]) -> list[float]:
     ]
     fitted = LogisticRegression().fit(*zip(*rows, strict=True))
     return np.append(fitted.intercept_, fitted.coef_).round(2).tolist()
+
+
+def ceiling(results: list[Result]) -> dict[str, float]:
+    """Of the answers that it is surest of, the share that is right, by Laplace's rule."""
+    right = [
+        ranked[0].grid == pair.output
+        for result in results
+        for pair, ranked in zip(result.task.test, result.candidates, strict=True)
+        if ranked and ranked[0].confidence >= SUREST
+    ]
+    share = (sum(right) + 1) / (len(right) + 2)
+    return {"answers": len(right), "right": sum(right), "ceiling": round(share, 2)}
 
 
 def quality(results: list[Result]) -> dict[str, object]:
@@ -73,12 +86,16 @@ def auto(first: dict[str, Result], second: list[Result], sure: float) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["fit", "test"])
+    parser.add_argument("action", choices=["fit", "ceiling", "test"])
     parser.add_argument("run", type=Path)
     parser.add_argument("--embed", type=Path, help="a run of embed with the same tasks")
     given, ids = parser.parse_args(), rulevec.load_tasks("arc1/eval").ids
     half, run = ids[given.action == "test" :: 2], rulevec.load_run(given.run)
     results = [run.results[id] for id in half if id in run.results]
+    if given.action == "ceiling":
+        frozen = rulevec.load_run(given.embed).results if given.embed else {}
+        print(json.dumps(ceiling(results + [frozen[id] for id in half if id in frozen])))
+        return
     if given.action == "fit":
         states = {state_of(result.stages) for result in results}
         state = "stopped" if "stopped" in states else states.pop()

@@ -35,7 +35,7 @@ def planted(task: Task) -> tuple[Task, Place]:
 
 def flagged(model: rulevec.Model, task: Task) -> set[Place]:
     """The suspects of `audit`, without its other evidence, which takes twice as long."""
-    procedure = procedure_to_explain(model, "quick", {"order": "sorted"})
+    procedure = procedure_to_explain(model, "quick", {})
     (fit,) = procedure.fit(model, [task])
 
     def without(n: int) -> rulevec.Fitted:

@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
@@ -9,10 +10,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import random_model
-from hypothesis import settings
 
 import rulevec
-from rulevec.cli.main import main
 
 # UMAP would compile for minutes to save seconds on these few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
@@ -20,8 +19,21 @@ os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # Walking the objects of so many imported modules would take a tenth of the tests' time.
 gc.set_threshold(100_000)
 
-settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
-settings.load_profile("seeded")
+with suppress(ImportError):  # the tests for a real GPU run without it
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, max_examples=60, deadline=None, database=None
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m cuda` imports no other test, as a rented machine may lack what those need."""
+    if config.option.markexpr == "cuda" and collection_path.suffix == ".py":
+        is_test = collection_path.name.startswith("test_")
+        return not (is_test and "mark.cuda" in collection_path.read_text(encoding="utf-8"))
+    return None
 
 
 def pytest_collection_modifyitems(items):
@@ -70,6 +82,8 @@ def server(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def cli(capsys):
+    main = pytest.importorskip("rulevec.cli.main", exc_type=ImportError).main
+
     def call(*arguments):
         status = main([str(argument) for argument in arguments])
         return status, *capsys.readouterr()

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
 
-from rulevec import Grid, Pair, Task, adapt
+from rulevec import Pair, Task, adapt
 from rulevec.model.architecture import Architecture
 from rulevec.model.backbone import Backbone
 from rulevec.model.backend import Backend
@@ -16,26 +14,12 @@ from rulevec.model.batches import micro_batches
 from rulevec.model.forward import batch_outputs, mean_losses, one_hot
 from rulevec.model.model import assemble, hash_backbone, stored_weights
 from rulevec.model.packing import exact_pack
-from rulevec.tasks.variants import Variant
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).parents[2] / "shared"  # public data; tests that use it skip without it
 INPUTS = FIXTURES / "inputs"
 BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "variants": 1}
-
-
-def grids(max_side=6):
-    shapes = array_shapes(min_dims=2, max_dims=2, max_side=max_side)
-    return arrays(np.uint8, shapes, elements=st.integers(0, 9)).map(Grid)
-
-
-any_variant = st.builds(
-    Variant,
-    transpose=st.booleans(),
-    flip_rows=st.booleans(),
-    flip_columns=st.booleans(),
-    colours=st.permutations(range(10)).map(tuple),
-)
+GIVEN = {"order": "given"}  # its streams make the random model draw a border
 
 
 def mirror_task(id="mirror", seed=0, side=3, pairs=3):

@@ -1,14 +1,21 @@
 """Files that each version of each format wrote. They are never changed, and must always open."""
 
+import base64
+import gzip
 import json
+import re
 import shutil
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import FIXTURES, files_of, mirror_task
 
 import rulevec
+from rulevec.analysis.findings import read_audit
 from rulevec.experiments import table
 from rulevec.model.variant_rows import read_variant_rows
 from rulevec.tasks import larc
@@ -82,7 +89,10 @@ def test_pretraining_1_restores_its_model_from_the_checkpoint(tmp_path):
     recipe = json.loads((folder / "pretraining.json").read_text())
     settings = {k: v for k, v in recipe.items() if k not in ("format", "version", "data", "start")}
     rulevec.pretrain("small", TASKS, out=folder, device="cpu", **settings)
-    assert files_of(folder).items() >= files_of(FORMATS / "pretraining-1").items()
+    stored = files_of(FORMATS / "pretraining-1")
+    manifest = json.loads(stored.pop(Path("model.json"))) | {"version": 3}
+    assert files_of(folder).items() >= stored.items()
+    assert json.loads((folder / "model.json").read_text()).items() >= manifest.items()
 
 
 def test_result_1_gets_the_confidences_that_a_new_fit_gives():
@@ -168,14 +178,15 @@ def test_fitted_1_predicts_what_it_did():
 
 
 def test_reranking_1_resumes(tmp_path):
-    partial = shutil.copy(FORMATS / "reranking-1.json", tmp_path / "best.json.partial")
-    stored, steps = json.loads(partial.read_text())["done"], []
+    path = shutil.copy(FORMATS / "reranking-1.json", tmp_path / "best.json.partial")
+    stored, steps = json.loads(path.read_text())["done"], []
     model = rulevec.load_model(FORMATS / "model-2", device="cpu")
     answers = {id: mirror_task(id, n).test[0].output.tolist() for n, id in enumerate("ab")}
     given = {id: [{"attempt_1": [[1]], "attempt_2": grid}] for id, grid in answers.items()}
     options = {"embed_steps": 2, "backbone_steps": 2, "on_step": steps.append}
     found = rulevec.rerank(model, [given], TASKS, out=tmp_path / "best.json", **options)
-    assert (found["a"], {step.task for step in steps}) == (stored["a"], {"b"})
+    assert {step.task for step in steps} == {"b"}
+    assert sorted(found["a"][0].values()) == sorted(stored["a"][0].values())
 
 
 def test_labels_1_open(cache):
@@ -203,3 +214,54 @@ def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
     (path,) = (folder / "tasks").iterdir()
     stored = json.loads(path.read_text())["explanation"]
     assert (json.loads(json.dumps(found.explanation.to_json())), steps) == (stored, [])
+
+
+def test_model_3_opens_with_its_hash():
+    model, manifest = rulevec.load_model(FORMATS / "model-3"), FORMATS / "model-3/model.json"
+    assert model.embeddings.backbone == json.loads(manifest.read_text())["backbone"]
+    assert model.defaults == rulevec.load_model(FORMATS / "model-2").defaults
+
+
+def test_run_3_and_asked_1_resume_only_with_code_that_does_the_same(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-3", tmp_path / "run")
+    run, model = rulevec.load_run(folder), rulevec.load_model(FORMATS / "model-3", device="cpu")
+    assert (run.asked, list(run.results)) == ({"a", "b"}, ["a"])
+
+    def resume(top):
+        loss = partial(torch.nn.CrossEntropyLoss(torch.linspace(1, top, 12)))
+        return rulevec.embed(model, TASKS, out=folder, loss=loss, **run.settings)
+
+    with pytest.raises(rulevec.RulevecError, match="computes something else"):
+        resume(3)
+    assert list(resume(2).results) == ["a", "b"]
+
+
+def test_fitted_2_holds_the_fit_of_fitted_1():
+    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
+    one, two = (rulevec.load_fitted(FORMATS / f"fitted-{n}.safetensors", model) for n in (1, 2))
+    assert one.predict(TASKS[0].test[0].input) == two.predict(TASKS[0].test[0].input)
+
+
+def test_reranking_2_resumes(tmp_path):
+    shutil.copy(FORMATS / "reranking-2.json", tmp_path / "best.json.partial")
+    model, steps = rulevec.load_model(FORMATS / "model-2", device="cpu"), []
+    given = [{id: [{"attempt_1": [[1]], "attempt_2": [[2, 2]]}] for id in "ab"}]
+    options = {"embed_steps": 2, "backbone_steps": 2}
+    out = tmp_path / "best.json"
+    found = rulevec.rerank(model, given, TASKS, out=out, on_step=steps.append, **options)
+    assert {step.task for step in steps} == {"b"}
+    assert found == rulevec.rerank(model, given, TASKS, **options)
+
+
+def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path):
+    folder = shutil.copytree(FORMATS / "audit-2", tmp_path / "audit")
+    kept, copies = read_audit(folder, with_library_1.embeddings.backbone)
+    found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=pytest.fail)["a"]
+    assert (found.explanation, found.public_copies) == (kept["a"].explanation, copies["a"].public)
+    assert found.public_copies == ("mini-arc:a",)
+
+
+def test_audit_1_gives_a_report(with_library_1, tmp_path):
+    rulevec.report(FORMATS / "audit-1", out=tmp_path / "audit.html", model=with_library_1)
+    packed = re.search('id="data">(.*?)<', (tmp_path / "audit.html").read_text("utf-8"))[1]
+    assert b'"publicCopies":["mini-arc:a"]' in gzip.decompress(base64.b64decode(packed))

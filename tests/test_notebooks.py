@@ -37,11 +37,13 @@ def test_the_trace_notebook_patches_a_rule_into_another(tmp_path):
 
 
 def test_the_kaggle_notebook_writes_a_submission(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "formats/model-2", tmp_path / "offline/model")
+    dataset = tmp_path / "datasets/owner/rulevec-offline"  # as Kaggle mounts it
+    shutil.copytree(FIXTURES / "formats/model-2", dataset / "model")
+    (dataset / "wheels").mkdir()
+    (dataset / "wheels/rulevec-0-py3-none-any.whl").touch()
     tasks = {id: mirror_task(id, seed).without_answers().to_json() for seed, id in enumerate("ab")}
     (tmp_path / "arc-agi_test_challenges.json").write_text(json.dumps(tasks))
     for name, value in (
-        ("OFFLINE", tmp_path / "offline"),
         ("INPUT", tmp_path),
         ("TIME_LIMIT", 200),
     ):

@@ -15,6 +15,7 @@ import rulevec
 
 TASK = mirror_task(side=4)
 TWENTY = {"embed_steps": 20, "backbone_steps": 20, "views": 2, "backbone_scale": 3}
+TWENTY |= {"order": "given"}
 FITS = {
     "embed": {"method": "embed"},
     "full": {"method": "full", "backbone_decay": 0.1, "backbone_rate": 1e-3},

@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from rulevec.ttt.stages import Stage
     from rulevec.ttt.storing import load_fitted, save_fitted
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "analysis.audits": ("Audit",),

@@ -62,7 +62,7 @@ def test_an_audit_finds_copies_and_says_what_similar_and_explain_say(model):
     assert [(n.id, pytest.approx(n.similarity, abs=1e-4)) for n in found["new"].nearest] == [
         (n.id, n.similarity) for n in near
     ]
-    like_library = {"embed_steps": 2, "views": 2, "order": "sorted"}
+    like_library = {"embed_steps": 2, "views": 2}
     assert found["new"].explanation == rulevec.explain(model, new, **like_library)
 
 
@@ -79,7 +79,7 @@ def test_an_audit_resumes_and_redoes_only_what_was_changed(model, tmp_path):
 
 def test_a_findings_path_leads_from_the_mean_to_its_embedding(model, tmp_path):
     rulevec.audit(model, [mirror_task(str(n), n) for n in range(3)], out=tmp_path, starts=6)
-    for finding in read_audit(tmp_path, model.embeddings.backbone).values():
+    for finding in read_audit(tmp_path, model.embeddings.backbone)[0].values():
         assert finding.path[0] == pytest.approx(model.embeddings.centre, abs=1e-3)
         assert finding.path[-1] == pytest.approx(finding.vectors[0, -1], abs=1e-3)
 
@@ -106,3 +106,52 @@ def test_the_command_writes_a_table_in_which_an_id_stays_text(model, cli, cli_js
     assert "11×11" in second["error"]
     assert cli_json(*command)["=1+[b]"]["explanation"]["suspects"] == []
     assert cli(*command, "--csv", tmp_path / "tasks.pack")[0] == 2
+
+
+def test_a_pair_is_a_copy_whichever_side_has_it_as_a_test(model, tmp_path):
+    public, own = rulevec.load_tasks("arc1/train")["0d3d703e"], mirror_task("", 7, side=6)
+    telling = rulevec.load_tasks("arc1/train")["00d62c1b"]
+    tasks = [
+        Task("tests a demonstration", mirror_task("", 5).train, telling.train[1:2]),
+        Task("shows a test", [*mirror_task("", 6).train, *telling.test]),
+        Task("whole", public.train),
+        Task("first", own.train),
+        Task("second", mirror_task("", 8).train, own.train[:1]),
+    ]
+    with pytest.warns(rulevec.RulevecWarning):
+        found = rulevec.audit(model, tasks, out=tmp_path)
+    copies = [each.public_copies for each in found.values()]
+    assert copies == [("arc1/train:00d62c1b",)] * 2 + [("arc1/train:0d3d703e",), (), ()]
+    assert [each.b for each in found["second"].copies_within] == ["first"]
+    kept, recorded = read_audit(tmp_path, model.embeddings.backbone)
+    assert [recorded[id].public for id in found] == copies
+    assert not any(pair.output for finding in kept.values() for pair in finding.task.test)
+
+
+def test_a_folder_is_of_the_latest_set_and_keeps_the_work_on_the_others(model, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def current():
+        return list(read_audit(tmp_path, model.embeddings.backbone)[0])
+
+    rulevec.audit(model, [A, B], out=tmp_path)
+    rulevec.audit(model, [B], out=tmp_path)
+    assert current() == ["two"]
+    with pytest.raises(KeyboardInterrupt):
+        rulevec.audit(model, [A, with_typo(B, 0)], out=tmp_path, progress=stop)
+    assert current() == ["one"]
+    rulevec.audit(model, [A, B], out=tmp_path, on_step=pytest.fail)
+    assert current() == ["one", "two"]
+
+
+def test_the_table_replaces_only_an_earlier_one_and_says_so_before_any_work(model, cli, tmp_path):
+    rulevec.save_model(model, tmp_path / "model")
+    rulevec.save_pack([mirror_task(str(n), n) for n in range(4)], tmp_path / "tasks.pack")
+    command = ["audit", tmp_path / "tasks.pack", "--model", tmp_path / "model", "--csv"]
+    (labels := tmp_path / "labels.csv").write_text("id,label\none,mirror\n")
+    status, _, err = cli(*command, labels)
+    assert (status, len(err.splitlines()), labels.read_text()) == (2, 1, "id,label\none,mirror\n")
+    for _ in range(2):
+        status, _, err = cli(*command, tmp_path / "audit.csv")
+        assert (status, "keeping the work in" in err) == (0, True)

@@ -3,12 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import BRIEF, INPUTS, mirror_task
+from helpers import BRIEF, FIXTURES, GIVEN, INPUTS, mirror_task
 
 import rulevec
-from rulevec import Embeddings, Explanation, Neighbour, Pair, RulevecError, Task
+from rulevec import Embeddings, Explanation, Grid, Neighbour, Pair, RulevecError, Task
 from rulevec.analysis.familiarity import decompose, distance_percentile
 from rulevec.cli.main import main
+from rulevec.results.votes import CEILING
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 200))
 KNOWN = Embeddings(map(str, range(30)), VECTORS, backbone="", method="")
@@ -22,7 +23,7 @@ def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundl
     noise = Task(
         "noise", [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (2, 2, 3, 3))]
     )
-    unknown = rulevec.explain(bundled, noise, **SHORT)
+    unknown = rulevec.explain(bundled, noise, order="given", **SHORT)
     assert (unknown.verdict, any(unknown.held_out)) == ("unfamiliar", False)
     assert unknown.percentile > found.percentile
 
@@ -84,7 +85,9 @@ def test_explain_needs_two_starts(tiny):
 @pytest.mark.parametrize(("sure", "same_as"), [(0, "embed"), (1, "two-step")])
 def test_auto_is_embed_when_sure_and_two_step_when_not(tiny, sure, same_as):
     auto, other = (
-        rulevec.solve(tiny, mirror_task(), method=method, sure=sure, **BRIEF).results["mirror"]
+        rulevec.solve(tiny, mirror_task(), method=method, sure=sure, **BRIEF | GIVEN).results[
+            "mirror"
+        ]
         for method in ("auto", same_as)
     )
     assert (auto.candidates, auto.losses) == (other.candidates, other.losses)
@@ -98,3 +101,60 @@ def test_auto_spares_the_backbone_stage_for_a_known_rule_alone(bundled):
     brief = {"embed_steps": 20, "embed_scale": 1, "backbone_steps": 1, "backbone_scale": 1}
     results = rulevec.solve(bundled, tasks, method="auto", **brief).results.values()
     assert ["backbone" in result.losses for result in results] == [False, True]
+
+
+def test_the_order_of_the_demonstrations_changes_no_answer_and_no_explanation(tiny):
+    task = mirror_task(pairs=5)
+    other = Task("reversed", task.train[::-1], task.test)
+    one, two = rulevec.solve(tiny, [task, other], **BRIEF).results.values()
+    assert (one.losses, one.candidates) == (two.losses, two.candidates)
+    assert rulevec.explain(tiny, task, **BRIEF) == rulevec.explain(tiny, other, **BRIEF)
+    vector = tiny.embeddings["a"]
+    assert rulevec.loss(tiny, vector, task) == rulevec.loss(tiny, vector, other)
+
+
+def test_the_evidence_on_each_demonstration_is_listed_in_the_tasks_own_order(bundled):
+    task = mirror_task()
+    train = [Pair(task.test[0].input, [[1]]), *task.train]
+    for step in (1, -1):
+        found = rulevec.explain(
+            bundled,
+            Task("", train[::step]),
+            start=bundled.embeddings["67a3c6ac"],
+            embed_rate=0,
+            **SHORT | {"embed_steps": 1},
+        )
+        assert found.demonstrations[::step] == (False, True, True, True)
+
+
+@pytest.mark.parametrize("method", ["embed", "two-step"])
+def test_two_rules_that_fit_share_the_attempts_and_the_confidence(bundled, method):
+    (task,) = rulevec.load_tasks(INPUTS / "other/ambiguous.json")
+    options = {"method": method, "embed_scale": 1, "backbone_scale": 1, "backbone_steps": 5}
+    run, grid = rulevec.solve(bundled, task, **options), np.array(task.test[0].input)
+    first, second, *_ = run.results[task.id].candidates[0]
+    assert {first.grid, second.grid} == {Grid(grid[:, ::-1]), Grid(grid[::-1, ::-1])}
+    assert 0.3 < first.confidence == second.confidence < 0.5
+    assert "by a rival rule" in run._repr_html_()
+
+
+def test_a_rule_without_a_rival_gets_one_answer_and_is_still_not_certain(bundled):
+    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    fitted = rulevec.adapt(bundled, task, embed_scale=1, backbone_scale=1, backbone_steps=5)
+    (only,) = fitted.predict(task.test[0].input)
+    assert (only.grid, only.confidence) == (task.test[0].output, pytest.approx(CEILING))
+
+
+def test_what_is_explained_is_shown_although_the_next_task_is_interrupted(
+    cli, monkeypatch, tmp_path
+):
+    def explain(model, task, real=rulevec.explain, **options):
+        if task.id == "second":
+            raise KeyboardInterrupt
+        return real(model, task, **options)
+
+    rulevec.save_pack([mirror_task("first"), mirror_task("second", 1)], tmp_path / "t.pack")
+    monkeypatch.setattr(rulevec, "explain", explain)
+    model = FIXTURES / "formats/model-2"
+    status, out, _ = cli("explain", tmp_path / "t.pack", "--model", model, "--embed-steps=1")
+    assert (status, "first" in out) == (130, True)

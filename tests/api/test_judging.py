@@ -44,37 +44,47 @@ def attempts(*grids):
     return [{f"attempt_{n}": np.asarray(g).tolist() for n, g in enumerate(grids, 1)}]
 
 
-def test_rerank_pools_all_attempts_and_puts_the_right_one_first(bundled, cli, tmp_path):
-    near, tasks = np.where(np.eye(3)[:1], 0, ANSWER), [t.without_answers() for t in TASKS[:3]]
+def test_rerank_pools_all_attempts_and_puts_first_the_one_that_it_is_sure_of(cli, tmp_path):
+    tasks = [task.without_answers() for task in TASKS[:3]]
     one = {"a": attempts(GRID, np.zeros((40, 40), int)), "b": attempts([[1]], [[1]])}
     (tmp_path / "one.json").write_text(json.dumps(one))
-    (tmp_path / "two.json").write_text(json.dumps({"a": attempts([[3]], near, ANSWER)}))
+    (tmp_path / "two.json").write_text(json.dumps({"a": attempts(GRID, [[3]], ANSWER)}))
     rulevec.save_pack(tasks, tmp_path / "tasks.pack")
-    command = [
-        "rerank",
-        tmp_path / "one.json",
-        tmp_path / "two.json",
-        "--tasks",
-        tmp_path / "tasks.pack",
-    ]
-    command += [
-        "--out",
-        tmp_path / "best.json",
-        "--method",
-        "embed",
-        "--embed-steps",
-        15,
-        "--embed-scale",
-        1,
-    ]
-    assert cli(*command)[0] == 0
+    command = ["rerank", tmp_path / "one.json", tmp_path / "two.json", "--method=embed"]
+    command += ["--tasks", tmp_path / "tasks.pack", "--out", tmp_path / "best.json"]
+    assert cli(*command, "--embed-scale=1")[0] == 0
     assert json.loads((tmp_path / "best.json").read_text()) == {
-        "a": attempts(ANSWER, near),
+        "a": attempts(ANSWER, GRID),
         "b": attempts([[1]], [[1]]),
         "c": attempts(*[np.zeros((2, 2), int)] * 2),
     }
     status, _, err = cli(*command)
     assert (status, "--replace" in err) == (2, True)
+
+
+@pytest.mark.parametrize("names", ["right", "right run", "run right", "run other right"])
+def test_rerank_loses_no_answer_of_a_solver_that_is_all_right(tiny, names):
+    inputs = {
+        "right": solving("abcdefg"),
+        "run": rulevec.solve(tiny, TASKS, **BRIEF | {"views": 8}),
+        "other": rulevec.solve(tiny, TASKS, seed=1, **BRIEF | {"views": 8}),
+    }
+    found = rulevec.rerank(tiny, [inputs[name] for name in names.split()], TASKS, **BRIEF)
+    assert rulevec.score(inputs["run"], TASKS).pass_at_2.task.value == 0
+    assert rulevec.score(found, TASKS).pass_at_2.task.value == 100
+
+
+@pytest.mark.parametrize("flags", [[], ["--replace"]])
+def test_rerank_replaces_no_input_and_no_other_file(tiny, cli, tmp_path, flags):
+    (tmp_path / "t.json").write_text(json.dumps({t.id: t.to_json() for t in TASKS}))
+    (tmp_path / "other.json").write_text(json.dumps(TASKS[0].to_json()))
+    (tmp_path / "a.json").write_text(json.dumps(solving("a")))
+    rulevec.solve(tiny, TASKS[0], out=tmp_path / "run", **BRIEF)
+    before = files_of(tmp_path)
+    command = ["rerank", tmp_path / "a.json", tmp_path / "run", "--tasks", f"{tmp_path}/t.json:a"]
+    for name in ("t.json", "a.json", "run/submission.json", "other.json"):
+        status, _, err = cli(*command, "--out", tmp_path / name, *flags)
+        assert (status, "--replace" in err, files_of(tmp_path)) == (2, False, before)
 
 
 def test_rerank_resumes_and_keeps_the_order_where_it_cannot_fit(tiny, tmp_path):
@@ -90,7 +100,7 @@ def test_rerank_resumes_and_keeps_the_order_where_it_cannot_fit(tiny, tmp_path):
     with pytest.raises(RulevecError, match=r"seed 0 \(now 1\)"):
         rulevec.rerank(tiny, given, tasks, out=out, seed=1, **BRIEF)
     steps.clear()
-    with pytest.warns(RulevecWarning, match="given order for 1 task .* 'wide'"):
+    with pytest.warns(RulevecWarning, match="solvers decide 1 task .* 'wide'"):
         resumed = rulevec.rerank(tiny, given, tasks, out=out, on_step=steps.append, **BRIEF)
     assert ({step.task for step in steps}, resumed["wide"]) == ({"c"}, given[0]["wide"])
     with pytest.warns(RulevecWarning):
@@ -108,10 +118,31 @@ def solving(right, tried="abcdefg", second=""):
     return {task.id: entry(task) for task in TASKS if task.id in tried}
 
 
-def test_compare_pairs_the_tasks_that_both_tried(cli, cli_json, tmp_path):
+def test_compare_counts_a_missing_task_as_wrong():
+    only_its_right_ones, more = solving("ab", tried="ab"), solving("acde")
+    found = rulevec.compare(only_its_right_ones, more, TASKS)
+    assert (found.tasks, found.only_a, found.only_b) == (7, ("b",), ("c", "d", "e"))
+    assert found.a == rulevec.score(only_its_right_ones, TASKS).pass_at_2.task
+
+
+def test_compare_names_the_tasks_that_a_model_was_trained_on(tiny, cli, cli_json, tmp_path):
+    rulevec.solve(tiny, TASKS[2:4], out=tmp_path / "run", **BRIEF)
+    rulevec.save_pack(TASKS[2:4], tmp_path / "t.pack")
+    (tmp_path / "theirs.json").write_text(json.dumps(solving("c", tried="cd")))
+    command = [
+        "compare",
+        tmp_path / "theirs.json",
+        tmp_path / "run",
+        "--tasks",
+        tmp_path / "t.pack",
+    ]
+    assert cli_json(*command)["seen"] == ["c"]
+    assert "The model was trained on 1 of these: c" in cli(*command)[1]
+
+
+def test_compare_pairs_the_tasks_that_both_tried_on_request(cli, cli_json, tmp_path):
     a, b = solving("abcg", second="d"), solving("ae", tried="abcdef")
-    with pytest.warns(RulevecWarning, match="left out 1 task that only one"):
-        found = rulevec.compare(a, b, TASKS)
+    found = rulevec.compare(a, b, TASKS, attempted=True)
     assert (found.tasks, found.only_a, found.only_b, found.not_shared) == (
         6,
         ("b", "c", "d"),
@@ -128,10 +159,12 @@ def test_compare_pairs_the_tasks_that_both_tried(cli, cli_json, tmp_path):
         "--tasks",
         tmp_path / "tasks.json",
     ]
-    assert cli_json(*command, "--k", 1)["only_a"] == ["b", "c"]
-    assert "A less B: +33.3 points" in cli(*command)[1]
+    assert cli_json(*command, "--k", 1)["only_a"] == ["b", "c", "g"]
+    assert "A missing task counts as wrong" in cli(*command)[1]
+    out = cli(*command, "--attempted")[1]
+    assert ("A less B: +33.3 points" in out, "Only tasks that both tried" in out) == (True, True)
     with pytest.raises(RulevecError, match="share no task"):
-        rulevec.compare(solving("", "a"), solving("", "b"), TASKS)
+        rulevec.compare(solving("", "a"), solving("", "b"), TASKS, attempted=True)
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(0, 1), (7, 1), (5, 5), (30, 55), (900, 1000)])
@@ -201,11 +234,11 @@ def test_the_commands_shard_and_merge_and_tell_of_what_is_absent(tiny, cli, cli_
     command += ["--backbone-steps", 1]
     assert list(cli_json(*command, "--shard", "1/3", "--out", tmp_path / "1")["tasks"]) == ["b"]
     assert cli(*command, "--shard", "2/3", "--out", tmp_path / "2")[0] == 0
-    (tmp_path / "1/submission.json").unlink()
     status, out, err = cli("merge", tmp_path / "1", tmp_path / "2", "--out", tmp_path / "all")
-    assert (status, "holds 1 task" in " ".join(out.split())) == (0, True)
-    assert "lacks 1 shard: 0/3" in err
-    assert "1 run had not finished" in err
+    assert (status, "holds 1 of 2 tasks" in " ".join(out.split())) == (0, True)
+    assert "lacks 1 of its 2 tasks: a" in err
+    assert cli(*command, "--shard", "0/3", "--out", tmp_path / "0")[0] == 0
+    assert cli("merge", tmp_path / "0", "--out", tmp_path / "all")[2] == ""
     for wrong in ("4/3", "1", "1/0"):
         assert "--shard must be I/N" in cli(*command, "--shard", wrong)[2]
 
@@ -221,3 +254,44 @@ def test_runs_that_differ_are_not_merged(tiny, tmp_path):
                 tmp_path / "a", tmp_path / other, out=tmp_path / "new"
             )
     assert files_of(tmp_path) == before
+
+
+def stop_at(count):
+    def progress(done, total):
+        if done > count:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.mark.parametrize("command", [rulevec.solve, rulevec.embed])
+def test_merge_counts_the_tasks_of_a_shard_that_was_stopped(tiny, tmp_path, command):
+    options = BRIEF | {"method": "full"}
+    command(tiny, TASKS, out=tmp_path / "0", shard=(0, 2), **options)
+    with pytest.raises(KeyboardInterrupt):
+        command(tiny, TASKS, out=tmp_path / "1", shard=(1, 2), progress=stop_at(1.2), **options)
+    with pytest.warns(RulevecWarning, match="lacks 2 of its 7 tasks: d, f$"):
+        rulevec.merge(tmp_path / "0", tmp_path / "1", out=tmp_path / "all")
+
+
+def test_merge_counts_the_tasks_that_fell_between_two_lists(tiny, tmp_path):
+    for number, tasks in enumerate((TASKS[:4], TASKS[1:4])):
+        rulevec.solve(tiny, tasks, out=tmp_path / str(number), shard=(number, 2), **BRIEF)
+    with pytest.warns(RulevecWarning, match="lacks 2 of its 4 tasks: b, d$"):
+        rulevec.merge(tmp_path / "0", tmp_path / "1", out=tmp_path / "all")
+
+
+def test_shards_without_a_list_of_their_tasks_are_checked_as_wholes(tiny, tmp_path):
+    rulevec.solve(tiny, TASKS[:2], out=tmp_path / "1", shard=(1, 2), **BRIEF)
+    (tmp_path / "1/asked.json").unlink()
+    with pytest.warns(RulevecWarning, match="lacks 1 shard: 0/2"):
+        rulevec.merge(tmp_path / "1", out=tmp_path / "all")
+
+
+def test_a_run_that_gains_tasks_has_no_submission_until_it_has_them_all(tiny, tmp_path):
+    rulevec.solve(tiny, TASKS[:1], out=tmp_path, **BRIEF)
+    with pytest.raises(KeyboardInterrupt):
+        rulevec.solve(tiny, TASKS[:3], out=tmp_path, progress=stop_at(2.2), **BRIEF)
+    assert not (tmp_path / "submission.json").exists()
+    rulevec.solve(tiny, TASKS[:3], out=tmp_path, **BRIEF)
+    assert list(json.loads((tmp_path / "submission.json").read_text())) == ["a", "b", "c"]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -309,4 +310,95 @@ def test_a_damaged_fit_or_another_model_is_refused(tiny, tmp_path):
     for damaged, message in ((data[:-40] + bytes(40), "checksum"), (data[:-40], "not a whole")):
         path.write_bytes(damaged)
         with pytest.raises(RulevecError, match=message):
+            rulevec.load_fitted(path, tiny)
+
+
+def weighted(weights):
+    return lambda logits, targets: F.cross_entropy(logits, targets, weight=weights)
+
+
+def keyword_only(factor):
+    def loss(logits, targets, *, smoothing=factor / 10):
+        return F.cross_entropy(logits, targets, label_smoothing=smoothing)
+
+    return loss
+
+
+def through(inner):
+    return lambda logits, targets: inner(logits, targets)
+
+
+class Tuned:
+    def run(self, fits, loop):
+        return BackboneStage(lr=Tuned.lr).run(fits, loop)
+
+
+def tuned(n):
+    Tuned.lr = n * 1e-4
+    return [EmbeddingStage(), Tuned()]
+
+
+LOOK_ALIKE = {
+    "class weights": lambda n: {"loss": weighted(torch.linspace(1, n, 12))},
+    "keyword-only default": lambda n: {"loss": keyword_only(n)},
+    "inner function": lambda n: {"loss": through(scaled(n))},
+    "partial": lambda n: {"loss": partial(F.cross_entropy, weight=torch.linspace(1, n, 12))},
+    "optimizer": lambda n: {"optimizer": partial(torch.optim.Adam, betas=(0.9 / n, 0.999))},
+    "class attribute": lambda n: {"stages": tuned(n)},
+}
+
+
+@pytest.mark.parametrize("name", LOOK_ALIKE)
+def test_code_that_looks_alike_and_computes_something_else_is_refused(tiny, tmp_path, name):
+    def embed(tasks, n, folder="run"):
+        return rulevec.embed(tiny, tasks, out=tmp_path / folder, **LOOK_ALIKE[name](n), **BRIEF)
+
+    embed(TASKS[:1], 1)
+    before = files_of(tmp_path)
+    with pytest.raises(RulevecError, match="computes something else"):
+        embed(TASKS, 2)
+    assert files_of(tmp_path) == before
+    assert len(embed(TASKS, 1).results) == 3
+    embed(TASKS[1:], 2, "other")
+    with pytest.raises(RulevecError, match="computes something else"):
+        rulevec.merge(tmp_path / "run", tmp_path / "other", out=tmp_path / "merged")
+
+
+def test_a_run_of_version_2_is_held_to_its_own_first_losses(tiny, tmp_path):
+    one, other = (LOOK_ALIKE["class weights"](n) for n in (1, 2))
+    rulevec.embed(tiny, TASKS[:1], out=tmp_path, **one, **BRIEF)
+    manifest = json.loads((tmp_path / "run.json").read_text()) | {"version": 2}
+    del manifest["behaviour"]
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(RulevecError, match="computes something else"):
+        rulevec.embed(tiny, TASKS, out=tmp_path, **other, **BRIEF)
+    assert len(rulevec.embed(tiny, TASKS, out=tmp_path, **one, **BRIEF).results) == 3
+
+
+def test_code_that_draws_from_torchs_generator_resumes(tiny, tmp_path):
+    def noisy(logits, targets):
+        return F.cross_entropy(logits + torch.randn_like(logits), targets)
+
+    for count in (1, 2):
+        run = rulevec.embed(tiny, TASKS[:count], out=tmp_path, loss=noisy, **BRIEF)
+    assert len(run.results) == 2
+
+
+def test_any_changed_digit_of_a_fits_metadata_is_refused_by_name(tiny, tmp_path):
+    path = tmp_path / "fit"
+    rulevec.save_fitted(fit(tiny, method="embed", variants=2), path)
+    data = path.read_bytes()
+    header = data[8 : 8 + int.from_bytes(data[:8], "little")]
+    about = re.search(rb'"about":"(\\.|[^"])*', header)
+    # A float's last digits can stand for the same number.
+    places = [
+        8 + m.start()
+        for m in re.finditer(rb"\d+", header)
+        if about.start() < m.start() < about.end()
+    ]
+    assert len(places) > 80
+    for place in places:
+        digit = b"2" if data[place : place + 1] == b"1" else b"1"
+        path.write_bytes(data[:place] + digit + data[place + 1 :])
+        with pytest.raises(RulevecError, match=re.escape(str(path))):
             rulevec.load_fitted(path, tiny)

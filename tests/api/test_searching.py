@@ -1,3 +1,4 @@
+import inspect
 import shutil
 
 import numpy as np
@@ -7,8 +8,11 @@ from helpers import INPUTS, mirror_task, random_model
 import rulevec
 from rulevec import Embeddings, RulevecError, RulevecWarning, Task
 from rulevec.api.libraries import library_of
+from rulevec.api.searching import nearest
+from rulevec.cli.searching import Similar
 from rulevec.model.sources import BUNDLED
 from rulevec.optim.step import Stepper
+from rulevec.results.library import Library
 from rulevec.tasks import statistics
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
@@ -42,8 +46,8 @@ def test_neither_an_id_nor_the_order_of_demonstrations_changes_the_neighbours(ti
     assert first == second != rulevec.similar(tiny, A, order="given", seed=1, **FEW)["a"]
 
 
-def test_by_embedding_in_the_given_order_is_what_a_run_finds(tiny):
-    found = rulevec.similar(tiny, A, by="embedding", order="given", **FEW)
+def test_the_neighbours_are_those_that_a_run_finds(tiny):
+    found = rulevec.similar(tiny, A, **FEW)
     assert found == rulevec.embed(tiny, A, **FEW).neighbours(tiny.embeddings)
 
 
@@ -173,7 +177,7 @@ def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
 
 def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    (own,) = rulevec.similar(bundled, task, top=1, preset="quick")[task.id]
+    (own,) = rulevec.similar(bundled, task, top=1, among="arc1/train", preset="quick")[task.id]
     assert (own.id, own.similarity) == (task.id, pytest.approx(1, abs=0.01))
 
 
@@ -181,3 +185,32 @@ def test_gravity_has_a_relative_and_a_new_rule_has_none(cli, cli_json):
     found = cli_json("similar", INPUTS / "other/gravity.json", "--device=cpu")["gravity"]
     assert (found[0]["id"], found[0]["relation"]) == ("1e0a9b12", "related")
     assert "nothing is close" in cli("similar", INPUTS / "other/rollcount.json", "--device=cpu")[1]
+
+
+def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bundled):
+    tasks = rulevec.load_tasks(INPUTS / "crossed.json")
+    run = rulevec.embed(bundled, tasks)
+    queries = Library.of(run.embeddings, "", tasks)
+    default = inspect.signature(rulevec.similar).parameters["by"].default
+
+    def sharing(by):
+        found = nearest(queries, [queries], 2, by)
+        others = {id: next(n.id for n in two if n.id != id) for id, two in found.items()}
+        return sum(id.split("-")[0] == other.split("-")[0] for id, other in others.items())
+
+    assert sharing(default) >= 11 > 3 >= sharing("both")
+    assert Similar().by == default
+
+
+def test_a_narrow_library_hides_neither_the_shipped_one_nor_an_earlier_one(bundled, cache):
+    copy = Task("mine", rulevec.load_tasks("arc1/train")["25ff71a9"].train)
+    for name, task in (("mini-arc", A), ("conceptarc", B)):
+        rulevec.save_pack(task, cache / f"{name}.pack")
+        rulevec.build_library(bundled, sets=[name], **FEW)
+    found = rulevec.similar(bundled, [copy, A, B], among="all", top=1)
+    assert [(n.set, n.id, n.relation) for (n,) in found.values()] == [
+        ("arc1/train", "25ff71a9", "copy"),
+        ("mini-arc", "a", "copy"),
+        ("conceptarc", "b", "copy"),
+    ]
+    assert library_of(bundled).vector_of(copy) is None  # the shipped one had other settings

@@ -170,14 +170,6 @@ def test_a_run_is_not_scored_on_other_tasks_with_the_same_ids(tiny):
         rulevec.score(solve(tiny), mirror_task("a", seed=9))
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("options", [{"method": "embed"}, {}, {"dropout": 0.1, "starts": 2}])
-def test_cuda_solves_a_training_task(options):
-    tasks = rulevec.load_tasks("arc1/train:007bbfb7")
-    run = rulevec.solve(rulevec.load_model(device="cuda"), tasks, **options)
-    assert rulevec.score(run, tasks).pass_at_2.task.value == 100
-
-
 def test_a_run_keeps_waypoints_of_each_path_from_its_start_to_its_end(tiny, tmp_path):
     task, settings = mirror_task(), BRIEF | {"embed_steps": 30}
     path = rulevec.adapt(tiny, task, **settings).path

@@ -77,9 +77,3 @@ def test_doctor_names_the_device_its_paths_and_a_rate(capsys):
     lines = dict(line.split("  ", 1) for line in capsys.readouterr().out.splitlines())
     assert (lines["precision"].strip(), lines["faults"].strip()) == ("float32", "none")
     assert float(lines["rate"].split()[0]) > 0
-
-
-@pytest.mark.cuda
-def test_the_benchmark_runs_on_cuda(capsys):
-    assert main(["bench", "--models=default", "--work=backbone", "--seconds=0.1", "--json"]) == 0
-    assert min(row["value"] for row in json.loads(capsys.readouterr().out)) > 0

@@ -1,5 +1,7 @@
 """Finished work survives mistakes, and any mistake is one line."""
 
+import gzip
+import json
 import os
 import shutil
 import subprocess
@@ -10,7 +12,7 @@ from typing import Annotated, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, INPUTS, files_of, mirror_task, random_model
+from helpers import FIXTURES, INPUTS, files_of, fit, mirror_task, random_model
 
 import rulevec
 from rulevec.cli.main import COMMANDS
@@ -44,6 +46,115 @@ def test_a_finished_model_stays_unless_it_is_to_be_replaced(pretrain, tmp_path, 
     assert (pretrain("--steps=5")[0], files_of(tmp_path)) == (2, before)
     assert "Step 5 of 5" in pretrain("--steps=5", "--replace")[1]
     assert rulevec.load_model(tmp_path)
+
+
+@pytest.mark.parametrize("command", ["pretrain", "finetune"])
+def test_a_replacement_that_stopped_before_its_first_check_goes_on(tiny, tmp_path, command):
+    def train(seed, **options):
+        task, options = mirror_task("new", seed), {"out": tmp_path, "steps": 3, **options}
+        if command == "pretrain":
+            return rulevec.pretrain("small", task, width=8, depth=1, **options)
+        start = replace(tiny, defaults={"embed_steps": 1})
+        return rulevec.finetune(start, task, old=[mirror_task(id) for id in "abc"], **options).model
+
+    def stop(done, *_):
+        if done == 1:
+            raise KeyboardInterrupt
+
+    old = train(0).embeddings.backbone
+    with pytest.raises(KeyboardInterrupt):
+        train(1, replace=True, progress=stop)
+    assert rulevec.load_model(tmp_path).embeddings.backbone == old
+    new = train(1).embeddings.backbone
+    assert old != new == rulevec.load_model(tmp_path).embeddings.backbone
+    assert new in (tmp_path / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_same_command_goes_on_although_it_says_replace(pretrain, tmp_path):
+    pretrain("--steps=3")
+    for step in (1, 2):
+        assert f"Step {step} of 4" in pretrain("--steps=4", "--minutes=1e-9", "--replace")[1]
+    (tmp_path / "checkpoint.safetensors").write_bytes(b"damaged")
+    assert "Step 1 of 4" in pretrain("--steps=4", "--minutes=1e-9", "--replace")[1]
+
+
+def test_a_replaced_model_keeps_no_variants_of_the_old_one(pretrain, tmp_path):
+    pretrain("--steps=1")
+    pretrain("--steps=1", "--variants=1", "--replace")
+    assert rulevec.load_model(tmp_path).variant_rows is None
+
+
+@pytest.mark.parametrize("command", [["finetune"], ["pretrain", "small"]])
+@pytest.mark.parametrize("flags", [[], ["--replace"]])
+def test_training_never_replaces_the_model_that_it_starts_from(
+    pretrain, cli, tmp_path, command, flags
+):
+    pretrain("--steps=1")
+    before, other = files_of(tmp_path), INPUTS / "other/gravity.json"
+    status, _, err = cli(
+        *command, "--data", other, "--model", tmp_path, "--out", f"{tmp_path}/.", *flags
+    )
+    assert (status, "is an input" in err, "--replace" in err) == (2, True, False)
+    assert files_of(tmp_path) == before
+
+
+WRITERS = {
+    "fit": lambda model, path: rulevec.save_fitted(fit(model), path),
+    "e.csv": lambda model, path: rulevec.export_embeddings(model.embeddings, path),
+    "e.npz": lambda model, path: rulevec.export_embeddings(model.embeddings, path),
+    "t.pack": lambda model, path: rulevec.save_pack(mirror_task(), path),
+    "r.html": lambda model, path: rulevec.report(out=path, model=model),
+}
+OTHERS = [
+    INPUTS / "public/labels-many.csv",
+    FIXTURES / "formats/library-1.npz",
+    FIXTURES / "formats/model-2/weights.safetensors",
+]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_is_replaced_only_by_one_of_its_kind(tiny, tmp_path, name):
+    path = tmp_path / name
+    for other in OTHERS:
+        shutil.copy(other, path)
+        with pytest.raises(rulevec.RulevecError, match="exists and is not"):
+            WRITERS[name](tiny, path)
+        assert path.read_bytes() == other.read_bytes()
+    path.write_bytes(b"")
+    for _ in range(2):
+        WRITERS[name](tiny, path)
+        assert path.stat().st_size
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "exposure.json"])
+def test_a_model_is_not_saved_over_other_files(tiny, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(rulevec.RulevecError, match=name):
+        rulevec.save_model(tiny, tmp_path)
+    assert list(files_of(tmp_path).values()) == [b"mine"]
+
+
+@pytest.mark.parametrize(("command", "count"), [("solve", 4), ("embed", 1)])
+def test_work_that_is_not_printed_is_kept_and_resumed(
+    cli, cache, tmp_path, monkeypatch, command, count
+):
+    rulevec.save_pack([mirror_task(str(n), n) for n in range(count)], tmp_path / "t.pack")
+    model = ["--model", FIXTURES / "formats/model-2", "--embed-steps=1", "--backbone-steps=1"]
+    _, out, err = cli(command, tmp_path / "t.pack", *model)
+    (folder,) = (cache / "runs").iterdir()
+    assert (str(folder) in out, str(folder) in err) == (True, True)
+    assert len(rulevec.load_run(folder).embeddings) == count
+    assert str(folder) not in cli(command, tmp_path / "t.pack", *model, "--seed=1")[1]
+    monkeypatch.setattr(Stepper, "step", lambda *_: pytest.fail("it was fitted again"))
+    assert cli(command, tmp_path / "t.pack", *model)[1] == out
+
+
+@pytest.mark.parametrize(("name", "unit"), [("t.json.gz", b"[],"), ("t.jsonl.gz", b"\n")])
+def test_a_small_gzip_of_very_many_items_is_refused_unread(cli, tmp_path, monkeypatch, name, unit):
+    (tmp_path / name).write_bytes(gzip.compress(b"[" + unit * 8_000_001 + b"[]]", 1))
+    monkeypatch.setattr(json, "loads", lambda *_, **__: pytest.fail("it was parsed"))
+    status, _, err = cli("show", tmp_path / name)
+    assert (status, "over the limit of 8,000,000" in err) == (2, True)
 
 
 def test_an_unfinished_model_without_its_checkpoint_is_not_begun_again(pretrain, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
-from helpers import grids
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import grids
 
 import rulevec
 from rulevec.model.architecture import Architecture

@@ -1,9 +1,10 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from helpers import any_variant, canvases, grids
+from helpers import canvases
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import any_variant, grids
 
 from rulevec import Grid
 from rulevec.model.canvas import BACKGROUND, BORDER, Placement, draw_placement, read_answer

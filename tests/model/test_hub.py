@@ -16,7 +16,9 @@ from helpers import BRIEF, FIXTURES, mirror_task, random_model
 from huggingface_hub import ModelCard, constants
 
 import rulevec
-from rulevec import RulevecError, RulevecWarning, load_model, save_model
+from rulevec import RulevecError, load_model, save_model
+from rulevec.config.settings import resolve
+from rulevec.tasks.exposure import Exposure
 
 VARC = FIXTURES / "parity/tiny-varc.pt"
 
@@ -40,6 +42,8 @@ def hub(tmp_path, monkeypatch):
             owner, name, _, revision, file = map(unquote, self.path[1:].split("/", 4))
             if owner == "private" and self.headers.get("Authorization") != "Bearer hf_secret":
                 return self.reply(401, {"X-Error-Code": "RepoNotFound"})
+            if file in hub.failing:
+                return self.reply(hub.failing[file], {})
             folder = commits.get(revision) or files(f"{owner}/{name}", revision)
             commit = digest(*(p.read_bytes() for p in sorted(folder.rglob("*")) if p.is_file()))
             commits[commit] = folder
@@ -60,7 +64,7 @@ def hub(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
-    hub, commits = SimpleNamespace(files=files, requests=[]), {}
+    hub, commits = SimpleNamespace(files=files, requests=[], failing={}), {}
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -117,23 +121,36 @@ def test_a_private_repository_needs_the_token(hub, tiny, monkeypatch):
     assert backbone("hf:private/repo") == tiny.embeddings.backbone
 
 
-def test_a_file_that_an_earlier_release_downloaded_is_still_found(hub, cache):
-    (cache / "hf/owner/repo").mkdir(parents=True)
-    shutil.copy(VARC, cache / "hf/owner/repo/best.pt")
-    assert (backbone("hf:owner/repo/best.pt"), hub.requests) == (backbone(VARC), [])
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_record_that_the_hub_withholds_is_an_error_and_no_empty_record(
+    hub, tiny, status, monkeypatch
+):
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between the library's retries
+    save_model(replace(tiny, exposure=Exposure.of([mirror_task()])), hub.files("owner/repo"))
+    hub.failing["exposure.json"] = status
+    with pytest.raises(RulevecError, match=f"HTTP {status}"):
+        load_model("hf:owner/repo")
+    hub.failing.clear()
+    assert mirror_task("renamed") in load_model("hf:owner/repo").exposure
 
 
-def test_varc_is_the_official_file_with_the_official_recipe(hub):
+@pytest.mark.parametrize("name", ["", "/best.pt"])
+def test_a_corrupt_download_is_fetched_again(hub, tmp_path, name):
+    save_model(load_model(VARC), hub.files("owner/repo"))
+    shutil.copy(VARC, hub.files("owner/repo") / "best.pt")
+    backbone(f"hf:owner/repo{name}")
+    for blob in (tmp_path / "hub-cache").glob("*/blobs/*"):
+        blob.write_bytes(bytes(blob.stat().st_size))
+    assert backbone(f"hf:owner/repo{name}") == backbone(VARC)
+
+
+def test_varc_is_the_official_file_with_its_own_recipe_where_the_device_suits_that(hub):
     shutil.copy(VARC, hub.files("VisionARC/offline_train_ViT") / "checkpoint_best.pt")
     model = load_model("varc", device="cpu")
-    with pytest.warns(RulevecWarning, match="hours for a task"):
-        settings = rulevec.solve(model, mirror_task(), **BRIEF).settings
-    assert (settings["dropout"], settings["backbone_rate"], settings["start"]) == (
-        0.1,
-        3e-4,
-        "random",
-    )
-    assert rulevec.solve(model, mirror_task(), preset="quick", **BRIEF).settings["dropout"] == 0
+    for device, preset in (("cpu", "quick"), ("mps", "quick"), ("cuda", "paper")):
+        assert resolve(None, device, model.defaults) == resolve(preset, device)
+    assert rulevec.solve(model, mirror_task(), **BRIEF).settings["dropout"] == 0
+    assert rulevec.solve(model, mirror_task(), preset="paper", **BRIEF).settings["dropout"] == 0.1
 
 
 @pytest.mark.usefixtures("hub")

@@ -50,7 +50,20 @@ def test_one_flipped_bit_in_the_weights_is_noticed(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade rulevec"),
+        ({"version": 4}, "upgrade rulevec"),
+        (
+            {
+                "architecture": {
+                    "canvas": 12,
+                    "patch": 2,
+                    "width": 16,
+                    "depth": 2,
+                    "heads": 1,
+                    "mlp": 24,
+                }
+            },
+            "damaged",
+        ),
         ({"defaults": {"embed_scale": -1}}, "embed_scale must be at least 0"),
         ({"format": "other"}, "not a rulevec-model file"),
         ({"architecture": {}}, "damaged"),

@@ -2,9 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import any_variant, canvases, grids, mirror_task
+from helpers import canvases, mirror_task
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import any_variant, grids
 
 import rulevec
 from rulevec import Grid, TaskSet

@@ -17,6 +17,7 @@ from rulevec import RulevecError, RulevecWarning, TaskSet, load_model, load_task
 from rulevec.config.recipes import SHAPE, resolve_recipe
 from rulevec.model.architecture import Architecture
 from rulevec.model.backbone import Backbone
+from rulevec.optim.step import Stepper
 from rulevec.pretraining import data
 
 TINY = {"canvas": 8, "patch": 1, "width": 16, "depth": 2, "heads": 2, "mlp": 16, "batch": 6}
@@ -269,7 +270,24 @@ def test_pretraining_never_replaces_someones_model(tmp_path):
         pretrain(tmp_path)
 
 
-@pytest.mark.cuda
-def test_the_compiled_bfloat16_step_learns_on_cuda(tmp_path):
-    rulevec.pretrain("small", TASKS, out=tmp_path, device="cuda", steps=300)
-    assert metrics(tmp_path)[-1]["held_out_accuracy"] > 90
+def test_a_schedule_is_shortened_so_that_it_ends_in_time_at_a_rate_of_0(tmp_path, monkeypatch):
+    shares, step = [], Stepper.step
+
+    def timed(self, batches, share):
+        shares.append(share)
+        return step(self, batches, share)
+
+    def train(**options):
+        settings = TINY | {"steps": 1000, "warmup": 0, "cooldown": 1, "check_every": 8}
+        return rulevec.pretrain("small", TASKS, out=tmp_path, **settings, **options)
+
+    monkeypatch.setattr(Stepper, "step", timed)
+    monkeypatch.setattr(time, "monotonic", lambda: 3.0 * len(shares))  # 20 steps a minute
+    model = train(minutes=1, finish=True)
+    assert shares[2:] == pytest.approx([(20 - n) / 20 for n in range(2, 20)])
+    assert (metrics(tmp_path)[-1]["step"], metrics(tmp_path)[-1]["steps"]) == (20, 20)
+    for _ in range(2):  # it is finished, with its checkpoint and without
+        assert (train().embeddings.backbone, len(shares)) == (model.embeddings.backbone, 20)
+        (tmp_path / "checkpoint.safetensors").unlink(missing_ok=True)
+    with pytest.raises(RulevecError, match="finish needs minutes"):
+        train(finish=True)

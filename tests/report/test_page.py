@@ -152,16 +152,22 @@ def is_inside(inner, outer):
     return 0 <= x - box["x"] <= box["width"] and 0 <= y - box["y"] <= box["height"]
 
 
-def test_shared_tasks_come_first_with_the_figures_of_compare(visit, compared, runs):
-    page, expected = visit(compared), rulevec.compare(*runs, EVAL[:40])
+def test_comparisons_say_which_tasks_count_and_have_the_figures_of_compare(visit, compared, runs):
+    page, tried = visit(compared), [result.task for result in runs[0].results.values()]
     lines = page.locator("#scores > table tbody tr")
-    cells = lines.first.locator("td").all_inner_texts()
-    assert cells[:2] == ["run 1 against run 2", "40"]
-    assert cells[4].startswith(f"+{expected.difference.value:.1f} ")
-    assert float(cells[5]) == pytest.approx(expected.p_value, abs=1e-3)
-    assert lines.nth(1).inner_text().startswith("run 1 against submission 4\t10\t50.0%")
+    for number, tasks in enumerate(
+        ("62 that either tried; missing is wrong", "40 that both tried")
+    ):
+        expected = rulevec.compare(*runs, tried, attempted=bool(number))
+        cells = lines.nth(number).locator("td").all_inner_texts()
+        assert cells[:2] == ["run 1 against run 2", tasks]
+        assert cells[4].startswith(f"+{expected.difference.value:.1f} ")
+        assert float(cells[5].removeprefix("below ")) == pytest.approx(expected.p_value, abs=1e-3)
+    assert (
+        lines.nth(3).inner_text().startswith("run 1 against submission 4\t10 that both tried\t50")
+    )
     for link, only in zip(
-        lines.first.locator("a").all(), (expected.only_a, expected.only_b), strict=True
+        lines.nth(1).locator("a").all(), (expected.only_a, expected.only_b), strict=True
     ):
         link.click()
         assert tuple(listed(page)) == only
@@ -433,12 +439,15 @@ def test_an_audit_is_shown_among_the_library_with_its_rivals_and_suspects(
     task, known = mirror_task("mine", 5), [mirror_task("one", 0), mirror_task("two", 1)]
     rulevec.save_pack(known, cache / "mini-arc.pack")
     rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=2, views=2)
-    clean = rulevec.audit(tiny, Task("copy", known[0].train), out=tmp_path / "audit")["copy"]
+    first = [Task("copy", known[0].train), mirror_task("withdrawn", 6)]
+    clean = rulevec.audit(tiny, first, out=tmp_path / "audit")["copy"]
     near, grid = Neighbour(id="a", similarity=0.5), task.test[0].input
     rivals = [Rival(test=0, input=grid, grid=Grid([[n]]), votes=2, nearest=near) for n in (1, 2)]
     suspect = Suspect(demonstration=1, cells=(SuspectCell(row=0, column=2, given=1, expected=2),))
     flawed = replace(clean.explanation, rivals=tuple(rivals), suspects=(suspect,))
     vectors = tiny.embeddings.vectors[None, :1]
+    task = task.without_answers()
+    rulevec.audit(tiny, [Task("copy", known[0].train), task], out=tmp_path / "audit")
     write_finding(tmp_path / "audit", Finding(task=task, vectors=vectors, explanation=flawed))
     rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html", model=tiny)
     page = visit(tmp_path / "audit.html")

@@ -125,10 +125,11 @@ def test_out_of_memory_halves_the_token_budget_until_a_pass_fits(tiny, before_ea
         if len(samples) > 40:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
 
-    whole = solve(tiny, method="embed", embed_batch=30, token_budget=16384)
+    options = {"method": "embed", "embed_batch": 30, "token_budget": 16384, "order": "given"}
+    whole = solve(tiny, **options)
     before_each_pass(small_device)
     with pytest.warns(RulevecWarning, match="token budget") as caught:
-        halved = solve(tiny, method="embed", embed_batch=30, token_budget=16384)
+        halved = solve(tiny, **options)
     messages = [str(warning.message) for warning in caught]
     budgets = [int(message.split()[-1]) for message in messages if "token budget" in message]
     assert budgets == [8192, 4096, 2048, 1024, 512, 256, 128]

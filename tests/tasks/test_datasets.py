@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SHARED, grids, mirror_task
+from helpers import SHARED, mirror_task
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import grids
 
 from rulevec import Pair, RulevecError, Task, TaskSet, load_tasks, save_pack
 from rulevec.cli.main import main
@@ -99,3 +100,9 @@ def test_re_arcs_layout_is_read_whole_and_its_oversize_pairs_leave_the_checksum(
 def test_the_pinned_checksums_are_those_of_the_published_files(name, tasks, labels):
     datasets.register(name, SHARED / "data" / name)
     assert (len(load_tasks(name)), len(set(load_tasks(name).labels.values()))) == (tasks, labels)
+
+
+@pytest.mark.usefixtures("published")
+def test_a_damaged_copy_in_the_cache_is_fetched_again():
+    datasets.cached("conceptarc").write_bytes(b"cut short")
+    assert load_tasks("conceptarc").ids == ("Copy1", "Count1")

@@ -3,9 +3,10 @@ import shutil
 import warnings
 
 import pytest
-from helpers import INPUTS, grids, mirror_task
+from helpers import INPUTS, mirror_task
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import grids
 
 from rulevec import Pair, RulevecError, RulevecWarning, Task, load_tasks
 from rulevec.tasks.layouts import Parser

@@ -5,9 +5,10 @@ import json
 import arckit
 import numpy as np
 import pytest
-from helpers import BRIEF, grids, mirror_task
+from helpers import BRIEF, mirror_task
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import grids
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, load_tasks

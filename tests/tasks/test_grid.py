@@ -3,8 +3,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import grids, mirror_task
+from helpers import mirror_task
 from hypothesis import given
+from strategies import grids
 
 from rulevec import Grid, Pair, RulevecError, Task, TaskSet
 

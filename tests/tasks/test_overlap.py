@@ -1,9 +1,11 @@
+import sys
 from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import BRIEF, any_variant, mirror_task
+from helpers import BRIEF, mirror_task
 from hypothesis import given
+from strategies import any_variant
 
 import rulevec
 from rulevec import Overlap, Pair, Task, load_tasks, overlap
@@ -81,3 +83,13 @@ def test_large_grids_that_differ_in_two_cells_do_not_match():
     swapped = grid.copy()
     swapped[0, :2] = grid[0, 1::-1]
     assert overlap(Task("a", [Pair(grid, grid)]), Task("b", [Pair(grid, swapped)])) == []
+
+
+def test_the_work_on_copies_of_one_task_grows_with_the_tasks_and_not_with_their_pairs(monkeypatch):
+    module, calls = sys.modules["rulevec.tasks.overlap"], []
+    real = module._symmetries
+    monkeypatch.setattr(module, "_symmetries", lambda pair: calls.append(pair) or real(pair))
+    train = mirror_task(side=6).train
+    copies = [rulevec.Task(str(n), train[n % 3 :] + train[: n % 3]) for n in range(40)]
+    assert len(rulevec.overlap(copies, copies)) == 40 * 39 // 2
+    assert len(calls) <= 3 * 40 * len(train)

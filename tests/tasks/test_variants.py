@@ -1,6 +1,6 @@
 import numpy as np
-from helpers import any_variant, grids
 from hypothesis import given
+from strategies import any_variant, grids
 
 from rulevec import Grid
 from rulevec.tasks.variants import Variant, draw_variants

@@ -4,7 +4,7 @@ from dataclasses import fields
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, INPUTS, fit, mirror_task, state
+from helpers import BRIEF, GIVEN, INPUTS, fit, mirror_task, state
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
@@ -29,8 +29,9 @@ def test_each_method_trains_what_it_says_and_never_the_model(tiny, method):
 
 
 def test_after_two_stages_the_views_of_both_vote(tiny):
+    grid = TASK.test[0].input
     first, last, both = (
-        Counter({c.grid: c.votes for c in fit(tiny, **settings).predict(TASK.test[0].input)})
+        Counter({c.grid: c.votes for c in fit(tiny, **settings, **GIVEN).predict(grid)})
         for settings in ({"method": "embed"}, {"voters": "last"}, {})
     )
     assert both == first + last
@@ -161,7 +162,7 @@ def test_the_default_preset_follows_the_device():
 
 
 CHANGES = {
-    "order": "sorted",
+    "order": "given",
     "method": "full",
     "depth": 2,
     "start": "random",

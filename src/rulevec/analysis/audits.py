@@ -1,13 +1,16 @@
 """What an audit says of each task, as an object, as JSON and as a row of a table."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rulevec.analysis.verdicts import Explanation
+from rulevec.errors import RulevecError
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.exports import write_csv
+from rulevec.storage.outputs import check_replaceable, head
 from rulevec.tasks.overlap import Overlap
 
 HEADINGS = (
@@ -23,6 +26,13 @@ HEADINGS = (
     "suspect_cells",
     "error",
 )
+
+
+class Copies(NamedTuple):
+    """Those of one task. They are found with its test answers, which an audit does not keep."""
+
+    public: tuple[str, ...]
+    within: tuple[Overlap, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +55,14 @@ class Audit:
             "a test repeats a demonstration" if each.kind == "leak" else f"{each.b} ({each.kind})"
             for each in self.copies_within
         )
+
+
+def check_table(path: Path) -> None:
+    """Whether the table may be written there, which is better known before the audit."""
+    if path.suffix.lower() != ".csv" or os.path.isdir(path):
+        raise RulevecError(f"csv must be a file whose name ends in .csv, not {path}")
+    headings = ",".join(HEADINGS).encode()
+    check_replaceable(path, "an audit's table", lambda p: head(p).splitlines()[0] == headings)
 
 
 def write_table(audits: Mapping[str, Audit], path: Path) -> None:

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from statistics import NormalDist
 from typing import Any
 
 from rulevec.analysis.scores import Estimate, has_answers, marks, wilson
 from rulevec.arguments import public
 from rulevec.config.fields import bounded
-from rulevec.errors import RulevecError, counted, warn
-from rulevec.results.attempts import ByTask
-from rulevec.results.solvers import Submission, read_answers
+from rulevec.errors import RulevecError
+from rulevec.results.solvers import Answers, Submission, read_answers
 from rulevec.tasks.task import Task, as_tasks
 
 
@@ -20,7 +19,7 @@ class Comparison:
     k: int
     """The attempts that count."""
     tasks: int
-    """Those with answers that both tried."""
+    """How many were scored."""
     a: Estimate
     b: Estimate
     difference: Estimate
@@ -31,6 +30,10 @@ class Comparison:
     only_b: tuple[str, ...]
     not_shared: tuple[str, ...]
     """Tasks that only one of them tried."""
+    attempted: bool = False
+    """Whether only the tasks that both tried were scored. Otherwise a missing one is wrong."""
+    seen: tuple[str, ...] = ()
+    """Scored tasks that the model of either was trained on, as far as its run records."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -38,36 +41,51 @@ class Comparison:
 
 @public
 def compare(
-    a: Submission, b: Submission, tasks: Task | Iterable[Task], *, k: int = 2
+    a: Submission,
+    b: Submission,
+    tasks: Task | Iterable[Task],
+    *,
+    k: int = 2,
+    attempted: bool = False,
 ) -> Comparison:
-    """Compare the task scores of two runs or submissions, on those of `tasks` that both tried."""
+    """Compare the task scores of two runs or submissions. A task that one lacks counts as wrong.
+
+    With `attempted`, only the tasks that both tried count.
+    """
     tasks, k = as_tasks(tasks), bounded("k", k, 1, 2)
-    sides = [read_answers(side, tasks).attempts for side in (a, b)]
-    tried = {task.id: sum(task.id in side for side in sides) for task in tasks if has_answers(task)}
-    shared = [tasks[id] for id, count in tried.items() if count == 2]
-    if not shared:
+    one, other = (read_answers(side, tasks) for side in (a, b))
+    answered = list(filter(has_answers, tasks))
+    if not answered:
+        raise RulevecError("not scored: the tasks hold no test answers")
+    if attempted and not any(t.id in one.attempts and t.id in other.attempts for t in answered):
         raise RulevecError("the two share no task whose answers are known")
-    if not_shared := tuple(id for id, count in tried.items() if count == 1):
-        warn(f"left out {counted(len(not_shared), 'task')} that only one of the two tried")
-    return replace(paired(sides[0], sides[1], shared, k), not_shared=not_shared)
+    return paired(one, other, answered, k, attempted=attempted)
 
 
-def paired(a: ByTask, b: ByTask, shared: Sequence[Task], k: int = 2) -> Comparison:
-    first, second = ([all(marks(t, side[t.id], k)) for t in shared] for side in (a, b))
+def paired(
+    a: Answers, b: Answers, tasks: Sequence[Task], k: int = 2, *, attempted: bool = False
+) -> Comparison:
+    tried = {task.id: (task.id in a.attempts) + (task.id in b.attempts) for task in tasks}
+    scored = [task for task in tasks if tried[task.id] == 2 or not attempted]
+    first, second = (
+        [all(marks(t, side.attempts.get(t.id, []), k)) for t in scored] for side in (a, b)
+    )
     only_a, only_b = (
-        tuple(t.id for t, won, also in zip(shared, one, other, strict=True) if won and not also)
+        tuple(t.id for t, won, also in zip(scored, one, other, strict=True) if won and not also)
         for one, other in ((first, second), (second, first))
     )
     return Comparison(
         k=k,
-        tasks=len(shared),
-        a=wilson(sum(first) / len(shared), len(shared)),
-        b=wilson(sum(second) / len(shared), len(shared)),
-        difference=paired_difference(len(only_a), len(only_b), len(shared)),
+        tasks=len(scored),
+        a=wilson(sum(first) / len(scored), len(scored)),
+        b=wilson(sum(second) / len(scored), len(scored)),
+        difference=paired_difference(len(only_a), len(only_b), len(scored)),
         p_value=mcnemar(len(only_a), len(only_b)),
         only_a=only_a,
         only_b=only_b,
-        not_shared=(),
+        not_shared=tuple(id for id, count in tried.items() if count == 1),
+        attempted=attempted,
+        seen=tuple(task.id for task in scored if task in a.exposure or task in b.exposure),
     )
 
 

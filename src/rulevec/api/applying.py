@@ -106,6 +106,7 @@ def loss(
     for index, (x, y) in enumerate(shown.pairs):
         check_fits(x, f"pairs[{index}].input", canvas)
         check_fits(y, f"pairs[{index}].output", canvas)
+    shown = shown.sorted()
     rng = stream(int(seed), shown.fingerprint, "loss")
     samples = [place(x, y, 0, rng, canvas, settings.embed_scale) for x, y in shown.pairs * views]
     with without_autocast():

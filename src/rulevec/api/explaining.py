@@ -21,9 +21,10 @@ from rulevec.runner.driver import check_task, warn_of_large_pairs
 from rulevec.tasks.task import Demonstrations, Pair, Task, one_task
 from rulevec.ttt import prediction
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.known_rules import CHECKED
 from rulevec.ttt.pace import Pace
 from rulevec.ttt.procedure import Procedure
-from rulevec.ttt.rivals import CHECKED, find_rivals, reproduces
+from rulevec.ttt.rivals import find_rivals, reproduces
 from rulevec.ttt.suspects import suspect_cells
 
 _STARTS = 3
@@ -70,7 +71,8 @@ def examine(
     """The evidence, and the fit to all demonstrations."""
     check_task(task, model, answers=False)
     limit, starts = longest_side(model.backbone.config.canvas), procedure.settings.starts
-    pairs = Demonstrations.of(task, limit).pairs
+    given = Demonstrations.of(task, limit)
+    pairs = (given.sorted() if procedure.settings.order == "sorted" else given).pairs
     folds = [
         Demonstrations(pairs[:n] + pairs[n + 1 :]).as_task(task.id)
         for n in range(min(len(pairs), CHECKED) if len(pairs) > 1 else 0)
@@ -90,7 +92,6 @@ def examine(
         return first_folds[n] if n < _FOLDS else fit([folds[n]], 1, planned=False)[0]
 
     (best,), first_folds = fit([task], starts), fit(folds[:_FOLDS], 1)
-    right = tuple(reproduces(best, [pair], attempts=2) for pair in pairs[:CHECKED])
     inputs = {n: p.input for n, p in enumerate(task.test[:CHECKED]) if max(p.input.shape) <= limit}
     rivals = find_rivals(best, inputs, procedure.loop([task])) if inputs else ()
     suspects = (
@@ -101,10 +102,15 @@ def examine(
     nearest = model.embeddings.nearest(best.embedding, 1)[0]
     (control,) = fit([_under_rule(best, nearest.id)], starts)
     parts, explained = decompose(best.embedding, model.embeddings)
-    held_out = zip(first_folds, pairs, strict=False)
+
+    def reproduced(fits: Sequence[Fitted]) -> tuple[bool, ...]:
+        """Each fit's pair, listed in the task's own order."""
+        tried = sorted(zip(pairs, fits, strict=False), key=lambda each: given.pairs.index(each[0]))
+        return tuple(reproduces(fitted, [pair], attempts=2) for pair, fitted in tried)
+
     explanation = Explanation(
-        demonstrations=right,
-        held_out=tuple(reproduces(fold, [pair], attempts=2) for fold, pair in held_out),
+        demonstrations=reproduced([best] * CHECKED),
+        held_out=reproduced(first_folds),
         agreement=_agreement(best),
         usual_agreement=_agreement(control),
         nearest=nearest,
@@ -112,7 +118,7 @@ def examine(
         parts=parts,
         parts_similarity=explained,
         rivals=rivals,
-        suspects=tuple(suspects),
+        suspects=tuple(sorted(suspects, key=lambda suspect: suspect.demonstration)),
     )
     return explanation, best
 

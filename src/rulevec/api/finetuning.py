@@ -21,7 +21,7 @@ from rulevec.model.model import Model
 from rulevec.model.samples import place
 from rulevec.pretraining.distributed import World
 from rulevec.pretraining.folder import MANIFEST
-from rulevec.pretraining.job import Job, Report, deadline_in
+from rulevec.pretraining.job import Job, Report, check_not_replaced, deadline_in
 from rulevec.pretraining.pretrain import as_sets
 from rulevec.pretraining.trainer import evaluate
 from rulevec.runner.driver import Progress
@@ -76,6 +76,8 @@ def finetune(
     does. Before that, `embed` fits the new rules' first embeddings and calls `embed_progress`.
     """
     deadline, recipe = deadline_in(minutes), _recipe(model, settings)
+    folder = Path(out).expanduser()
+    check_not_replaced(model, folder)
     with at("data"):
         new = TaskSet(map(_with_held_out, as_tasks(data)))
     if taken := [id for id in new.ids if id in model.embeddings]:
@@ -83,7 +85,6 @@ def finetune(
             f"the model {model.name} already has rules called {some(taken)}; rename these tasks"
         )
     rehearsed = _old_sets(model, old)
-    folder = Path(out).expanduser()
     with claimed(folder, MANIFEST):  # a wrong folder is refused before any work
         start = _with_rows(model, new, recipe.seed, embed_progress)
     new = TaskSet(task for task in new if task.id in start.embeddings)

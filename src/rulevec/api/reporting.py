@@ -11,19 +11,19 @@ from rulevec.analysis.report.atlas import atlas
 from rulevec.analysis.report.roster import Roster, Row, Source
 from rulevec.analysis.report.rows import rows
 from rulevec.analysis.report.standings import standings
-from rulevec.api.auditing import audits_of
-from rulevec.api.libraries import library_of, public_sets
+from rulevec.api.auditing import audits_of, copies_of
+from rulevec.api.libraries import library_of, public_sets, shipped_library
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.model.model import Model
-from rulevec.model.sources import BUNDLED, load_model
+from rulevec.model.sources import load_model
 from rulevec.pictures.page import page
 from rulevec.results.embeddings import Embeddings
 from rulevec.results.folder import MANIFEST, load_run
-from rulevec.results.library_file import FILE, read_library
 from rulevec.results.run import Result, Run
 from rulevec.results.solvers import Submission, answers_of, read_answers
 from rulevec.storage.files import write_bytes
+from rulevec.storage.outputs import check_replaceable, head
 from rulevec.tasks import larc
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand, training_tasks
@@ -50,6 +50,7 @@ def report(
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise RulevecError(f"{path}: the name of a report must end in .html")
+    check_replaceable(path, "a report", lambda other: b"<title>rulevec" in head(other))
     chosen, model = model, model or load_model(device="cpu")
     given, roster = as_tasks(() if tasks is None else tasks), Roster()
     sources = _sources(runs, model, given, roster)
@@ -114,11 +115,10 @@ def _own(name: str, run: Submission, model: Model) -> Source | None:
     if isinstance(run, str | os.PathLike):
         folder = Path(run).expanduser()
         if os.path.isfile(folder / findings.MANIFEST):
-            done = findings.read_audit(folder, table.backbone)
+            done, copies = findings.read_audit(folder, table.backbone)
             tasks = TaskSet(finding.task for finding in done.values())
-            audits = audits_of(
-                model, public_sets(model, library_of(model), ["all"]), tasks, done, 5
-            )
+            library = public_sets(model, library_of(model), ["all"])
+            audits = audits_of(model, library, tasks, done, copies or copies_of(tasks, library), 5)
             return Source(
                 name=name, results=done, audits=audits, backbone=table.backbone, centre=table.centre
             )
@@ -153,7 +153,7 @@ def _known(
 
 def _sets(roster: Roster, known: set[Row]) -> dict[Row, Sequence[str]]:
     """The public sets that hold each task under its id, which are the same for any model."""
-    library = read_library(BUNDLED / FILE)
+    library = shipped_library()
     return {
         row: library.sets_of(row.id, row.task) or ["training" if row in known else "other"]
         for row in roster.rows

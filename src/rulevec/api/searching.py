@@ -45,13 +45,13 @@ def similar(
     *,
     top: int = 5,
     among: Source | Sequence[Source] | None = None,
-    by: By = "both",
+    by: By = "embedding",
     **options: Any,
 ) -> dict[str, list[Neighbour]]:
     """Each task's nearest rules among the model's training tasks, or `among` others.
 
     That is `all`, the name of a public set, a run, embeddings, the path of either, or a list of
-    those. Tasks are compared `by` their embeddings, their statistics, or both where both are known.
+    those. Tasks are compared `by` their embeddings, their grids' statistics, or both.
     `options` are those of `embed`. A task that failed has no neighbours, and a warning says why.
     """
     bounded("top", top, 1)
@@ -79,7 +79,7 @@ def similar_pairs(
     *,
     top: int = 20,
     among: Source | Sequence[Source] | None = None,
-    by: By = "both",
+    by: By = "embedding",
     **options: Any,
 ) -> list[SimilarPair]:
     """The `top` closest pairs within `tasks`, or between them and `among`, each pair once.
@@ -127,10 +127,10 @@ def _embedded(
 ) -> Library:
     """The tasks' embeddings: from `library` where it has them, or fitted as its own were."""
     given = {name: value for name, value in options.items() if value is not None}
-    defaults = {"order": "sorted", **model.defaults}
+    defaults = dict(model.defaults)
     vectors = {}
     if known and all(each.settings.get("order") == "given" for each in known):
-        defaults, library = dict(model.defaults), None  # as those runs were, so that equals match
+        defaults["order"], library = "given", None  # as those runs were, so that equals match
     if library and given.get("method", "embed") == "embed" and not given.keys() & {"out", "preset"}:
         defaults |= library.settings
         if all(name in _CHANGE_NO_FIT or _same(x, defaults.get(name)) for name, x in given.items()):
@@ -185,10 +185,10 @@ def _known(
 def _training(model: Model, library: Library | None, by: By) -> Library:
     """A model keeps only its training tasks' ids, so it has statistics only if they are ARC's."""
     table = model.embeddings
-    if library and by != "embedding":
-        training = library.within([_TRAINING])
-        if set(training.embeddings) == set(table):
-            return training
+    training = library and library.within([_TRAINING])
+    if training and set(training.embeddings) == set(table):
+        own = replace(training, embeddings=table.subset(training.embeddings), settings={})
+        return own if by == "embedding" else training
     tasks = training_tasks(table.ids)
     return Library.of(table, _TRAINING if len(tasks) == len(table) else "training", tasks)
 

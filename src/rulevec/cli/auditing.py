@@ -1,7 +1,7 @@
 """The `audit` command."""
 
-import os
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +10,8 @@ import tyro
 import rulevec
 from rulevec.analysis import audits
 from rulevec.cli.flags import Fitting, Scheduler, Workers, given, optional
-from rulevec.cli.output import progress_bar, show, show_json, tell
+from rulevec.cli.keeping import PICTURED, progress_in, spare_folder
+from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 
@@ -28,13 +29,18 @@ class Audit(Fitting):
     scheduler: Scheduler = None
 
     def run(self) -> None:
-        if self.csv and (self.csv.suffix.lower() != ".csv" or os.path.isdir(self.csv)):
-            raise RulevecError(f"csv must be a file whose name ends in .csv, not {self.csv}")
+        if self.csv:
+            audits.check_table(self.csv.expanduser())
         tasks = rulevec.load_tasks(self.tasks)
         model = rulevec.load_model(self.model, device=self.device)
         own = ("top", "preset", "out", "workers", "scheduler")
         options = {name: getattr(self, name) for name in own} | given(self.settings)
-        with progress_bar("auditing") as progress:
+        spare = None
+        if not self.out and len(tasks) > PICTURED:
+            library = import_module("rulevec.api.libraries").library_of(model)  # it needs torch
+            fitted_as = options | {"library": library and library.settings}
+            options["out"] = spare = spare_folder("audit", model, tasks, fitted_as)
+        with progress_in("auditing", spare) as progress:
             found = rulevec.audit(model, tasks, progress=progress, **options)
         errors = [f"task {id!r}: {each.error}" for id, each in found.items() if each.error]
         if len(errors) == len(found):

@@ -13,8 +13,9 @@ from rulevec.cli.output import show, show_json, tell
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
+from rulevec.storage.outputs import check_not_input
 from rulevec.tasks import datasets, label_sets, larc
-from rulevec.tasks.sets import BUILT_IN
+from rulevec.tasks.sets import BUILT_IN, split_source
 from rulevec.tasks.task import TaskSet
 
 _FETCHED = (*datasets.DATASETS, larc.NAME, *label_sets.LABEL_SETS)
@@ -84,11 +85,7 @@ class Pack:
 
     def run(self) -> None:
         tasks = rulevec.load_tasks(self.tasks, extra_pairs=self.extra_pairs)
-        source = os.path.expanduser(self.tasks.partition(".pack:")[0] + ".pack")
-        if os.path.exists(source) and os.path.exists(self.out) and self.out.samefile(source):
-            raise RulevecError(
-                f"{self.out} would lose the tasks that were not picked; choose another name"
-            )
+        check_not_input(self.out, split_source(self.tasks)[:1])
         rulevec.save_pack(tasks, self.out)
         show(plain(_described(tasks, self.out)))
 

@@ -1,6 +1,7 @@
 """The `explain` command."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import rulevec
 from rulevec.analysis.verdicts import Explanation
@@ -10,6 +11,10 @@ from rulevec.config.settings import resolve
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
 from rulevec.tasks.sets import training_tasks
+from rulevec.tasks.task import TaskSet
+
+if TYPE_CHECKING:
+    from rulevec.model.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +26,13 @@ class Explain(Fitting):
         tasks = rulevec.load_tasks(self.tasks)
         model = rulevec.load_model(self.model, device=self.device)
         found: dict[str, Explanation] = {}
+        try:
+            self._explain(model, tasks, found)
+        finally:  # what is finished is shown, however the others end
+            if found:
+                self._show(found, model, tasks)
+
+    def _explain(self, model: "Model", tasks: TaskSet, found: dict[str, Explanation]) -> None:
         errors: list[RulevecError] = []
         with progress_bar("explaining") as bar:
             for number, task in enumerate(tasks):
@@ -41,6 +53,8 @@ class Explain(Fitting):
             raise RulevecError(f"{self.tasks}: {errors[0]}")
         for failure in errors:
             tell(f"warning: {failure}")
+
+    def _show(self, found: dict[str, Explanation], model: "Model", tasks: TaskSet) -> None:
         if self.json:
             show_json({id: found[id].to_json() if id in found else None for id in tasks.ids})
             return

@@ -1,9 +1,10 @@
 """The commands that make a run: `solve` and `embed`."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,11 +13,12 @@ import tyro
 import rulevec
 from rulevec.analysis.scores import has_answers, solved
 from rulevec.cli.flags import MethodFlag, Running, optional
-from rulevec.cli.output import progress_bar, show, show_json, show_words, tell
+from rulevec.cli.keeping import PICTURED, progress_in, spare_folder
+from rulevec.cli.output import show, show_json, show_line, show_words, tell
 from rulevec.config.fields import bounded
+from rulevec.config.settings import Method
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.pictures import screens
-from rulevec.pictures.terminal import plain
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Run
 from rulevec.tasks import larc
@@ -25,8 +27,6 @@ from rulevec.tasks.task import TaskSet
 
 if TYPE_CHECKING:
     from rulevec.model.model import Model
-
-PICTURED = 3  # up to this many tasks are drawn; more are listed
 
 Top = Annotated[int, tyro.conf.arg(metavar="K", help="How many nearest rules to show.")]
 
@@ -44,11 +44,11 @@ class Solve(Running):
     def run(self) -> None:
         bounded("top", self.top, 1)
         start, limit = time.monotonic(), self.time_limit
-        with working(self, "solving") as (model, tasks, options):
+        with working(self, "solving", self.method, printed=PICTURED) as (model, tasks, options):
             if limit and limit > 0:  # loading counts too
                 limit = max(limit - (time.monotonic() - start), 1e-9)
-            run = rulevec.solve(model, tasks, method=self.method, time_limit=limit, **options)
-        self._show(run, model)
+            run = rulevec.solve(model, tasks, time_limit=limit, **options)
+        replace(self, out=options["out"])._show(run, model)
         _check_any_worked(run, "answered")
 
     def _show(self, run: Run, model: "Model") -> None:
@@ -76,19 +76,20 @@ class Solve(Running):
         else:
             show(*screens.seen_note([task.id for task in tasks if task in model.exposure]))
         if self.out:
-            show(plain(f"The run and its submission.json are in {self.out}", "dim"))
+            show_line(f"The run and its submission.json are in {self.out}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embed(Running):
-    """Fit a vector for each task's rule, to keep with --out or print with --json."""
+    """Fit a vector for each task's rule, and answer nothing."""
 
     method: MethodFlag = "embed"
 
     def run(self) -> None:
-        with working(self, "embedding") as (model, tasks, options):
-            run = rulevec.embed(model, tasks, method=self.method, **options)
-        self._show(run, model)
+        printed = PICTURED if self.json else 0
+        with working(self, "embedding", self.method, printed=printed) as (model, tasks, options):
+            run = rulevec.embed(model, tasks, **options)
+        replace(self, out=options["out"])._show(run, model)
         _check_any_worked(run, "embedded")
 
     def _show(self, run: Run, model: "Model") -> None:
@@ -100,20 +101,23 @@ class Embed(Running):
             }
             show_json(_about(run, self.out) | {"embeddings": vectors})
             return
-        where = f"They are in {self.out}" if self.out else "Keep them with --out RUN or --json."
-        show(
-            screens.neighbours_table(run.neighbours(model.embeddings, 1)),
-            plain(f"Embeddings fitted: {len(fitted)} of {len(run.results)}. {where}", "dim"),
-        )
+        show(screens.neighbours_table(run.neighbours(model.embeddings, 1)))
+        show_line(f"Embeddings fitted: {len(fitted)} of {len(run.results)}. They are in {self.out}")
 
 
 @contextmanager
-def working(flags: Running, label: str) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
+def working(
+    flags: Running, label: str, method: Method, *, printed: float = math.inf
+) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
+    """The work on more than `printed` tasks is kept, with or without `--out`."""
     tasks = rulevec.load_tasks(flags.tasks)  # first, so that a slip does not wait for torch
     model = rulevec.load_model(flags.model, device=flags.device)
-    with progress_bar(label) as progress:
+    options, spare = flags.options() | {"method": method}, None
+    if not flags.out and len(tasks) > printed:
+        options["out"] = spare = spare_folder(type(flags).__name__.lower(), model, tasks, options)
+    with progress_in(label, spare) as progress:
         try:
-            yield model, tasks, flags.options() | {"progress": progress}
+            yield model, tasks, options | {"progress": progress}
         except UnusableTasksError as error:
             raise RulevecError(f"{flags.tasks}: {error}") from error
 

@@ -39,7 +39,7 @@ ModelSource = Annotated[
 
 
 PresetFlag = Annotated[
-    Preset | None, optional("Default: the model's; else standard on CUDA, otherwise quick.")
+    Preset | None, optional("Default: quick; on CUDA the model's own, or standard.")
 ]
 MethodFlag = Annotated[
     Method,

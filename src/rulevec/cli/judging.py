@@ -24,6 +24,8 @@ from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.errors import counted
 from rulevec.pictures import screens
 from rulevec.pictures.terminal import plain
+from rulevec.storage.outputs import check_not_input
+from rulevec.tasks.sets import split_source
 
 _SOURCE = "A run folder, a submission file, or a folder with a file for each task."
 _Tasks = Annotated[str, tyro.conf.arg(metavar="TASKS", help="The tasks that were answered.")]
@@ -52,16 +54,18 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Compare:
-    """Test whether one run or submission solves more than another, on the tasks that both tried."""
+    """Test whether one run or submission solves more than another. A missing task is wrong."""
 
     a: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="A", help=_SOURCE)]
     b: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="B", help="Another.")]
     tasks: _Tasks
     k: Annotated[int, tyro.conf.arg(help="The attempts that count: 1 or 2.")] = 2
+    attempted: Annotated[bool, optional("Score only the tasks that both tried.")] = False
     json: Json = False
 
     def run(self) -> None:
-        found = rulevec.compare(self.a, self.b, rulevec.load_tasks(self.tasks), k=self.k)
+        tasks = rulevec.load_tasks(self.tasks)
+        found = rulevec.compare(self.a, self.b, tasks, k=self.k, attempted=self.attempted)
         if self.json:
             show_json(found.to_json())
         else:
@@ -79,12 +83,13 @@ class Merge:
 
     def run(self) -> None:
         merged = rulevec.merge(*self.runs, out=self.out)
-        show(plain(f"{self.out} holds {counted(len(merged.results), 'task')}."))
+        total = counted(len(merged.asked | merged.results.keys()), "task")
+        show(plain(f"{self.out} holds {len(merged.results):,} of {total}."))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rerank:
-    """Pool other solvers' attempts, and keep the two that a fit to each task finds most likely."""
+    """Pool other solvers' attempts, and keep the two that are most likely right."""
 
     submissions: Annotated[
         tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="SUBMISSION…", help=_SOURCE)
@@ -93,7 +98,7 @@ class Rerank:
     out: Annotated[Path, tyro.conf.arg(metavar="FILE", help="The submission to write.")] = Path(
         "reranked.json"
     )
-    replace: Annotated[bool, optional("Replace that file if it exists.")] = False
+    replace: Annotated[bool, optional("Replace an earlier submission of that name.")] = False
     method: MethodFlag = "two-step"
     preset: PresetFlag = None
     model: ModelSource = None
@@ -101,6 +106,7 @@ class Rerank:
     settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def run(self) -> None:
+        check_not_input(self.out.expanduser(), split_source(self.tasks)[:1])
         tasks = rulevec.load_tasks(self.tasks)
         model = rulevec.load_model(self.model, device=self.device)
         options = {name: getattr(self, name) for name in ("out", "replace", "method", "preset")}

@@ -20,6 +20,11 @@ def show(*parts: RenderableType) -> None:
         console.print(part)
 
 
+def show_line(text: str) -> None:
+    """Never folded, so that a path in it can be copied."""
+    Console(highlight=False).print(plain(text, "dim"), soft_wrap=True)
+
+
 def show_words(ids: Iterable[str]) -> None:
     """What people said these tasks' rules are, if LARC is fetched."""
     words = larc.descriptions()

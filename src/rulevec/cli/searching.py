@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import tyro
 
 import rulevec
-from rulevec.cli.fitting import PICTURED, described, show_neighbours, working
+from rulevec.cli.fitting import described, show_neighbours, working
 from rulevec.cli.flags import (
     TASKS_HELP,
     Device,
@@ -23,6 +23,7 @@ from rulevec.cli.flags import (
     given,
     optional,
 )
+from rulevec.cli.keeping import PICTURED
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.errors import RulevecError
 from rulevec.pictures import screens
@@ -49,7 +50,7 @@ class Similar(Running):
             "WHERE…",
         ),
     ] = ()
-    by: Annotated[By, tyro.conf.arg(help="What tasks are compared by.")] = "both"
+    by: Annotated[By, tyro.conf.arg(help="What tasks are compared by.")] = "embedding"
     pairs: Annotated[
         bool, optional("List the closest pairs within the tasks, or with those of --among.")
     ] = False
@@ -59,13 +60,13 @@ class Similar(Running):
             if len(self.among) < 2:
                 raise RulevecError("give the tasks to search for, as in: rulevec similar TASKS")
             return replace(self, tasks=self.among[-1], among=self.among[:-1]).run()
-        own = {"among": self.among or None, "by": self.by, "method": self.method}
+        own: dict[str, Any] = {"among": self.among or None, "by": self.by}
         return (self._pairs if self.pairs else self._neighbours)(
             own | ({} if self.top is None else {"top": self.top})
         )
 
     def _neighbours(self, own: dict[str, Any]) -> None:
-        with working(self, "embedding") as (model, tasks, options):
+        with working(self, "embedding", self.method) as (model, tasks, options):
             found = rulevec.similar(model, tasks, **own, **options)
         if self.json:
             words = larc.descriptions()
@@ -81,7 +82,7 @@ class Similar(Running):
             raise RulevecError("no task was embedded, or there was none to search")
 
     def _pairs(self, own: dict[str, Any]) -> None:
-        with working(self, "embedding") as (model, tasks, options):
+        with working(self, "embedding", self.method) as (model, tasks, options):
             pairs = rulevec.similar_pairs(model, tasks, **own, **options)
         if self.json:
             show_json(list(map(asdict, pairs)))

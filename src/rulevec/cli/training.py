@@ -1,6 +1,7 @@
 """The `pretrain` and `finetune` commands."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -27,7 +28,7 @@ from rulevec.pictures.screens import text_table
 from rulevec.pictures.terminal import plain
 
 Minutes = Annotated[float | None, optional("Stop after this long; the same command goes on.")]
-Replace = Annotated[bool, optional("Begin again, in place of the work that DIR holds.")]
+Replace = Annotated[bool, optional("Begin again, if DIR holds other or finished work.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,7 @@ class Pretrain:
     repeats: Annotated[tuple[int, ...], optional("How often each set's pairs count.", "N…")] = ()
     model: Annotated[str | None, optional("Start from this model, or 'default'.", "M")] = None
     minutes: Minutes = None
+    finish: Annotated[bool, optional("Shorten the schedule so that it ends by --minutes.")] = False
     tensorboard: Annotated[bool, optional("Also log to DIR/tensorboard.")] = False
     extra_pairs: ExtraPairs = False
     replace: Replace = False
@@ -52,6 +54,7 @@ class Pretrain:
     recipe: RecipeFlags = field(default_factory=RecipeFlags)
 
     def run(self) -> None:
+        began = time.monotonic()
         sets = [rulevec.load_tasks(source, extra_pairs=self.extra_pairs) for source in self.data]
         start = None
         if self.model is not None:
@@ -65,7 +68,8 @@ class Pretrain:
                 out=self.out,
                 repeats=self.repeats,
                 start=start,
-                minutes=self.minutes,
+                minutes=_left_of(self.minutes, began),
+                finish=self.finish,
                 replace=self.replace,
                 device=self.device,
                 tensorboard=self.tensorboard,
@@ -98,6 +102,7 @@ class Finetune:
     recipe: FinetuningFlags = field(default_factory=FinetuningFlags)
 
     def run(self) -> None:
+        began = time.monotonic()
         data, *old = (
             rulevec.load_tasks(source, extra_pairs=self.extra_pairs)
             for source in (self.data, *self.old)
@@ -113,7 +118,7 @@ class Finetune:
                 data,
                 out=self.out,
                 old=old or None,
-                minutes=self.minutes,
+                minutes=_left_of(self.minutes, began),
                 replace=self.replace,
                 progress=train,
                 embed_progress=first_bar.enter_context(progress_bar("embedding")),
@@ -134,6 +139,13 @@ class Finetune:
             rows.append([*accuracy, _percent(old_figures.accuracy), _percent(new.accuracy)])
             rows.append([*retrieval, _percent(old_figures.retrieval), _percent(new.retrieval)])
         show(text_table(("", "on", "before", "after"), rows), plain(_ending(last, self.out)))
+
+
+def _left_of(minutes: float | None, began: float) -> float | None:
+    """Reading the tasks and the model counts too."""
+    if minutes is None or not minutes > 0:
+        return minutes
+    return max(minutes - (time.monotonic() - began) / 60, 1e-12)
 
 
 @contextmanager

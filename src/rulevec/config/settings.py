@@ -43,7 +43,7 @@ class Settings:
     variants: int = option(1, "Variants of a task, each with its own embedding.", 1, 1000)
     views: int = option(8, "Placements that vote, for each variant.", 1, 1000)
     voters: Voters = option("both", "Of several stages, whose views vote.")
-    order: Order = option("given", "Of the demonstrations; once sorted, it changes no result.")
+    order: Order = option("sorted", "Demonstrations: sort them, or keep the order given.")
     dropout: float = option(0.0, "Dropout while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
     warmup: float = option(0.1, "Share of a stage in which the learning rate rises.", 0, 1)
@@ -146,10 +146,13 @@ def resolve(
 ) -> Settings:
     """`overrides`, laid over a model's `defaults`, laid over a preset.
 
-    Unless the caller or the model names one, that is `standard` on CUDA and `quick` elsewhere.
+    Unless the caller names one, that is the model's or `standard` on CUDA. Elsewhere it is `quick`
+    in place of a preset that is made for CUDA.
     """
     own = dict(defaults or {})
-    usual = own.pop("preset", "standard" if device == "cuda" else "quick")
+    usual = own.pop("preset", "standard")
+    if device != "cuda" and usual in ("standard", "paper"):
+        usual = "quick"
     presets = {"quick": quick, "thorough": thorough, "standard": standard, "paper": paper}
     settings = presets[checked("preset", preset or usual, Preset)]()
     implied: dict[str, Any] = {"token_budget": 32768} if device == "cuda" else {}

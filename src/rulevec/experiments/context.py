@@ -74,7 +74,8 @@ def mean(metric: str, method: str, values: ArrayLike, paper: float | None = None
 
 def gain(metric: str, method: str, run: Run, base: Run, paper: float | None = None) -> Measure:
     """How many points of pass@2 `run` has over `base`, on its tasks, with a paired interval."""
-    found = rulevec.compare(run, base, [result.task for result in run.results.values()])
+    tasks = [result.task for result in run.results.values()]
+    found = rulevec.compare(run, base, tasks, attempted=True)
     e = found.difference
     return Measure(
         metric=metric,
@@ -210,6 +211,7 @@ class Context:
             method=method,
             preset=self.scale.preset,
             seed=self.seed,
+            order="given",  # as in the paper
             out=folder,
             progress=self._progress_of(folder),
             **settings,

@@ -15,11 +15,18 @@ from rulevec.errors import RulevecError, at
 from rulevec.model import variant_rows
 from rulevec.model.architecture import Architecture
 from rulevec.model.card import CARD, card
-from rulevec.model.model import Model, assemble, stored_weights
-from rulevec.storage.files import explained, read_versioned, write_bytes, write_json
+from rulevec.model.model import Model, assemble, hash_backbone, stored_weights
+from rulevec.storage.files import (
+    explained,
+    read_bytes,
+    read_versioned,
+    remove,
+    write_bytes,
+    write_json,
+)
 from rulevec.tasks import exposure
 
-FORMAT, VERSION = "rulevec-model", 2
+FORMAT, VERSION = "rulevec-model", 3
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
 OPTIONAL = (exposure.FILE, variant_rows.FILE)
 _TABLE = "task_embeddings"
@@ -28,13 +35,18 @@ _TABLE = "task_embeddings"
 @public
 def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
     """Write `model` as a folder that `load_model` reads back exactly. Never replaces a model."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if os.path.exists(folder / MANIFEST):
         raise RulevecError(f"{folder} already holds a model; choose another folder")
+    if taken := [name for name in (WEIGHTS, *OPTIONAL) if os.path.exists(folder / name)]:
+        raise RulevecError(f"{folder} holds {taken[0]}, which would be lost; choose another folder")
     write_model(model, folder)
 
 
 def write_model(model: Model, folder: Path) -> None:
+    """In place of all files of the model that the folder may hold, but a card that was edited."""
+    if not os.path.exists(folder / CARD) or _has_its_own_card(folder):
+        write_bytes(folder / CARD, card(model).encode())
     table = torch.tensor(model.embeddings.vectors, device="cpu")
     tensors = {**stored_weights(model.backbone), _TABLE: table}
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
@@ -42,18 +54,26 @@ def write_model(model: Model, folder: Path) -> None:
     exposure.write_exposure(model.exposure, folder)
     if model.variant_rows:
         variant_rows.write_variant_rows(model.variant_rows, folder)
-    if not os.path.exists(folder / CARD):  # its owner may have added to it
-        write_bytes(folder / CARD, card(model).encode())
+    else:
+        remove(folder / variant_rows.FILE)
     manifest = {
         "format": FORMAT,
-        "version": VERSION if model.defaults else 1,  # the lowest that holds all of it
+        "version": VERSION,
         "name": model.name,
         "architecture": asdict(model.backbone.config),
+        "backbone": hash_backbone(model.backbone),
         "weights_sha256": hashlib.sha256(data).hexdigest(),
         "task_ids": model.embeddings.ids,
+        "defaults": dict(model.defaults),
     }
-    defaults = {"defaults": dict(model.defaults)} if model.defaults else {}
-    write_json(folder / MANIFEST, manifest | defaults, indent=1)
+    write_json(folder / MANIFEST, manifest, indent=1)
+
+
+def _has_its_own_card(folder: Path) -> bool:
+    try:
+        return read_bytes(folder / CARD) == card(read_folder(folder)).encode()
+    except RulevecError:
+        return False
 
 
 def _smallest(tensor: Tensor) -> Tensor:
@@ -77,6 +97,8 @@ def read_folder(folder: Path) -> Model:
             table = weights.pop(_TABLE)
             config = Architecture(**manifest["architecture"])
             model = assemble(manifest["name"], config, weights, manifest["task_ids"], table)
+            if manifest["version"] > 2 and manifest["backbone"] != model.embeddings.backbone:
+                raise ValueError("the architecture is not that of the backbone's hash")
             defaults = dict(manifest.get("defaults", {}))
             resolve(None, "cpu", defaults)
         except (KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
@@ -86,4 +108,5 @@ def read_folder(folder: Path) -> Model:
         exposure=model.exposure | exposure.read_exposure(folder),
         variant_rows=variant_rows.read_variant_rows(folder),
         defaults=defaults,
+        folder=folder.resolve(),
     )

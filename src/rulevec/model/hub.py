@@ -6,35 +6,45 @@ from urllib.parse import unquote
 
 from rulevec.errors import RulevecError, first_line
 from rulevec.model import checkpoint
-from rulevec.storage.downloads import cache_folder
 
 FORM = "hf:OWNER/REPO[@REVISION][/FILE]"
 _PICKLES = (".pt", ".pth")
 
 
-def fetch(source: str) -> Path:
-    """The file, or the model folder, in the Hub's cache. A `/` in a revision is written `%2F`."""
-    from huggingface_hub import errors, hf_hub_download  # slow to import, and seldom needed
+def fetch(source: str, *, again: bool = False) -> Path:
+    """The file, or the model folder, in the Hub's cache. A `/` in a revision is written `%2F`.
+
+    With `again`, what the cache holds is downloaded anew.
+    """
+    import huggingface_hub as hub  # slow to import, and seldom needed
+    from huggingface_hub import errors
 
     parts = source.removeprefix("hf:").split("/")
     if len(parts) < 2 or any(part in ("", ".", "..") or "\\" in part for part in parts):
         raise RulevecError(f"{source!r} is not of the form {FORM}")
-    if os.path.isfile(kept := cache_folder().joinpath("hf", *parts)):
-        return kept  # where rulevec 0.1 put its downloads
     name, _, revision = parts[1].partition("@")
-    inner = PurePosixPath(*parts[2:])
+    repository, inner = f"{parts[0]}/{name}", PurePosixPath(*parts[2:])
 
     def download(file: PurePosixPath) -> Path:
         at, endpoint = unquote(revision) or None, os.environ.get("HF_ENDPOINT")
         return Path(
-            hf_hub_download(f"{parts[0]}/{name}", str(file), revision=at, endpoint=endpoint)
+            hub.hf_hub_download(
+                repository, str(file), revision=at, endpoint=endpoint, force_download=again
+            )
         )
 
     def optional(file: PurePosixPath) -> Path | None:
+        """None only if the Hub has said that there is no such file, now or earlier."""
         try:
             return download(file)
+        except errors.LocalEntryNotFoundError:  # it gave no answer
+            at = unquote(revision) or None
+            known = hub.try_to_load_from_cache(repository, str(file), revision=at)
+            if known is not hub._CACHED_NO_EXIST:
+                raise
         except errors.EntryNotFoundError:
-            return None
+            pass
+        return None
 
     try:
         manifest = optional(inner / checkpoint.MANIFEST) if inner.suffix not in _PICKLES else None

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,6 +31,8 @@ class Model:
     """The settings of test-time training that suit it, and perhaps a `preset`."""
     asked_device: str = field(default="auto", repr=False)
     """The device as the user named it, which a cluster's workers follow."""
+    folder: Path | None = field(default=None, repr=False)
+    """The one that holds it, which training from it must leave as it is."""
 
     @property
     def device(self) -> torch.device:

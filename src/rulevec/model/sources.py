@@ -36,10 +36,14 @@ def load_bundled(backbone: str) -> Model | None:
 
 def _read(source: str | os.PathLike[str] | None) -> Model:
     if isinstance(source, str) and source.startswith("hf:"):
-        source = fetch(source)
-    elif source == "varc" and not _is_model_folder("varc"):
-        return replace(read_varc(fetch(OFFICIAL)), name="varc", defaults={"preset": "paper"})
-    elif source is None or (source == "default" and not _is_model_folder("default")):
+        path = fetch(source)
+        try:
+            return _read(path)
+        except RulevecError:  # the Hub's cache would keep a corrupt download for ever
+            return _read(fetch(source, again=True))
+    if source == "varc" and not _is_model_folder("varc"):
+        return replace(_read(OFFICIAL), name="varc", defaults={"preset": "paper"})
+    if source is None or (source == "default" and not _is_model_folder("default")):
         source = BUNDLED
     path = Path(source).expanduser()
     if not os.path.exists(path):

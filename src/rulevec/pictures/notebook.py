@@ -44,7 +44,7 @@ def _attempts(result: Result, views: int) -> str:
     for index, (pair, ranked) in enumerate(zip(result.task.test, result.candidates, strict=False)):
         figures = [_figure(f"test {index}", pair.input)]
         for number, c in enumerate(ranked[:2], 1):
-            caption = f"attempt {number}{_mark(c, pair.output)}\n{c.votes} of {views} votes"
+            caption = f"attempt {number}{_mark(c, pair.output)}\n{wording.support(c, views)}"
             figures.append(_figure(f"{caption}, confidence {c.confidence or 0:.2f}", c.grid))
         parts.append(_row(figures + [_figure("answer", pair.output)] * bool(pair.output)))
     return "".join(parts)

@@ -57,7 +57,7 @@ def _attempt(number: int, candidate: Candidate, views: int, answer: Grid | None)
     title = Text(f"attempt {number}")
     if answer is not None:
         title.append(*((" ✓ right", "green") if candidate.grid == answer else (" ✗ wrong", "red")))
-    caption = [title, Text(f"{candidate.votes} of {views} votes", "dim")]
+    caption = [title, Text(wording.support(candidate, views), "dim")]
     if candidate.confidence is not None:
         caption.append(Text(f"confidence {candidate.confidence:.2f}", "dim"))
     return Figure(caption, [candidate.grid])
@@ -113,11 +113,13 @@ def comparison_screen(found: Comparison, a: str, b: str) -> RenderableType:
         (side, name, wording.percent(score), str(len(only))) for side, name, score, only in sides
     ]
     return Group(
-        text_table(("", "", f"pass@{found.k} on {found.tasks} shared tasks", "solved alone"), rows),
+        text_table(("", "", f"pass@{found.k} on {found.tasks} tasks", "solved alone"), rows),
         "",
         f"A less B: {gap.value:+.1f} points "
         f"(paired 95% interval {gap.low:+.1f} to {gap.high:+.1f}).",
         f"McNemar's exact test: p = {found.p_value:.2g}.",
+        Text(wording.comparison_note(found), "dim"),
+        *seen_note(found.seen),
         *(plain(f"Only {side}: {', '.join(only)}") for side, _, _, only in sides if only),
     )
 

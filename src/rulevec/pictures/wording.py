@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from rulevec.analysis.comparisons import Comparison
 from rulevec.analysis.scores import Estimate, Scores, solved
 from rulevec.analysis.verdicts import Explanation, Rival
 from rulevec.results.embeddings import Neighbour
 from rulevec.results.run import Result
+from rulevec.results.votes import Candidate
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations, Task
 
@@ -27,6 +29,10 @@ LABEL_HEADINGS = ("label", "tasks", "pass@1", "pass@2")
 
 def outcome(result: Result) -> tuple[str, str]:
     return (f"failed: {result.error}", "red") if result.error else _OUTCOMES[solved(result)]
+
+
+def support(candidate: Candidate, views: int) -> str:
+    return f"{candidate.votes} of {views} votes" if candidate.votes else "by a rival rule"
 
 
 def confidences(result: Result) -> str:
@@ -82,6 +88,13 @@ def score_notes(scores: Scores) -> str:
     if scores.not_scored:
         notes.append(f"Not scored, for lack of answers: {len(scores.not_scored)}.")
     return " ".join(notes)
+
+
+def comparison_note(found: Comparison) -> str:
+    apart = f"Tried by only one of the two: {len(found.not_shared)}."
+    if found.attempted:
+        return f"Only tasks that both tried count. {apart}"
+    return f"A missing task counts as wrong. {apart}"
 
 
 def seen(ids: Sequence[str]) -> str:

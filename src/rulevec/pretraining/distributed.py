@@ -18,13 +18,13 @@ class World:
     rank: int = 0
     world_size: int = 1
 
-    def agree(self, decision: bool) -> bool:
+    def agree(self, decision: int) -> int:
         """Rank 0's decision, for all. Clocks differ, and ranks must stop on the same step."""
         if self.world_size == 1:
             return decision
         shared = torch.tensor(int(decision), device=self.device)
         dist.broadcast(shared, src=0)
-        return bool(shared)
+        return int(shared)
 
     def all_reduce(self, tensors: list[Tensor]) -> None:
         """Replace each by its sum over the ranks, in one message."""

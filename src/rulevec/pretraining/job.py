@@ -29,7 +29,9 @@ from rulevec.pretraining.folder import (
     save,
     write_metrics,
 )
+from rulevec.pretraining.forecast import Forecast
 from rulevec.pretraining.trainer import Trainer
+from rulevec.storage.outputs import check_not_input
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import TaskSet
 
@@ -49,6 +51,8 @@ class Job:
     """For fine-tuning, the rules of `start` whose rows stay as they are, even without pairs."""
     folder: Path
     replace: bool
+    finish: bool = False
+    """Whether the schedule is shortened so that it ends by the deadline."""
 
     def run(
         self, world: World, deadline: float, progress: Report | None, tensorboard: bool = False
@@ -69,14 +73,15 @@ class Job:
                 origin = start and start.embeddings.backbone[:12]
                 identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(self.recipe)}
                 identity["start_variants"] = True if known else None
-                stack.enter_context(open_folder(folder, identity, replace=self.replace))
+                opened = open_folder(folder, identity, trainer.steps, replace=self.replace)
+                stack.enter_context(opened)
             world.agree(True)  # the others read the folder only once it is known to be this run's
-            if not self.replace and (last := finished_without_checkpoint(folder, trainer.steps)):
+            if last := finished_without_checkpoint(folder, trainer.steps):
                 if progress is not None and leads:
-                    progress(trainer.steps, trainer.steps, last)
+                    progress(last["step"], last["step"], last)
                 return load_model(folder, device=str(world.device))
-            history = restore(folder, trainer.state())
-            for row in _steps(trainer, history, deadline, progress if leads else None):
+            history, report = restore(folder, trainer.state()), progress if leads else None
+            for row in _steps(trainer, history, deadline, self.finish, report):
                 if leads:
                     save(folder, trainer.state(), history)
                     board(row)
@@ -92,9 +97,14 @@ class Job:
         exposure = Exposure.of(task for tasks in self.sets for task in tasks)
         return dataclasses.replace(
             model,
+            folder=self.folder.resolve(),
             exposure=exposure | (self.start or model).exposure,
             defaults=self.start.defaults if self.start and self.kept else model.defaults,
         )
+
+
+def check_not_replaced(start: Model | None, folder: Path) -> None:
+    check_not_input(folder, [start.folder] if start and start.folder else [])
 
 
 def deadline_in(minutes: float | None) -> float:
@@ -104,21 +114,24 @@ def deadline_in(minutes: float | None) -> float:
 
 
 def _steps(
-    trainer: Trainer, history: list[Metrics], deadline: float, progress: Report | None
+    trainer: Trainer, history: list[Metrics], deadline: float, finish: bool, progress: Report | None
 ) -> Iterator[Metrics]:
     """Go on from the end of `history`. At each validation, add a row to it and yield that."""
-    first = history[-1]["step"] if history else 0
+    done, planned = history[-1]["step"] if history else 0, trainer.steps
+    trainer.steps = most = history[-1].get("steps", planned) if history else planned
     look_every = 1 if trainer.world.device.type == "cpu" else _LOOK_EVERY
     pending: list[Tensor] = []
     losses: list[float] = []
+    forecast = Forecast(deadline)
 
-    def report(done: int) -> None:
+    def report() -> None:
         if progress is not None:
             progress(done, trainer.steps, history[-1] if history else {})
 
-    report(first)
-    for done in range(first + 1, trainer.steps + 1):
-        pending.append(trainer.step(done - 1))
+    report()
+    while done < trainer.steps:
+        pending.append(trainer.step(done))
+        done += 1
         due, late = done == trainer.steps or done % trainer.recipe.check_every == 0, False
         if due or len(pending) == look_every:
             for step, loss in enumerate(torch.cat(pending).tolist(), done + 1 - len(pending)):
@@ -128,14 +141,18 @@ def _steps(
                     )
                 losses.append(loss)
             pending.clear()
-            late = trainer.world.agree(time.monotonic() > deadline)
+            if not finish:
+                late = bool(trainer.world.agree(time.monotonic() > deadline))
+            elif done < trainer.steps:
+                trainer.steps = trainer.world.agree(forecast.last_step(done, most))
         if due or late:
             if not trainer.is_sound(done):  # the last update is the one that no loss has shown
                 raise RulevecError(f"training diverged at step {done}; lower the learning rates")
-            history.append({"step": done, "loss": fmean(losses), **trainer.validate()})
+            length = {"steps": trainer.steps} if trainer.steps < planned else {}
+            history.append({"step": done, **length, "loss": fmean(losses), **trainer.validate()})
             losses.clear()
             yield history[-1]
-        report(done)
+        report()
         if late:
             return
 
@@ -151,7 +168,7 @@ def _board(folder: Path, *, wanted: bool) -> Iterator[Callable[[Metrics], None]]
     def log(row: Metrics) -> None:
         with SummaryWriter(folder / "tensorboard") as writer:
             for name, value in row.items():
-                if name != "step" and value is not None:
+                if name not in ("step", "steps") and value is not None:
                     writer.add_scalar(name, value, row["step"])
 
     yield log

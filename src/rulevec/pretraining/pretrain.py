@@ -16,7 +16,7 @@ from rulevec.pretraining.distributed import joined
 from rulevec.pretraining.folder import (
     began_with,
 )
-from rulevec.pretraining.job import Job, Report, deadline_in
+from rulevec.pretraining.job import Job, Report, check_not_replaced, deadline_in
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 
 
@@ -30,6 +30,7 @@ def pretrain(
     repeats: Sequence[int] | None = (),
     start: Model | None = None,
     minutes: float | None = None,
+    finish: bool = False,
     replace: bool = False,
     device: str = "auto",
     tensorboard: bool = False,
@@ -39,16 +40,20 @@ def pretrain(
     """Train a model on the demonstrations of `data`, into the folder `out`.
 
     `repeats` says how often the pairs of each set count. `start` is a model to continue from. After
-    `minutes` it stops with a usable model, and the same call goes on from there. Only `replace`
-    makes it begin again in a folder that holds earlier work.
+    `minutes` it stops with a usable model, and the same call goes on from there; with `finish`,
+    the schedule is shortened so that it ends by then. Only `replace` makes it begin again in a
+    folder that holds other work.
     """
     deadline = deadline_in(minutes)
+    if finish and minutes is None:
+        raise RulevecError("finish needs minutes, the time by which the schedule is to end")
     sets = as_sets(data, "data")
     if repeats and (len(repeats) != len(sets) or not all(1 <= n <= 10_000 for n in repeats)):
         raise RulevecError(
             f"repeats must be a number from 1 to 10000 for each of the {len(sets)} sets"
         )
     folder = Path(out).expanduser()
+    check_not_replaced(start, folder)
     with joined(device) as world:
         began = None if replace else began_with(folder)
         if began:  # it goes on as it began, also in what its command could not yet say
@@ -58,7 +63,13 @@ def pretrain(
             start = dataclasses.replace(start, variant_rows=None)
         counts = repeats or [1] * len(sets)
         job = Job(
-            recipe=recipe, sets=sets, repeats=counts, start=start, folder=folder, replace=replace
+            recipe=recipe,
+            sets=sets,
+            repeats=counts,
+            start=start,
+            folder=folder,
+            replace=replace,
+            finish=finish,
         )
         return dataclasses.replace(
             job.run(world, deadline, progress, tensorboard), asked_device=device

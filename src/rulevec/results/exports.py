@@ -13,6 +13,7 @@ from rulevec.errors import RulevecError
 from rulevec.results.embeddings import Embeddings
 from rulevec.storage.arrays import open_arrays, write_arrays
 from rulevec.storage.files import write_bytes
+from rulevec.storage.outputs import check_replaceable, head
 
 FORMAT, VERSION = "rulevec-embeddings", 1
 
@@ -20,11 +21,13 @@ FORMAT, VERSION = "rulevec-embeddings", 1
 @public
 def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> None:
     """Write a `.npz`, which rulevec also reads, or a `.csv` with a row for each task."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.suffix.lower() == ".csv":
         headings = ["id", *(f"e{index}" for index in range(embeddings.vectors.shape[1]))]
+        check_replaceable(path, "a table of embeddings", lambda p: head(p).startswith(b"id,e0,e1,"))
         write_csv(path, headings, ([id, *e.vector] for id, e in embeddings.items()))
     elif path.suffix.lower() == ".npz":
+        check_replaceable(path, "a file of embeddings", lambda p: read_embeddings(p) is not None)
         write_arrays(
             path,
             FORMAT,
@@ -42,7 +45,7 @@ def export_embeddings(embeddings: Embeddings, path: str | os.PathLike[str]) -> N
 @public
 def read_embeddings(path: str | os.PathLike[str]) -> Embeddings:
     """Read a `.npz` that `export_embeddings` wrote."""
-    with open_arrays(Path(path), FORMAT, VERSION, "export it again") as data:
+    with open_arrays(Path(path).expanduser(), FORMAT, VERSION, "export it again") as data:
         return Embeddings(
             data["ids"].tolist(),
             data["vectors"],

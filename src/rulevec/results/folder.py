@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -18,16 +18,17 @@ from rulevec.results.confidence import estimate_confidences
 from rulevec.results.run import Result, Run, path_from_json, path_to_json
 from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
-from rulevec.storage.files import read_versioned, write_json
-from rulevec.storage.folders import check_same, claimed
+from rulevec.storage.files import read_versioned, remove, write_json
+from rulevec.storage.folders import check_behaviour, check_same, claimed
 from rulevec.tasks.exposure import read_exposure, write_exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.layouts import Parser
 from rulevec.tasks.variants import Variant
 
-RUN_FORMAT, RUN_VERSION = "rulevec-run", 2
+RUN_FORMAT, RUN_VERSION = "rulevec-run", 3
 RESULT_FORMAT, RESULT_VERSION = "rulevec-result", 3
 MANIFEST, RESULTS, SUBMISSION = "run.json", "tasks", "submission.json"
+ASKED_FORMAT, ASKED_VERSION, ASKED = "rulevec-asked", 1, "asked.json"
 
 # The first changes only rounding, and someone out of memory must be able to resume. The second
 # only observes.
@@ -51,7 +52,12 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             centre=np.array(data["centre"], np.float32),
             custom=dict(data.get("custom", {})),
             shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
+            behaviour=dict(data.get("behaviour", {})),
         )
+    if os.path.exists(folder / ASKED):
+        with intact(folder / ASKED, "delete it, and resume the run"):
+            ids = read_versioned(folder / ASKED, ASKED_FORMAT, ASKED_VERSION)["ids"]
+            run = replace(run, asked=frozenset(ids))
     results = [_read_result(path, run) for path in (folder / RESULTS).glob("[!.]*.json")]
     by_id = {r.task.id: r for r in sorted(results, key=lambda r: r.task.id)}
     return replace(run, results=by_id, exposure=read_exposure(folder))
@@ -62,7 +68,7 @@ class Origin:
     """What a run that is resumed must go on with, although its command does not say so."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    """For the settings that did not exist when it began, and the one on which commands differ."""
+    """The settings that did not exist when it began, and the order, whose default has changed."""
     uses_defaults: bool = True
     """Before version 2, a model's fitting defaults played no part."""
 
@@ -95,6 +101,18 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
 
 def check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:
     check_same(folder, _identity(found), _identity(wanted), _FREE, *remedy)
+    if found.behaviour and wanted.behaviour:  # a run has none before version 3
+        check_behaviour(folder, found.behaviour, wanted.behaviour, *remedy)
+
+
+def write_asked(folder: Path, ids: Iterable[str]) -> None:
+    content = {"format": ASKED_FORMAT, "version": ASKED_VERSION, "ids": sorted(ids)}
+    write_json(folder / ASKED, content)
+
+
+def withdraw_submission(folder: Path) -> None:
+    """Before the results change, so that a run that is stopped does not look finished."""
+    remove(folder / SUBMISSION)
 
 
 def write_submission(folder: Path, run: Run) -> None:
@@ -117,6 +135,7 @@ def _write_manifest(folder: Path, run: Run) -> None:
         "backbone": run.backbone,
         "settings": run.settings,
         "custom": run.custom,
+        "behaviour": run.behaviour,
         "centre": run.centre.tolist(),
     }
     write_json(folder / MANIFEST, manifest | ({"shard": run.shard} if run.shard else {}), indent=1)

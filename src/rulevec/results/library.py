@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.config.settings import ADDED
 from rulevec.results.embeddings import By, Embeddings, Neighbour, unit
 from rulevec.tasks.overlap import digests
 from rulevec.tasks.statistics import statistics
@@ -82,6 +83,25 @@ class Library:
             summaries=[self.summaries[row] for row in rows],
         )
 
+    def joined(self, other: "Library") -> "Library":
+        """With the tasks and the sets that only `other` has."""
+        sets: dict[str, tuple[str, ...]] = {}
+        summaries: dict[str, Summary] = {}
+        fits_alike = ADDED | dict(other.settings) == ADDED | dict(self.settings)
+        for library in (other, self):
+            for id, own, summary in zip(
+                library.embeddings, library.sets, library.summaries, strict=True
+            ):
+                sets[id] = tuple(dict.fromkeys(sets.get(id, ()) + own))
+                # A vector that was fitted otherwise can be found, but stands in for no new fit.
+                summaries[id] = (
+                    summary if library is self or fits_alike else replace(summary, fingerprint="")
+                )
+        embeddings = other.embeddings.updated(self.embeddings)
+        return replace(
+            self, embeddings=embeddings, sets=[*sets.values()], summaries=[*summaries.values()]
+        )
+
     def vector_of(self, task: Task) -> NDArray[np.float32] | None:
         """The stored one of a task with these demonstrations, whatever its id and their order."""
         row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
@@ -95,9 +115,9 @@ class Library:
         is_same = task is None or self.summaries[row].digests & _digests(task)
         return self.sets[row] if is_same else ()
 
-    def copies(self, summary: Summary) -> list[int]:
-        """The rows of the tasks that share demonstrations with it, also turned or recoloured."""
-        return sorted({row for digest in summary.digests for row in self._holders.get(digest, ())})
+    def copies(self, digests: Iterable[str]) -> list[int]:
+        """The rows of the tasks with such demonstrations, also turned or recoloured."""
+        return sorted({row for digest in digests for row in self._holders.get(digest, ())})
 
     def search(self, queries: "Library", k: int, by: By) -> Iterator[list[Neighbour]]:
         """For each query its copies and then its nearest, `k` in all."""
@@ -114,7 +134,7 @@ class Library:
             if by == "both":  # a rule on unusual inputs has unusual statistics
                 related |= cosines >= RELATED["embedding"]
             for query, row, is_related in zip(queries.summaries[some], block, related, strict=True):
-                yield self._nearest(row, is_related, self.copies(query), k)
+                yield self._nearest(row, is_related, self.copies(query.digests), k)
 
     def _nearest(
         self, row: NDArray[np.float32], related: NDArray[np.bool_], copies: list[int], k: int

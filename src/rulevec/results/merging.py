@@ -11,6 +11,8 @@ from rulevec.results.folder import (
     check_same_run,
     load_run,
     open_run,
+    withdraw_submission,
+    write_asked,
     write_result,
     write_submission,
 )
@@ -37,16 +39,24 @@ def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
                 if old.task.without_answers() != result.task.without_answers():
                     raise RulevecError(f"{path} holds a different task with the id {id!r}")
                 merged.results[id] = result if result.improves_on(old) else old
+        asked = merged.asked.union(*(part.asked for part in parts.values()))
+        write_asked(folder, asked)
+        withdraw_submission(folder)
         for id, result in merged.results.items():
             if result is not kept.get(id):
                 write_result(folder, result)
         write_submission(folder, merged)
-    _warn_if_incomplete(parts)
-    return replace(merged, results=dict(sorted(merged.results.items())))
+    if missing := sorted(asked - merged.results.keys()):
+        total = counted(len(merged.results) + len(missing), "task")
+        warn(f"the merged run lacks {len(missing):,} of its {total}: {some(missing)}")
+    if not asked:
+        _warn_of_unlisted(parts, late=bool(kept))
+    return replace(merged, asked=asked, results=dict(sorted(merged.results.items())))
 
 
-def _warn_if_incomplete(parts: dict[Path, Run]) -> None:
-    shards = {part.shard for part in parts.values() if part.shard}
+def _warn_of_unlisted(parts: dict[Path, Run], *, late: bool) -> None:
+    """Before version 3 a run did not list its tasks, so only whole parts are known to be amiss."""
+    shards = {part.shard for part in parts.values() if part.shard and not late}
     for count in {count for _, count in shards}:
         if absent := [f"{n}/{count}" for n in range(count) if (n, count) not in shards]:
             warn(f"the merged run lacks {counted(len(absent), 'shard')}: {some(absent)}")

@@ -13,6 +13,7 @@ from rulevec.results import submission
 from rulevec.results.embeddings import Embeddings, Neighbour, NeighboursByTask
 from rulevec.results.stages import StageRecord
 from rulevec.results.votes import Candidate
+from rulevec.storage.folders import Behaviour
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task
@@ -84,6 +85,9 @@ class Run:
     """The user's own `start`, `stages`, `optimizer`, `loss` and `on_step`, where given."""
     shard: tuple[int, int] | None = field(default=None, repr=False)
     """Its number from 0 and the number of all, if it was started as a part of a job array."""
+    behaviour: Behaviour = field(default_factory=dict, repr=False)
+    asked: frozenset[str] = field(default=frozenset(), repr=False)
+    """The ids that it was last given, with those of the other shards."""
 
     @property
     def embeddings(self) -> Embeddings:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,8 +10,10 @@ from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.results.attempts import ByTask, Reader
 from rulevec.results.folder import MANIFEST, SUBMISSION, load_run
 from rulevec.results.run import Run
+from rulevec.results.votes import CEILING
 from rulevec.storage.archives import files_at
 from rulevec.tasks.exposure import Exposure, read_exposure
+from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import TaskSet
 
 Submission: TypeAlias = Run | Mapping[str, Any] | str | os.PathLike[str]
@@ -27,25 +29,27 @@ class Answers:
     attempts: ByTask
     """Of each task that it tried. One that failed has none."""
     exposure: Exposure = Exposure()
+    confidences: Mapping[tuple[str, int], Mapping[Grid, float]] = field(default_factory=dict)
+    """Those that a run states, by task and test input."""
 
 
 def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> Answers:
     """Held against `tasks`. All that does not count gets a warning, unless it is a `Run`'s."""
     if isinstance(source, Run):
         return _of_run(source, tasks)
-    reader, exposure, name = Reader(), Exposure(), "the submission"
+    reader, known, name = Reader(), Answers(attempts={}), "the submission"
     if isinstance(source, Mapping):
         attempts = reader.tasks(dict(source))
     elif os.path.isfile((path := Path(source).expanduser()) / MANIFEST):
-        run, name = _of_run(load_run(path), tasks), str(source)
-        attempts, exposure = run.attempts, run.exposure
+        known, name = _of_run(load_run(path), tasks), str(source)
+        attempts = known.attempts
     else:
         with files_at(path, (".json", ".csv")) as files:
             if not files:
                 raise RulevecError(f"{source} is neither a run nor a folder of attempts")
             attempts, name = reader.files(files), str(source)
         if path.name == SUBMISSION:  # it may still lie in its run
-            exposure = read_exposure(path.parent)
+            known = replace(known, exposure=read_exposure(path.parent))
 
     given = {
         task.id: (len(attempts[task.id]), len(task.test)) for task in tasks if attempts.get(task.id)
@@ -63,7 +67,7 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
         notes.append(f"left out {counted(reader.further, 'attempt')} after the second")
     for note in notes:
         warn(f"{name}: {note}")
-    return Answers(attempts=attempts, exposure=exposure)
+    return replace(known, attempts=attempts)
 
 
 def _of_run(run: Run, tasks: TaskSet) -> Answers:
@@ -79,5 +83,11 @@ def _of_run(run: Run, tasks: TaskSet) -> Answers:
 
 def answers_of(run: Run) -> Answers:
     return Answers(
-        attempts={id: r.attempts() for id, r in run.results.items()}, exposure=run.exposure
+        attempts={id: result.attempts() for id, result in run.results.items()},
+        exposure=run.exposure,
+        confidences={  # older runs state up to 1
+            (id, index): {c.grid: min(c.confidence or 0, CEILING) for c in ranked}
+            for id, result in run.results.items()
+            for index, ranked in enumerate(result.candidates)
+        },
     )

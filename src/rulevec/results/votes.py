@@ -8,6 +8,9 @@ from typing import Any
 
 from rulevec.tasks.grid import Grid
 
+CEILING = 0.9
+"""Of a confidence. Among the surest answers of its calibration, one in ten was wrong."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
@@ -15,6 +18,7 @@ class Candidate:
 
     grid: Grid
     votes: int
+    """The views that gave it. A rival rule's answer may have none."""
     log_probability: float
     """The log of the probability that a view gave to all its cells, averaged over its views."""
     confidence: float | None = None
@@ -57,6 +61,22 @@ def pool(*rankings: Sequence[Candidate]) -> tuple[Candidate, ...]:
 def with_confidences(
     ranked: Sequence[Candidate], chances: Sequence[float]
 ) -> tuple[Candidate, ...]:
-    """Only one answer can be right, so chances that add up to more than 1 are scaled down."""
-    total = max(1.0, sum(chances))
+    """Only one answer can be right, so chances are scaled down to add up to at most `CEILING`."""
+    total = max(1.0, sum(chances) / CEILING)
     return tuple(replace(c, confidence=p / total) for c, p in zip(ranked, chances, strict=True))
+
+
+def is_undisputed(ranked: Sequence[Candidate]) -> bool:
+    """Whether the views leave the second attempt empty, or to one of them that slipped."""
+    others = sum(candidate.votes for candidate in ranked[1:])
+    return bool(ranked) and others <= 1 and others < ranked[0].votes
+
+
+def with_rival(ranked: Sequence[Candidate], rival: Candidate) -> tuple[Candidate, ...]:
+    """The demonstrations cannot tell the two rules apart, so their answers share the confidence."""
+    best, *others = ranked
+    same = [candidate for candidate in others if candidate.grid == rival.grid]
+    second = same[0] if same else replace(rival, votes=0)
+    half = ((best.confidence or 0) + (second.confidence or 0)) / 2
+    rest = (candidate for candidate in others if candidate not in same)
+    return replace(best, confidence=half), replace(second, confidence=half), *rest

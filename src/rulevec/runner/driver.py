@@ -10,12 +10,19 @@ from pathlib import Path
 from rulevec.errors import RulevecError, UnusableTasksError, counted, some, warn
 from rulevec.model.canvas import check_fits, longest_side
 from rulevec.model.model import Model
-from rulevec.results.folder import open_run, write_result, write_submission
+from rulevec.results.folder import (
+    open_run,
+    withdraw_submission,
+    write_asked,
+    write_result,
+    write_submission,
+)
 from rulevec.results.run import Result, Run
 from rulevec.runner.groups import Group, finish_together, group_size, shard_unit
 from rulevec.runner.plan import Plan
 from rulevec.runner.worker import Worker
 from rulevec.tasks.task import Demonstrations, Task, TaskSet
+from rulevec.ttt.behaviour import behaviour_of, check_by_results
 from rulevec.ttt.pace import Report
 from rulevec.ttt.procedure import Procedure
 
@@ -37,7 +44,7 @@ def run_tasks(
     *,
     answers: bool,
 ) -> Run:
-    refused = _refusals(tasks, model, answers)
+    refused, asked = _refusals(tasks, model, answers), frozenset(tasks.ids)
     if plan.shard:
         tasks = _shard(tasks, refused, procedure, *plan.shard)
         refused = [result for result in refused if result.task.id in tasks]
@@ -51,10 +58,13 @@ def run_tasks(
         exposure=model.exposure,
         custom=procedure.custom(),
         shard=plan.shard,
+        behaviour=behaviour_of(procedure, model) if folder else {},
     )
     with ExitStack() as stack:
         if folder:
             run = stack.enter_context(open_run(folder, run))
+            if procedure.runs_users_code and not run.behaviour:
+                check_by_results(folder, run, procedure, model)
 
         def keep(result: Result) -> None:
             if folder:
@@ -66,12 +76,17 @@ def run_tasks(
                 write_submission(folder, run)
             return time.monotonic()
 
-        for result in [*_with_new_answers(run, tasks, folder), *refused]:
-            keep(result)
+        at_once = [*_with_new_answers(run, tasks, folder), *refused]
         # A task that failed is tried again, as the cause may have been the machine.
         settled = {id for id, r in run.results.items() if not r.error and not r.steps_left_out}
         settled |= {result.task.id for result in refused}
         waiting = [task for task in tasks if task.id not in settled]
+        if folder:
+            write_asked(folder, asked)
+            if waiting or any(task.id not in run.results for task in tasks):
+                withdraw_submission(folder)
+        for result in at_once:
+            keep(result)
         for task in waiting:  # each is replaced by its result, so only a time limit leaves one
             if task.id not in run.results or run.results[task.id].error:
                 run.results[task.id] = Result(task=task, error=OUT_OF_TIME)
@@ -95,7 +110,7 @@ def run_tasks(
                 submitted = submit()
         report(len(tasks))
         submit()
-        run = replace(run, results={task.id: run.results[task.id] for task in tasks})
+        run = replace(run, asked=asked, results={task.id: run.results[task.id] for task in tasks})
     _warn_of_shortfall(list(run.results.values()), kept=folder is not None)
     return run
 

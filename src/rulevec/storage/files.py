@@ -11,6 +11,8 @@ from typing import Any
 from rulevec.errors import RulevecError
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_ITEMS = 8_000_000
+"""Of a file. A list or a text can take 2 bytes there, and 30 times as many once it is read."""
 
 
 @contextmanager
@@ -43,13 +45,26 @@ def decode(data: bytes, where: str) -> str:
         raise RulevecError(f"{where}: not UTF-8 text; save it as UTF-8") from error
 
 
+def check_items(text: str, where: str, *, lines: bool = False) -> None:
+    count = text.count("[") + text.count("{") + text.count('"') // 2
+    if lines:
+        count += max(text.count("\n"), text.count("\r"))
+    if count > MAX_ITEMS:
+        raise RulevecError(
+            f"{where}: {count:,} rows, lists and texts is over the limit of {MAX_ITEMS:,}; split it"
+        )
+
+
 def parse_json(text: str, where: str, *, first_line: int = 1) -> Any:
+    check_items(text, where)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         cause = "the text ends too early" if error.pos >= len(error.doc.rstrip()) else error.msg
         raise RulevecError(f"{where}: {place}: not valid JSON ({cause})") from error
+    except MemoryError as error:
+        raise RulevecError(f"{where}: too large for this machine's memory; split it") from error
     except RecursionError as error:
         raise RulevecError(f"{where}: the JSON is nested too deeply") from error
     except ValueError as error:
@@ -104,3 +119,8 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, data: Any, *, indent: int | None = None) -> None:
     write_bytes(path, json.dumps(data, indent=indent, allow_nan=False).encode() + b"\n")
+
+
+def remove(path: Path) -> None:
+    with explained("remove", path):
+        path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Folders of long work: one command at a time, and resumed only with the same settings."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,6 +10,11 @@ import filelock
 
 from rulevec.errors import RulevecError
 from rulevec.storage.files import explained
+
+Behaviour = dict[str, float]
+"""Named figures of what a user's own loss, optimizer and stages do. Empty if there are none."""
+
+_ROUNDING = 3e-4  # ten times what other kernels and numbers of threads were seen to change
 
 
 @contextmanager
@@ -42,3 +48,14 @@ def check_same(
     ]
     if differences:
         raise RulevecError(f"{folder} was started with {', '.join(differences)}; {remedy}")
+
+
+def check_behaviour(
+    folder: Path, found: Behaviour, wanted: Behaviour, remedy: str = "choose another folder"
+) -> None:
+    """Refuse a user's code that does not do what it did. Processors differ in their rounding."""
+    if found.keys() != wanted.keys() or not all(
+        math.isclose(found[name], wanted[name], rel_tol=_ROUNDING) for name in found
+    ):
+        cause = "computes something else" if found else "it has no record of"
+        raise RulevecError(f"{folder} was started with code of yours that {cause}; {remedy}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rulevec.errors import RulevecError
+from rulevec.storage.files import check_items
 
 
 class Table(NamedTuple):
@@ -17,6 +18,7 @@ class Table(NamedTuple):
 
 def read_table(text: str, is_heading: Callable[[list[str]], bool], separators: str) -> Table | None:
     """The heading settles both the separator and where the table begins."""
+    check_items(text, "the table", lines=True)
     for separator in separators:
         try:
             reader = csv.reader(

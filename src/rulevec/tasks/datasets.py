@@ -1,14 +1,14 @@
 """Public sets that are fetched once, checked, and kept in the cache as packs."""
 
 import hashlib
-import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rulevec.errors import RulevecError
 from rulevec.storage.downloads import cache_folder, download
 from rulevec.tasks.files import read_tasks
-from rulevec.tasks.packs import SUFFIX, read_pack, save_pack
+from rulevec.tasks.packs import SUFFIX, read_pack, write_pack
 from rulevec.tasks.task import TaskSet
 
 
@@ -51,7 +51,9 @@ def cached(name: str) -> Path:
 
 
 def load_dataset(name: str) -> TaskSet:
-    return read_pack(cached(name)) if os.path.exists(cached(name)) else fetch(name)
+    with suppress(RulevecError):  # a copy that is absent or damaged is fetched
+        return read_pack(cached(name))
+    return fetch(name)
 
 
 def fetch(name: str) -> TaskSet:
@@ -72,7 +74,7 @@ def register(name: str, source: Path) -> TaskSet:
             "differs); to use them as they are, give their path in place of the name"
         )
     tasks = TaskSet(sorted(tasks, key=lambda task: task.id), tasks.labels)
-    save_pack(tasks, cached(name))
+    write_pack(tasks, cached(name))
     return tasks
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rulevec.errors import RulevecError, at, counted, needs_extra, some, warn
 from rulevec.storage.archives import Files, files_at, unzipped
-from rulevec.storage.files import check_size, decode, parse_json, read_bytes
+from rulevec.storage.files import check_items, check_size, decode, parse_json, read_bytes
 from rulevec.tasks.layouts import PAIR_KEYS, Parser, resembles_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
@@ -104,7 +104,9 @@ def _parse(data: bytes, path: PurePath) -> Any:
         return _parquet(data, path)
     if path.suffix.lower() != ".jsonl":
         return parse_json(decode(data, str(path)), str(path))
-    lines = re.split(r"\r\n?|\n", decode(data, str(path)))
+    text = decode(data, str(path))
+    check_items(text, str(path), lines=True)
+    lines = re.split(r"\r\n?|\n", text)
     return [
         parse_json(line, str(path), first_line=number)
         for number, line in enumerate(lines, 1)

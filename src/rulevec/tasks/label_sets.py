@@ -1,7 +1,6 @@
 """People's labels for ARC-AGI-1, which are fetched once and kept in the cache."""
 
 import ast
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -48,13 +47,16 @@ def cached(name: str) -> Path:
 
 
 def load_label_set(name: str) -> dict[str, Label]:
-    if not os.path.exists(cached(name)):
+    try:
+        stored = read_versioned(cached(name), FORMAT, VERSION)
+    except RulevecError:  # a copy that is absent or damaged is fetched
         file = LABEL_SETS[name].file
         remedy = f"get it another way, then run: rulevec data {name} --source FILE"
         with TemporaryDirectory() as folder:
             register(name, read_script(download(f"{URL}/{file}", Path(folder, file), remedy)))
-    stored = read_versioned(cached(name), FORMAT, VERSION).get("labels", {})
-    return {id: Tags(names) if len(names) > 1 else names[0] for id, names in stored.items()}
+        stored = read_versioned(cached(name), FORMAT, VERSION)
+    labels = stored.get("labels", {})
+    return {id: Tags(names) if len(names) > 1 else names[0] for id, names in labels.items()}
 
 
 def read_script(path: Path) -> dict[str, Label]:

@@ -4,6 +4,8 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from operator import eq
 from typing import Literal
 
 import numpy as np
@@ -40,26 +42,29 @@ def overlap(a: Task | Iterable[Task], b: Task | Iterable[Task]) -> list[Overlap]
         left = list(as_tasks(a))
     with at("b"):
         right = list(as_tasks(b))
-    outlines = [[set(map(_outline, _examples(t))) for t in side] for side in (left, right)]
-    common = set().union(*outlines[0]) & set().union(*outlines[1])
+    same = left == right
+    ours = list(map(_Forms, left))
+    theirs = ours if same else list(map(_Forms, right))
+    sides = [set().union(*(forms.outlines.values() for forms in side)) for side in (ours, theirs)]
+    common = sides[0] & sides[1]
 
-    def marks(task: Task) -> set[str]:
-        return digests(task, wanted=lambda pair: _outline(pair) in common)
+    @cache
+    def marks(forms: _Forms) -> set[str]:
+        return digests(forms.task, wanted=lambda pair: forms.outlines[pair] in common)
 
     holders = defaultdict(list)
-    for number, task in enumerate(right):
-        for mark in marks(task):
+    for number, forms in enumerate(theirs):
+        for mark in marks(forms):
             holders[mark].append(number)
-    same = left == right
     return [
-        _compare(task, right[other])
-        for number, task in enumerate(left)
-        for other in sorted({other for mark in marks(task) for other in holders[mark]})
+        _compare(forms, theirs[other])
+        for number, forms in enumerate(ours)
+        for other in sorted(set().union(*(holders[mark] for mark in marks(forms))))
         if not same or other > number
-    ] + [found for task in left if same and (found := _leak(task)).pairs]
+    ] + [found for task in left if same and (found := leak(task)).pairs]
 
 
-def _leak(task: Task) -> Overlap:
+def leak(task: Task) -> Overlap:
     shown = {pair.input: pair.output for pair in task.train}
     repeats = sum(p.input in shown and p.output in (None, shown[p.input]) for p in task.test)
     return Overlap(a=task.id, b=task.id, kind="leak", pairs=repeats)
@@ -79,25 +84,39 @@ def digests(task: Task, wanted: Callable[[Example], bool] = lambda _: True) -> s
     return {hashlib.sha256(form).hexdigest()[:16] for form in found}
 
 
-def _compare(a: Task, b: Task) -> Overlap:
-    def match(form: Callable[[Example], Hashable]) -> bool:
-        one, other = (list(map(form, _examples(task))) for task in (a, b))
-        shown = Counter(one[: len(a.train)]) == Counter(other[: len(b.train)])
-        return shown or Counter(one) == Counter(other)
+class _Forms:
+    """A task's pairs in each form. They are worked out once, as it may match hundreds of others."""
 
-    forms: dict[Kind, Callable[[Example], Hashable]] = {
-        "reordered": tuple,
-        "turned": _turned,
-        "recoloured": _recoloured,
-    }
+    def __init__(self, task: Task) -> None:
+        self.task, self.pairs = task, _examples(task)
+        self.outlines = {pair: _outline(pair) for pair in self.pairs}
+
+    @cached_property
+    def recoloured(self) -> list[bytes]:
+        return list(map(_recoloured, self.pairs))
+
+    @cached_property
+    def bags(self) -> dict[Kind, tuple[Hashable, Hashable]]:
+        """By the change that is allowed: the demonstrations, and all pairs, in no order."""
+        forms: dict[Kind, Sequence[Hashable]] = {
+            "reordered": self.pairs,
+            "turned": list(map(_turned, self.pairs)),
+            "recoloured": self.recoloured,
+        }
+        shown = len(self.task.train)
+        return {kind: (_bag(each[:shown]), _bag(each)) for kind, each in forms.items()}
+
+
+def _bag(items: Iterable[Hashable]) -> Hashable:
+    return frozenset(Counter(items).items())
+
+
+def _compare(a: _Forms, b: _Forms) -> Overlap:
     kind: Kind = "identical"
-    if a.train != b.train:
-        kind = next((kind for kind, form in forms.items() if match(form)), "partial")
-    outlines = set(map(_outline, _examples(a))) & set(map(_outline, _examples(b)))
-    ours, theirs = (
-        [_recoloured(p) for p in _examples(t) if _outline(p) in outlines] for t in (a, b)
-    )
-    return Overlap(a=a.id, b=b.id, kind=kind, pairs=sum(map(set(theirs).__contains__, ours)))
+    if a.task.train != b.task.train:
+        kind = next((k for k in a.bags if any(map(eq, a.bags[k], b.bags[k]))), "partial")
+    shared = sum(map(set(b.recoloured).__contains__, a.recoloured))
+    return Overlap(a=a.task.id, b=b.task.id, kind=kind, pairs=shared)
 
 
 def _examples(task: Task) -> Sequence[Example]:

@@ -14,6 +14,7 @@ import numpy as np
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
 from rulevec.storage.files import check_size, check_version, explained, write_bytes
+from rulevec.storage.outputs import check_replaceable, head
 from rulevec.tasks.grid import COLOURS, MAX_SIDE, trusted_grid
 from rulevec.tasks.task import Pair, Task, TaskSet, as_tasks
 
@@ -27,6 +28,11 @@ def save_pack(tasks: Task | Iterable[Task], path: str | os.PathLike[str]) -> Non
     tasks, path = as_tasks(tasks), Path(path)
     if path.suffix != SUFFIX:
         raise RulevecError(f"{path}: the name of a pack must end in {SUFFIX}")
+    check_replaceable(path, "a pack", lambda other: _INDEX.encode() in head(other))
+    write_pack(tasks, path)
+
+
+def write_pack(tasks: TaskSet, path: Path) -> None:
     entries = [
         {"id": t.id, "train": len(t.train), "test": len(t.test), "label": tasks.labels.get(t.id)}
         for t in tasks

@@ -44,18 +44,22 @@ def load_tasks(source: str | os.PathLike[str], *, extra_pairs: bool = False) -> 
     """
     if not isinstance(source, str):
         return read_tasks(Path(source), extra_pairs=extra_pairs)
-    # Paths and ids may hold colons too, so take the longest beginning that exists.
+    name, ids = split_source(source)
+    if name in NAMED_SETS:
+        tasks = load_dataset(name) if name in DATASETS else _built_in(name)
+    else:
+        tasks = read_tasks(Path(name).expanduser(), extra_pairs=extra_pairs)
+    with at(name):
+        return tasks if ids is None else _pick(tasks, ids)
+
+
+def split_source(source: str) -> tuple[str, str | None]:
+    """A set's name or a path, and the ids after it. Either may hold colons too."""
     cuts = [len(source), *(i for i in reversed(range(len(source))) if source[i] == ":")]
     for cut in cuts:
-        name, ids = source[:cut], source[cut + 1 :]
-        if name in NAMED_SETS:
-            tasks = load_dataset(name) if name in DATASETS else _built_in(name)
-        elif os.path.exists(os.path.expanduser(name)):
-            tasks = read_tasks(Path(name).expanduser(), extra_pairs=extra_pairs)
-        else:
-            continue
-        with at(name):
-            return tasks if cut == len(source) else _pick(tasks, ids)
+        name = source[:cut]
+        if name in NAMED_SETS or os.path.exists(os.path.expanduser(name)):
+            return name, None if cut == len(source) else source[cut + 1 :]
     raise RulevecError(
         f"{source!r} is neither a file, a folder nor a named set; `rulevec data` lists the "
         "sets, and SET:ID names one task"

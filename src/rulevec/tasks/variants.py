@@ -23,6 +23,8 @@ class Variant:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Variant":
+        if sorted(data["colours"]) != list(range(COLOURS)):
+            raise ValueError("a variant must permute the colours")
         data = data | {"colours": tuple(data["colours"])}
         return cls(**data)
 

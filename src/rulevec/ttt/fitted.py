@@ -19,12 +19,13 @@ from rulevec.model.samples import Sample, batch_stream
 from rulevec.results.confidence import estimate_confidences
 from rulevec.results.embeddings import Embedding
 from rulevec.results.stages import StageRecord
-from rulevec.results.votes import Candidate, pool
+from rulevec.results.votes import Candidate, is_undisputed, pool, with_rival
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, Shape, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.ttt import prediction
+from rulevec.ttt.known_rules import rival_answer
 from rulevec.ttt.likelihood import Likelihood, likelihood
 from rulevec.ttt.prediction import Voting
 
@@ -54,8 +55,8 @@ class Fitted:
     random_start: bool = field(default=False, repr=False)
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""
-    answers: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
-    """What `predict` has found so far."""
+    votes: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
+    """What `vote` has found so far."""
     _likelihoods: dict[tuple[Grid, Shape], Likelihood] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -73,19 +74,29 @@ class Fitted:
     @public
     @in_default_modes
     def predict(self, grid: Grid | ArrayLike) -> tuple[Candidate, ...]:
-        """Every distinct answer to `grid`, best first. Empty if no view drew a border."""
+        """Every distinct answer to `grid`, best first. Empty if no view drew a border.
+
+        Where the views agree, the second is that of a rival rule, if one fits the demonstrations.
+        """
         grid = as_grid(grid, "grid")
         check_fits(grid, "the input", self.backbone.config.canvas)
-        if grid not in self.answers:
+        ranked = self.vote(grid)
+        if is_undisputed(ranked) and (rival := rival_answer(self, grid, ranked[0].grid)):
+            return with_rival(ranked, rival)
+        return ranked
+
+    def vote(self, grid: Grid) -> tuple[Candidate, ...]:
+        """The answers of this fit's own views."""
+        if grid not in self.votes:
             ranked = prediction.predict(
                 self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.voting
             )
             views = len(self.variants) * self.voting.views
             ranked = estimate_confidences(ranked, self.stages, self.losses, views)
             if self.earlier and self.voting.pools:
-                ranked = pool(self.earlier.predict(grid), ranked)
-            self.answers[grid] = ranked
-        return self.answers[grid]
+                ranked = pool(self.earlier.vote(grid), ranked)
+            self.votes[grid] = ranked
+        return self.votes[grid]
 
     @public
     @in_default_modes
@@ -155,7 +166,7 @@ class Fitted:
             stages=(*self.stages, record),
             losses={**self.losses, record.name: list(map(float, losses))},
             earlier=self if self.stages else None,
-            answers={},
+            votes={},
         )
 
     def unused_name(self, name: str) -> str:
@@ -189,5 +200,5 @@ class Fitted:
         from rulevec.pictures import notebook
 
         nearest = self.model.embeddings.nearest(self.embedding)
-        answers = [self.predict(x) for x, _ in self.pairs[: notebook.PICTURED]]
+        answers = [self.vote(x) for x, _ in self.pairs[: notebook.PICTURED]]
         return notebook.fitted(self.method, self.pairs, answers, self.losses, nearest)

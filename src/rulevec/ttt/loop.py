@@ -76,6 +76,8 @@ class Loop:
     pace: Pace = field(default_factory=Pace)
     share: float = 1.0
     """The current stage's, of the work on a task."""
+    most_steps: int | None = None
+    """Each stage breaks off after so many, to show how it begins."""
 
     def generator(self, fit: Fitted, name: str) -> torch.Generator:
         """A CPU generator that depends only on the seed, the demonstrations and `name`."""
@@ -160,7 +162,7 @@ class Loop:
         shape = (len(fits), -1, watched.shape[1])
         losses, path = [stepper.losses.view(shape)], [watched.clone()]
         left_out = 0
-        for step in range(steps):
+        for step in range(steps)[: self.most_steps]:
             if not self.advance(len(fits) / steps):
                 left_out += 1
                 continue  # the steps that remain still follow the whole schedule, down to 0

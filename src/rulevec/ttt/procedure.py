@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from rulevec.arguments import Callback, describe
 from rulevec.config.settings import Preset, Settings, resolve
-from rulevec.errors import ArgumentError, RulevecError, warn
+from rulevec.errors import ArgumentError, RulevecError
 from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.model.vectors import as_tensor
 from rulevec.results.run import Result
+from rulevec.results.votes import is_undisputed
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tasks.variants import draw_variants
 from rulevec.ttt.fitted import Fitted
@@ -43,11 +44,6 @@ class Procedure:
         """From the keywords of `adapt`."""
         stages, start = options.pop("stages", None), options.pop("start", None)
         given = {name: options.pop(name, None) for name in _FUNCTIONS}
-        if not preset and model.defaults.get("preset") == "paper" and model.device.type != "cuda":
-            warn(
-                f"the model {model.name} is fitted by VARC's recipe, which takes hours for a task "
-                "without a CUDA device; the preset quick takes minutes"
-            )
         if isinstance(start, str):
             options["start"], start = start, None
         if start is not None:
@@ -129,12 +125,11 @@ class Procedure:
             fit, (record,) = self.unfitted(model, result.task, number), result.stages
             vectors, curve = torch.tensor(result.vectors, device="cpu"), result.losses[record.name]
             fit = fit.after(record.name, vectors=vectors, losses=curve, max_scale=record.max_scale)
-            answers = dict(
-                zip((p.input for p in result.task.test), result.candidates, strict=False)
-            )
+            answered = zip(result.task.test, result.candidates, strict=False)
+            votes = {pair.input: ranked for pair, ranked in answered if not is_undisputed(ranked)}
             left_out = first.steps_for(fit, loop) - len(curve)
             path = fit.path if result.path is None else result.path
-            fits.append(replace(fit, path=path, answers=answers, steps_left_out=left_out))
+            fits.append(replace(fit, path=path, votes=votes, steps_left_out=left_out))
         return run_stages(others, fits, loop)
 
     def _method_stages(self) -> tuple[Any, ...]:

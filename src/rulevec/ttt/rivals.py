@@ -11,23 +11,21 @@ from rulevec.analysis.verdicts import Rival
 from rulevec.tasks.grid import Grid
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.known_rules import best_fitting
+from rulevec.ttt.known_rules import CHECKED, STEADY, best_fitting
 from rulevec.ttt.loop import Loop
 from rulevec.ttt.starts import first_start
 
-CHECKED = 10  # demonstrations that a fit is tried on, and test inputs
 _KNOWN = 6  # rules from which a search starts
-_STEADY = 0.5  # of the views; an answer with fewer is a slip, and no rule's
 
 
 def find_rivals(fit: Fitted, inputs: dict[int, Grid], loop: Loop) -> tuple[Rival, ...]:
     """For each input on which they differ, the answers of the embeddings that fit."""
     fits, found = list(_fitting(fit, list(inputs.values()), loop)), list[Rival]()
-    steady = _STEADY * fit.voting.views * len(fit.variants)
+    steady = STEADY * fit.voting.views * len(fit.variants)
     for index, grid in inputs.items() if len(fits) > 1 else ():
         answers: dict[Grid, Rival] = {}
         for each in fits:
-            for best in each.predict(grid)[:1]:
+            for best in each.vote(grid)[:1]:
                 if best.votes >= steady and best.grid not in answers:
                     (nearest,) = fit.model.embeddings.nearest(each.embedding, 1)
                     answers[best.grid] = Rival(
@@ -65,14 +63,14 @@ def _unlike(fit: Fitted, vectors: NDArray[np.float32], inputs: Sequence[Grid]) -
     """Many known rules do the same here. One view tells which are worth a closer look."""
     glance, seen = replace(fit, voting=replace(fit.voting, views=1)), set()
     for vector in vectors:
-        answers = tuple(c.grid for grid in inputs[:2] for c in _at(glance, vector).predict(grid))
+        answers = tuple(c.grid for grid in inputs[:2] for c in _at(glance, vector).vote(grid))
         if answers not in seen:
             seen.add(answers)
             yield _at(fit, vector)
 
 
 def _at(fit: Fitted, vector: NDArray[np.float32]) -> Fitted:
-    return replace(fit, vectors=first_start(fit, vector), answers={})
+    return replace(fit, vectors=first_start(fit, vector), votes={})
 
 
 def _reproduces(fit: Fitted) -> bool:
@@ -80,4 +78,4 @@ def _reproduces(fit: Fitted) -> bool:
 
 
 def reproduces(fit: Fitted, pairs: Sequence[tuple[Grid, Grid]], attempts: int = 1) -> bool:
-    return all(y in [c.grid for c in fit.predict(x)[:attempts]] for x, y in pairs)
+    return all(y in [c.grid for c in fit.vote(x)[:attempts]] for x, y in pairs)

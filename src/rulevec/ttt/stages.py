@@ -48,7 +48,7 @@ class UnlessSure:
         return self.stage.cost(loop)
 
     def _is_sure(self, fit: Fitted, loop: Loop) -> bool:
-        answers = [fit.predict(pair.input) for pair in loop.tasks[fit.number].test]
+        answers = [fit.vote(pair.input) for pair in loop.tasks[fit.number].test]
         best = [max((c.confidence or 0 for c in ranked), default=0) for ranked in answers]
         return min(best, default=0) >= loop.configure(self).sure
 

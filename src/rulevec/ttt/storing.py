@@ -19,19 +19,22 @@ from rulevec.model.model import Model, build_backbone, stored_weights
 from rulevec.model.sources import load_bundled
 from rulevec.results.stages import StageRecord
 from rulevec.storage.files import check_version, explained, write_bytes
+from rulevec.storage.outputs import check_replaceable
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.prediction import Voting
 
-FORMAT, VERSION = "rulevec-fitted", 1
+FORMAT, VERSION = "rulevec-fitted", 2
 
 
 @public
 def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     """Write `fitted` to a file, from which `load_fitted` reads a fit that predicts the same."""
     fitted.check_finite()
+    path = Path(path).expanduser()
+    check_replaceable(path, "a saved fit", lambda other: _about(other)["format"] == FORMAT)
     tensors = {"path": torch.tensor(fitted.path, device="cpu")}
     fit: Fitted | None = fitted
     while fit:  # each stage's fit, as the views of all may vote
@@ -57,10 +60,9 @@ def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         "voting": asdict(fitted.voting),
         "stages": [asdict(stage) for stage in fitted.stages],
         "losses": fitted.losses,
-        "sha256": _checksum(tensors),
     }
-    data = safetensors.torch.save(tensors, {"about": json.dumps(about)})
-    write_bytes(Path(path).expanduser(), data)
+    about["sha256"] = _checksum(about, tensors)
+    write_bytes(path, safetensors.torch.save(tensors, {"about": json.dumps(about)}))
 
 
 @public
@@ -70,10 +72,10 @@ def load_fitted(path: str | os.PathLike[str], model: Model | None = None) -> Fit
     path = Path(path).expanduser()
     try:
         with explained("read", path), safetensors.safe_open(path, "np") as file:
-            about = check_version(json.loads(file.metadata()["about"]), path, FORMAT, VERSION)
+            about = check_version(_about(path), path, FORMAT, VERSION)
             tensors = {name: torch.from_numpy(file.get_tensor(name)) for name in list(file.keys())}
         with at(str(path)):
-            if _checksum(tensors) != about["sha256"]:
+            if _checksum(about, tensors) != about["sha256"]:
                 raise RulevecError("damaged (its checksum differs); copy it again")
             model = model or load_bundled(about["backbone"])
             if model is None or model.embeddings.backbone != about["backbone"]:
@@ -97,6 +99,8 @@ def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) ->
         path=path,
         voting=Voting(**about["voting"]),
     )
+    if min(fit.voting.views, fit.voting.token_budget) < 1:
+        raise ValueError("nothing would vote")
     for number, record in enumerate(records, 1):
         tuned = "backbone" in record.trained
         fit = fit.after(
@@ -117,8 +121,17 @@ def _backbone(model: Model, tensors: dict[str, Tensor], prefix: str) -> Backbone
     return backbone
 
 
-def _checksum(tensors: dict[str, Tensor]) -> str:
+def _about(path: Path) -> Any:
+    with safetensors.safe_open(path, "np") as file:
+        return json.loads(file.metadata()["about"])
+
+
+def _checksum(about: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    """In version 1 it covers only the tensors' numbers."""
     digest = hashlib.sha256()
+    if about["version"] > 1:
+        shapes = {name: list(tensor.shape) for name, tensor in tensors.items()}
+        digest.update(json.dumps([about | {"sha256": None}, shapes], sort_keys=True).encode())
     for _, tensor in sorted(tensors.items()):
         digest.update(tensor.numpy().data)
     return digest.hexdigest()

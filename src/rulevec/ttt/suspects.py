@@ -7,7 +7,8 @@ import numpy as np
 from rulevec.analysis.verdicts import SuspectCell
 from rulevec.tasks.grid import Grid
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.rivals import CHECKED, reproduces
+from rulevec.ttt.known_rules import CHECKED
+from rulevec.ttt.rivals import reproduces
 
 _FEW = 3  # cells
 _STEADY = 7 / 8  # of both fits' views
@@ -31,7 +32,7 @@ def suspect_cells(
 
 def _doubted(fit: Fitted, source: Grid, target: Grid) -> dict[SuspectCell, float]:
     """The cells in which the best answer differs, if few, with the share of views that agree."""
-    answers = [c for c in fit.predict(source) if c.grid.shape == target.shape]
+    answers = [c for c in fit.vote(source) if c.grid.shape == target.shape]
     wrong = np.argwhere(np.not_equal(answers[0].grid, target)).tolist() if answers else []
     shares = {}
     for row, column in wrong if len(wrong) <= _FEW else ():

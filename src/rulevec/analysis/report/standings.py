@@ -1,7 +1,7 @@
-"""The scores of a report's solvers, and each against each on the tasks that the two share."""
+"""The scores of a report's solvers, and each against each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from rulevec.analysis.comparisons import paired
@@ -20,7 +20,7 @@ def standings(sources: Sequence[Source], roster: Roster, labels: Mapping[str, La
     ]
     return {
         "sources": [_about(source, roster) for source in sources],
-        "comparisons": [_compared(a, b, roster, sources) for a, b in pairs],
+        "comparisons": [each for a, b in pairs for each in _compared(a, b, roster, sources)],
         "byLabel": _by_label(solvers, roster, labels, sources),
     }
 
@@ -43,12 +43,18 @@ def _scores(source: Source, tasks: Sequence[Task]) -> Data | None:
     return scores_of(tasks, source.answers).to_json() if source.answers and tasks else None
 
 
-def _compared(a: Source, b: Source, roster: Roster, sources: Sequence[Source]) -> Data:
+def _compared(a: Source, b: Source, roster: Roster, sources: Sequence[Source]) -> Iterator[Data]:
+    """On all tasks that either tried, and if those are not the same, on the shared ones too."""
     assert a.answers
     assert b.answers
-    shared = roster.scored_by([a, b])
-    found = paired(a.answers.attempts, b.answers.attempts, shared).to_json() if shared else {}
-    return {"sources": [sources.index(a), sources.index(b)], "tasks": 0} | found
+    about, shared = {"sources": [sources.index(a), sources.index(b)]}, roster.scored_by([a, b])
+    if not shared:
+        yield about | {"tasks": 0}
+        return
+    either = list(dict.fromkeys(roster.scored_by([a]) + roster.scored_by([b])))
+    if len(either) > len(shared):
+        yield about | paired(a.answers, b.answers, either).to_json()
+    yield about | paired(a.answers, b.answers, shared, attempted=True).to_json()
 
 
 def _by_label(

@@ -25,7 +25,8 @@ function attemptPicture(attempt, name, views, answer) {
   const caption = [
     name,
     answer && [": ", html("b", {class: right ? "right" : "wrong"}, judgement)],
-    attempt.votes && [html("br", {}), `${attempt.votes} of ${views} votes, confidence ${decimals(attempt.confidence)}`],
+    attempt.votes !== undefined && [html("br", {}),
+      `${attempt.votes ? `${attempt.votes} of ${views} votes` : "by a rival rule"}, confidence ${decimals(attempt.confidence)}`],
   ];
   return figure(caption, gridPicture(attempt.grid, 150, wrong ?? []));
 }

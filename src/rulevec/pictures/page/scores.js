@@ -1,4 +1,4 @@
-// The scores. Where solvers share tasks, those come first.
+// The scores. Where solvers share tasks, their comparison comes first.
 const percent = (value, low, high) => [html("b", {}, `${value.toFixed(1)}%`), " ", dim(`${low.toFixed(1)}–${high.toFixed(1)}`)];
 const estimate = (scores, pass, kind = "task") =>
   scores ? percent(scores[pass][kind], ...scores.intervals[pass][kind]) : dim("not scored");
@@ -19,17 +19,17 @@ function comparisonsTable(comparisons) {
     ? link(() => ({...NO_FILTERS, [`outcome:${winner.name}`]: "solved", [`outcome:${loser.name}`]: "not solved"}),
       counted(ids.length, "task"), () => byId("tasks").scrollIntoView({block: "nearest"}))
     : "none";
-  const headings = ["A against B", "shared tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "McNemar's p", "only A solves", "only B solves"];
+  const headings = ["A against B", "tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "McNemar's p", "only A solves", "only B solves"];
   return figuresTable("comparisons", headings, comparisons.map(found => {
     const [a, b] = found.sources.map(number => sources[number]), {value, low, high} = found.difference;
     return [
       [a.name, dim(" against "), b.name],
-      String(found.tasks),
+      [String(found.tasks), found.attempted ? " that both tried" : " that either tried; missing is wrong"],
       ...[found.a, found.b].map(each => percent(each.value, each.low, each.high)),
       [html("b", {}, signed(value)), " ", dim(`${signed(low)} to ${signed(high)}`)],
       found.p_value < 0.001 ? "below 0.001" : found.p_value.toFixed(3),
-      only(a, b, found.only_a),
-      only(b, a, found.only_b),
+      ...[[a, b, found.only_a], [b, a, found.only_b]].map(([winner, loser, ids]) =>
+        found.attempted ? only(winner, loser, ids) : counted(ids.length, "task")),
     ];
   }));
 }
