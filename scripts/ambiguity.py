@@ -18,7 +18,7 @@ from rulevec.ttt.rivals import find_rivals
 
 def examined(model: rulevec.Model, task: rulevec.Task) -> tuple[list[Grid], set[Grid]]:
     """The first answer, and the rivals of `explain` without the time for its other evidence."""
-    procedure, grid = procedure_to_explain(model, "quick", {}), task.test[0].input
+    procedure, grid = procedure_to_explain(model, "quick", {"order": "given"}), task.test[0].input
     (fit,) = procedure.fit(model, [task])
     rivals = find_rivals(fit, {0: grid}, procedure.loop([task]))
     return [c.grid for c in fit.predict(grid)[:1]], {rival.grid for rival in rivals}

@@ -30,7 +30,9 @@ def small_rules() -> list[Task]:
 
 
 def figures(model: rulevec.Model, tasks: TaskSet, out: Path, seed: int) -> dict[str, float]:
-    run = rulevec.solve(model, tasks, method="embed", preset="quick", out=out, seed=seed)
+    run = rulevec.solve(
+        model, tasks, method="embed", preset="quick", out=out, seed=seed, order="given"
+    )
     fitted = run.embeddings
     return {
         "tasks": len(tasks),

@@ -198,6 +198,7 @@ def main() -> int:
     if given.command in ("prepare", "adopt"):
         prepare(given.new_rules) if given.command == "prepare" else adopt(given.folder)
         return 0
+    flags = ["--device=cuda", *flags]  # or a GPU that does not work would go unnoticed
     with tempfile.TemporaryDirectory() as scratch:
         rental = Rental(given.out.resolve(), given.minutes, Path(scratch))
         if given.command in LEGS:

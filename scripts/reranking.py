@@ -69,8 +69,8 @@ def slips(source: Cells, answer: Cells, rng: np.random.Generator) -> dict[str, G
 def measure(model: rulevec.Model, task: rulevec.Task) -> list[dict[str, Any]]:
     """The log-probabilities for each test input that both attempts miss."""
     shown, rows = task.without_answers(), []
-    fitted = rulevec.adapt(model, shown, method="two-step", preset="quick")
-    still = {"start": model.embeddings.centre, "embed_steps": 1, "embed_rate": 0}
+    fitted = rulevec.adapt(model, shown, method="two-step", preset="quick", order="given")
+    still = {"start": model.embeddings.centre, "embed_steps": 1, "embed_rate": 0, "order": "given"}
     control = rulevec.adapt(model, shown, method="embed", preset="quick", **still)
     for pair in task.test:
         own = [candidate.grid for candidate in fitted.predict(pair.input)[:2]]

@@ -27,7 +27,7 @@ def main() -> None:
     seconds = json.loads(record.read_text()) if record.exists() else {}
 
     def solve(side: int, tasks: rulevec.Task | rulevec.TaskSet) -> rulevec.Run:
-        options = {"preset": "quick", **given.settings[side]}
+        options = {"preset": "quick", "order": "given", **given.settings[side]}
         return rulevec.solve(model, tasks, out=given.runs / names[side], **options)
 
     def timed(side: int, task: rulevec.Task) -> float:

@@ -57,7 +57,8 @@ def main() -> None:
     parser.add_argument("--model")
     given = parser.parse_args()
     model, tasks = rulevec.load_model(given.model), rulevec.load_tasks(given.set)[:: given.every]
-    run, rows = rulevec.solve(model, tasks, method="embed", preset="quick", out=given.out), []
+    run = rulevec.solve(model, tasks, method="embed", preset="quick", order="given", out=given.out)
+    rows = []
     for task in tasks:
         if len(task.train) > 1 and solved(run.results[task.id]):
             changed, place = planted(task)

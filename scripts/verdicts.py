@@ -34,7 +34,9 @@ def main() -> None:
             {k: r for k, r in rules.items() if wanted(k)}, split="test", seed=1
         )
         sample = tasks[1 :: len(tasks) // TASKS][:TASKS]
-        verdicts = Counter(rulevec.explain(model, task, **FIT).verdict for task in sample)
+        verdicts = Counter(
+            rulevec.explain(model, task, order="given", **FIT).verdict for task in sample
+        )
         print(json.dumps({name: verdicts}), flush=True)
 
 

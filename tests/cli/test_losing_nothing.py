@@ -17,6 +17,7 @@ from helpers import FIXTURES, INPUTS, files_of, fit, mirror_task, random_model
 import rulevec
 from rulevec.cli.main import COMMANDS
 from rulevec.optim.step import Stepper
+from rulevec.pictures import figures
 
 MIRROR = INPUTS / "mirror.json"
 TINY = [
@@ -103,6 +104,9 @@ WRITERS = {
     "e.csv": lambda model, path: rulevec.export_embeddings(model.embeddings, path),
     "e.npz": lambda model, path: rulevec.export_embeddings(model.embeddings, path),
     "t.pack": lambda model, path: rulevec.save_pack(mirror_task(), path),
+    **dict.fromkeys(
+        ("p.png", "p.svg", "p.pdf"), lambda _, path: figures.save(figures.panels(1, 1)[0], path)
+    ),
     "r.html": lambda model, path: rulevec.report(out=path, model=model),
 }
 OTHERS = [

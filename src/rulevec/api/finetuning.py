@@ -147,7 +147,7 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
 
 def _with_rows(model: Model, tasks: TaskSet, seed: int, progress: Progress | None) -> Model:
     """The same backbone, with each task's embedding by Embed-TTT in its table."""
-    run = embed(model, tasks, seed=seed, progress=progress)
+    run = embed(model, tasks, seed=seed, order="given", progress=progress)  # as in training
     for id, result in run.results.items():
         if result.error:
             warn(f"left out the task {id!r}: {result.error}")
@@ -181,6 +181,6 @@ def _measure(model: Model, tasks: Sequence[Task], recipe: Recipe) -> Figures:
     rules = [usable[number] for number in rng.permutation(len(usable))[:_RULES]]
     retrieval = None
     if rules:  # by another seed than the one that gave the new rows
-        fitted = embed(model, rules, seed=recipe.seed + 1).embeddings
+        fitted = embed(model, rules, seed=recipe.seed + 1, order="given").embeddings
         retrieval = 100 * list(retrieval_ranks(fitted, table).values()).count(1) / len(rules)
     return Figures(accuracy=accuracy, pairs=len(samples), retrieval=retrieval, rules=len(rules))

@@ -8,8 +8,7 @@ import tyro
 
 import rulevec
 from rulevec.cli.flags import ExtraPairs, Json
-from rulevec.cli.output import show, show_json
-from rulevec.pictures.screens import text_table
+from rulevec.cli.output import show, show_columns, show_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,7 @@ class Overlap:
             return
         if found:
             rows = ((row.a, row.b, row.kind, str(row.pairs)) for row in found)
-            show(text_table(("a", "b", "kind", "shared pairs"), rows), "")
+            show_columns([("a", "b", "kind", "shared pairs"), *rows])
         kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(r.kind for r in found).items())
         count = len({row.a for row in found})
         show(f"Tasks of A with a match in B: {count} of {len(a)}" + (kinds and f" ({kinds})"))

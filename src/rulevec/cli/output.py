@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -23,6 +24,18 @@ def show(*parts: RenderableType) -> None:
 def show_line(text: str) -> None:
     """Never folded, so that a path in it can be copied."""
     Console(highlight=False).print(plain(text, "dim"), soft_wrap=True)
+
+
+def show_columns(rows: Sequence[Sequence[str]]) -> None:
+    """For tens of thousands of rows, over which a table of rich's would take half a minute."""
+    cells = {text: plain(text) for text in set().union(*rows)}
+    widths = [max(cells[text].cell_len for text in set(each)) for each in zip(*rows, strict=True)]
+
+    @cache
+    def padded(text: str, width: int) -> str:
+        return cells[text].plain + " " * (width - cells[text].cell_len)
+
+    print(*("  ".join(map(padded, row, widths)).rstrip() for row in rows), "", sep="\n")
 
 
 def show_words(ids: Iterable[str]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from rulevec.experiments.scales import Name
 from rulevec.storage.files import read_versioned, write_bytes, write_json
+from rulevec.storage.outputs import check_replaceable, head
 
 if TYPE_CHECKING:
     from rulevec.experiments.context import Measure
@@ -54,6 +55,7 @@ def store(folder: Path, rows: list[Row]) -> None:
     rows.sort(key=lambda row: get_args(Name).index(row["experiment"]))
     write_json(path, {"format": FORMAT, "version": VERSION, "rows": rows}, indent=1)
     lines = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, rows)]
+    check_replaceable(folder / TABLE, "a table of results", lambda p: b"| experiment |" in head(p))
     write_bytes(folder / TABLE, "".join(f"| {' | '.join(line)} |\n" for line in lines).encode())
 
 

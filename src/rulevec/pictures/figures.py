@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rulevec.errors import RulevecError
 from rulevec.pictures.terminal import plain
 from rulevec.storage.files import write_bytes
+from rulevec.storage.outputs import check_replaceable
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.svg import PALETTE
 
@@ -33,6 +34,7 @@ def save(figure: Figure, path: Path) -> None:
         raise RulevecError(f"{path}: the name of a figure must end in .png, .svg or .pdf")
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=90)
+    check_replaceable(path, "a plot", lambda other: b"matplotlib.org" in other.read_bytes())
     write_bytes(path, buffer.getvalue())
 
 

@@ -64,7 +64,7 @@ def read_script(path: Path) -> dict[str, Label]:
 
     Its object is a Python literal too, though with a trailing comma it is no JSON.
     """
-    text = re.sub(r"(?m)^\s*//.*", "", decode(read_bytes(path), str(path)))
+    text = re.sub(r"(?<!\S)//[^\r\n]*", "", decode(read_bytes(path), str(path)))
     try:
         content = dict(ast.literal_eval(text[text.find("{") : text.rfind("}") + 1]))
     except (SyntaxError, TypeError, ValueError, RecursionError) as error:

@@ -146,6 +146,8 @@ def resembles_tasks(value: Any) -> bool:
     """Whether `value` was meant to hold tasks, however faulty."""
 
     def is_task(value: Any) -> bool:
+        if not isinstance(value, dict):
+            return False
         pairs = [field(value, (key,)) for key in PAIR_KEYS]
         nested = (isinstance(p, list | dict) and (not p or _has_grid(p)) for p in pairs)
         return any(nested) or (_is_wrapped(value) and is_task(field(value, ("data",))))
