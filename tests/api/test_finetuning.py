@@ -59,7 +59,7 @@ def test_new_rows_start_from_embed_ttt_and_unrehearsed_rules_keep_their_rows(tmp
     still = {"steps": 1, "rate": 0, "task_rate": 0}
     with pytest.warns(RulevecWarning, match=r"2 old rules \(paint3.* cannot be rehearsed"):
         tuned = rulevec.finetune(model, NEW, old=OLD[0], out=tmp_path / "b", **still).model
-    rows = [*model.embeddings.vectors, *rulevec.embed(model, NEW).embeddings.vectors]
+    rows = [*model.embeddings.vectors, *rulevec.embed(model, NEW, order="given").embeddings.vectors]
     assert tuned.embeddings.vectors == pytest.approx(np.array(rows), abs=1e-6)
     assert tuned.variant_rows.vectors == pytest.approx(model.variant_rows.vectors, abs=1e-6)
 

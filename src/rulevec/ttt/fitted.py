@@ -191,7 +191,9 @@ class Fitted:
 
     def check_finite(self) -> None:
         losses = [loss for curve in self.losses.values() for loss in curve]
-        if not (all(map(math.isfinite, losses)) and self.vectors.isfinite().all()):
+        trained = () if self.backbone is self.model.backbone else self.backbone.parameters()
+        weights = (self.vectors, *trained)
+        if not (all(map(math.isfinite, losses)) and all(w.isfinite().all() for w in weights)):
             raise RulevecError(
                 "fitting diverged (the loss is not a number); lower the learning rate"
             )
