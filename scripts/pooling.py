@@ -1,128 +1,166 @@
-"""The table of docs/judging.md: what `rerank` makes of solvers of equal and of differing strength.
-
-    python scripts/pooling.py [--tasks START:STEP] [--runs DIR]
+"""What `rerank` makes of solvers of equal and of differing strength. See docs/judging.md.
 
 A number stands for a made-up solver whose first attempt is right so many times in 100, and whose
-wrong attempts are the slips of `reranking.py`. `run` is `solve` with its defaults, and `file` is
-the bare submission of `embed` under another seed. Each task is fitted once, and the folder resumes.
+wrong attempts are slips of the true answer. `run` is `solve` with its defaults, and `file` is the
+bare submission of `embed` under another seed. An outcome numbers its grids; the true answer is 0.
 """
 
-import argparse
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
-from reranking import slips
+import tyro
+from harness import RUNS, Outcomes, Row, chosen, file_for, outcomes
+from numpy.typing import NDArray
+from scipy import ndimage
 
 import rulevec
 from rulevec import Grid, TaskSet
-from rulevec.analysis.ballots import Ballot, choose
-from rulevec.analysis.judgements import read_partial, write_partial
-from rulevec.api.reranking import attempts_at, ballots_of, judge
-from rulevec.results.solvers import Answers, answers_of
-from rulevec.ttt.procedure import Procedure
+from rulevec.tasks.task import Pair
+from rulevec.tools.judging.ballots import Ballot, choose
+from rulevec.ttt.votes import Candidate
 
-POOLS = (
-    (100,),
+Cells = NDArray[Any]
+
+POOLS: list[tuple[int | str, ...]] = [
     (100, "run"),
-    ("file", 100),
-    (30, 70),
-    ("run", "file", 100),
     ("run", "file", 60),
-    (30, 30, 70),
+    (30, 70),
     (40, 40),
     (40, 40, 40),
     ("run", "file"),
-)
-DRAWS, FEW = 20, 6
+]
+DRAWS = 20
 SECOND = 0.08  # the share of a made-up solver's second attempts that are right
 
-Slips = dict[str, list[list[Grid]]]
+
+def regions(mask: Cells) -> Iterator[Cells]:
+    numbers, count = ndimage.label(mask, np.ones((3, 3)))
+    return (numbers == number for number in range(1, count + 1))
 
 
-def made_up(strength: int, tasks: TaskSet, wrong: Slips, seed: int, number: int) -> Answers:
-    """Half of its luck is that of all solvers, as tasks differ in their difficulty."""
-    shared, own = np.random.default_rng([seed]), np.random.default_rng([seed, 1 + number])
-    attempts: dict[str, list[Sequence[Grid | None]]] = {task.id: [] for task in tasks}
-    for task in tasks:
-        for pair, grids in zip(task.test, wrong[task.id], strict=True):
-            luck = own.choice([shared.random(), own.random()]) - strength / 100
-            tried: list[Grid | None] = [grids[n] for n in own.permutation(len(grids))[:2]]
-            if luck < SECOND:
-                tried.insert(int(luck >= 0), pair.output)
-            attempts[task.id].append(tried[:2])
-    return Answers(attempts=attempts)
+def slips(source: Cells, answer: Cells, rng: np.random.Generator) -> dict[str, Grid]:
+    """One of each kind that applies, all unlike the answer and each other."""
+    colours, counts = np.unique(answer, return_counts=True)
+    ground = colours[counts.argmax()]
+    objects = [(r, c) for c in colours if c != ground for r in regions(answer == c)]
+    ways = [(axis, step) for axis in (0, 1) for step in (-1, 1)]
+    options: dict[str, list[Callable[[], Any]]] = defaultdict(list)
+    for axis, step in ways:
+        neighbours = np.roll(answer, step, axis)
+        for cell in map(tuple, np.argwhere(neighbours != answer)):
+            only = np.zeros(answer.shape, bool)
+            only[cell] = True
+            options["one cell"].append(partial(np.where, only, neighbours, answer))
+    for mask, colour in objects:
+        for other in colours[(colours != colour) & (colours != ground)]:
+            options["object recoloured"].append(partial(np.where, mask, other, answer))
+        for axis, step in ways:
+            moved, cleared = np.roll(mask, step, axis), np.where(mask, ground, answer)
+            options["object moved"].append(partial(np.where, moved, colour, cleared))
+    if source.shape == answer.shape:
+        for mask in regions(source != answer):
+            options["change left out"].append(partial(np.where, mask, source, answer))
+    for axis in (0, 1):
+        options["mirrored"].append(partial(np.flip, answer, axis))
+        for line in range(answer.shape[axis] if answer.shape[axis] > 1 else 0):
+            options["line dropped"].append(partial(np.delete, answer, line, axis))
+    options["input copied"].append(lambda: source)
+    found: dict[str, Grid] = {}
+    for kind, makers in options.items():
+        grids = (Grid(makers[number]()) for number in rng.permutation(len(makers)))
+        if new := next((g for g in grids if g not in (Grid(answer), *found.values())), None):
+            found[kind] = new
+    return found
 
 
-def by_vote(ballot: Ballot) -> list[Grid]:
-    """First attempts, then later ones, then the order of the solvers."""
-    votes = Counter((rank, g) for given in ballot.attempts for rank, g in enumerate(given))
-    return sorted(ballot.grids, key=lambda grid: (-votes[0, grid], -votes[1, grid]))
-
-
-def by_fit(ballot: Ballot) -> list[Grid]:
-    return sorted(ballot.grids, key=lambda grid: -ballot.likelihoods.get(grid, -np.inf))
-
-
-def figures(ballots: list[Ballot], answers: list[Grid | None]) -> list[float]:
-    """The best solver's pass@1; then both scores by vote, by the fit alone, and by `rerank`."""
-
-    def share(chosen: Sequence[Sequence[Grid]], k: int) -> float:
-        return 100 * fmean(
-            answer in grids[:k] for answer, grids in zip(answers, chosen, strict=True)
-        )
-
-    alone = zip(*([list(given) for given in ballot.attempts] for ballot in ballots), strict=True)
-    ways = list(map(by_vote, ballots)), list(map(by_fit, ballots)), choose(ballots)
-    return [max(share(each, 1) for each in alone), *(share(w, k) for w in ways for k in (1, 2))]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", default="2:4", help="every STEP-th task, from START")
-    parser.add_argument("--runs", type=Path, default=Path("runs/pooling"))
-    given = parser.parse_args()
-    start, step = map(int, given.tasks.split(":"))
-    model, tasks = rulevec.load_model(), rulevec.load_tasks("arc1/eval")[start::step]
-    run = rulevec.solve(model, tasks, out=given.runs / "run")
-    other = rulevec.solve(model, tasks, method="embed", seed=1, out=given.runs / "file")
-    two = {id: [tried[:2] for tried in r.attempts()] for id, r in other.results.items()}
-    real = {"run": answers_of(run), "file": Answers(attempts=two)}
-    wrong: Slips = {
-        task.id: [
-            [*slips(np.asarray(p.input), np.asarray(p.output), np.random.default_rng(0)).values()]
-            for p in task.test
-        ]
-        for task in tasks
+def judged(
+    pair: Pair,
+    run: Sequence[Candidate],
+    file: Sequence[Candidate],
+    likelihood: Callable[[Grid], float],
+) -> Row:
+    """Of one test input. The fit that judges is the one that made `run`."""
+    assert pair.output
+    wrong = slips(
+        np.asarray(pair.input), np.asarray(pair.output), np.random.default_rng(0)
+    ).values()
+    grids = list(dict.fromkeys([pair.output, *wrong, *(each.grid for each in (*run, *file[:2]))]))
+    return {
+        "likelihoods": [round(likelihood(grid), 4) for grid in grids],
+        "slips": list(map(grids.index, wrong)),
+        "run": [(grids.index(each.grid), round(each.confidence or 0, 4)) for each in run],
+        "file": [(grids.index(each.grid), None) for each in file[:2]],
     }
 
-    procedure, path = Procedure.of(model, None), given.runs / "judgements.json"
-    done = read_partial(path, procedure.identity(model), {})
-    for task in (task for task in tasks if task.id not in done):
-        each = zip(task.test, wrong[task.id], attempts_at(task, [*real.values()]), strict=True)
-        pools = [{p.output, *grids, *a, *b} for p, grids, (a, b) in each if p.output]
-        done[task.id] = judge(model, procedure, task.without_answers(), pools)
-        write_partial(path, procedure.identity(model), {}, done)
 
-    answers = [pair.output for task in tasks for pair in task.test]
-    print(f"{len(answers)} test inputs of {len(tasks)} tasks, and draws of {FEW} of them")
-    print("pool | best pass@1 | vote | the fit alone | rerank | of few: best pass@1, rerank pass@2")
+def attempts(
+    solver: int | str, tests: list[Row], seed: int, number: int
+) -> Iterator[dict[Any, Any]]:
+    """Half of a made-up solver's luck is that of all solvers, as tasks differ in difficulty."""
+    shared, own = np.random.default_rng([seed]), np.random.default_rng([seed, 1 + number])
+    for test in tests:
+        if isinstance(solver, str):
+            yield {_grid(n): confidence for n, confidence in test[solver]}
+            continue
+        luck = own.choice([shared.random(), own.random()]) - solver / 100
+        tried = own.permutation(test["slips"])[:2].tolist()
+        if luck < SECOND:
+            tried.insert(int(luck >= 0), 0)
+        yield dict.fromkeys(map(_grid, tried[:2]))
+
+
+def _grid(number: int) -> Grid:
+    return Grid([divmod(number, 10)])
+
+
+def figures(pool: Sequence[int | str], tests: list[Row], seed: int) -> list[float]:
+    """The best solver's pass@1; then both scores by a plain vote, and by `rerank`."""
+
+    def share(ranked: Iterable[Iterable[Grid]], k: int) -> float:
+        return 100 * fmean(_grid(0) in list(grids)[:k] for grids in ranked)
+
+    def by_vote(ballot: Ballot) -> list[Grid]:
+        votes = Counter((rank, g) for given in ballot.attempts for rank, g in enumerate(given))
+        return sorted(ballot.grids, key=lambda grid: (-votes[0, grid], -votes[1, grid]))
+
+    solvers = [list(attempts(solver, tests, seed, number)) for number, solver in enumerate(pool)]
+    ballots = [
+        Ballot(
+            attempts=given,
+            likelihoods={_grid(n): x for n, x in enumerate(test["likelihoods"])},
+            own={_grid(n): confidence for n, confidence in test["run"]},
+        )
+        for test, *given in zip(tests, *solvers, strict=True)
+    ]
+    ways = list(map(by_vote, ballots)), choose(ballots)
+    return [max(share(each, 1) for each in solvers), *(share(w, k) for w in ways for k in (1, 2))]
+
+
+def main(source: str = "arc1/eval", tasks: str = "2:4", outcomes_in: Outcomes = RUNS) -> None:
+    model = rulevec.load_model()
+
+    def measure(group: TaskSet) -> list[Row]:
+        fit = rulevec.adapt(model, group[0])
+        other, tests = rulevec.adapt(model, group[0], method="embed", seed=1), []
+        for pair in group[0].test:
+            likelihood = partial(fit.log_probability, pair.input)
+            tests.append(
+                judged(pair, fit.predict(pair.input), other.predict(pair.input), likelihood)
+            )
+        return [{"tests": tests}]
+
+    rows = outcomes(file_for(outcomes_in, "pooling", source), chosen(source, tasks), measure)
+    tests = [test for row in rows for test in row["tests"]]
+    print(f"{len(tests)} test inputs: best pass@1; pass@1 and pass@2 by vote, and by rerank")
     for pool in POOLS:
-        whole, few = [], []
-        for seed in range(DRAWS):
-            solvers = [
-                real[s] if isinstance(s, str) else made_up(s, tasks, wrong, seed, number)
-                for number, s in enumerate(pool)
-            ]
-            ballots = [b for t in tasks for b in ballots_of(attempts_at(t, solvers), done[t.id])]
-            whole.append(figures(ballots, answers))
-            some = np.random.default_rng(seed).permutation(len(answers))[:FEW]
-            few.append(figures([ballots[n] for n in some], [answers[n] for n in some]))
-        below = sum(row[-1] < row[0] for row in whole)
-        print(pool, np.mean(whole, 0).round(1), np.mean(few, 0)[[0, -1]].round(1), "below:", below)
+        draws = [figures(pool, tests, seed) for seed in range(DRAWS)]
+        below = sum(draw[-1] < draw[0] for draw in draws)
+        print(pool, np.mean(draws, axis=0).round(1), f"below the best in {below} draws")
 
 
 if __name__ == "__main__":
-    main()
+    tyro.cli(main)

@@ -1,4 +1,4 @@
-"""Check, train and score on a GPU that is rented for minutes, as docs/renting.md describes.
+"""Check, train and score on a GPU that is rented for minutes, as docs/gpus.md describes.
 
 At home:     python scripts/rental.py prepare [--new-rules TASKS]
 On the GPU:  python scripts/rental.py check | train | finish | score --minutes M --out DIR
@@ -26,7 +26,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 KIT, BUNDLED = ROOT / "dist" / "rental", ROOT / "src" / "rulevec" / "model" / "default"
 ROOM, PART = 63 * 2**20, 15 * 2**20  # bytes that travel there, and of a file that comes back
-PURE = ("arckit", "docstring_parser", "drawsvg", "platformdirs", "pooch", "typeguard", "tyro")
+PURE = "arckit docstring_parser drawsvg lazy_loader platformdirs pooch typeguard tyro"
 PUBLIC = ("conceptarc", "mini-arc")
 REPEATS = {"re-arc": 1, "new-rules": 1, "demonstrations": 10}
 # The bundled model was cut off at 32% of its peak rates, and goes on from there.
@@ -38,13 +38,17 @@ LEGS = {
 MARGIN = 25.0  # seconds, to end a command and to pack what it made
 
 
+def fetch_wheels(folder: Path, *more: Path) -> None:
+    """Of the small packages that rulevec needs beside those of a machine for torch."""
+    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", f"--wheel-dir={folder}"]
+    subprocess.run([*pip, f"--constraint={ROOT}/constraints.txt", *PURE.split(), *more], check=True)
+
+
 def prepare(new_rules: str | None) -> None:
     """Wheels and packs. Every fourth new rule is held out, with its demonstrations."""
     import rulevec
 
-    where = ["--constraint", ROOT / "constraints.txt", "--wheel-dir", KIT]
-    pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps"]
-    subprocess.run([*pip, *where, *PURE], check=True)
+    fetch_wheels(KIT)
     for name in ("re-arc", *PUBLIC):
         rulevec.save_pack(rulevec.load_tasks(name), KIT / f"{name}.pack")
     clean, held_out = rulevec.load_tasks("arc2/clean"), set[str]()
@@ -77,10 +81,8 @@ def fit_in_room() -> None:
 
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     names = subprocess.run(listing, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    files, pack = (
-        [*(ROOT / name for name in names.split("\0")), *KIT.iterdir()],
-        KIT / "re-arc.pack",
-    )
+    files = [*(ROOT / name for name in names.split("\0")), *KIT.iterdir()]
+    pack = KIT / "re-arc.pack"
     while (size := sum(path.stat().st_size for path in files if path.is_file())) > ROOM:
         share = 0.98 - (size - ROOM) / pack.stat().st_size
         tasks = rulevec.load_tasks(pack)
@@ -147,7 +149,8 @@ class Rental:
         model, small = rulevec.load_model(folder, device="cpu"), self.scratch / "float16"
         table, rows = model.embeddings, model.variant_rows
         model.backbone.half().float()
-        vectors, backbone = table.vectors.astype(np.float16), hash_backbone(model.backbone)
+        vectors = table.vectors.astype(np.float16).astype(np.float32)
+        backbone = hash_backbone(model.backbone)
         table = rulevec.Embeddings(table.ids, vectors, backbone=backbone, method=table.method)
         rows = rows and replace(rows, vectors=rows.vectors.astype(np.float16))
         rulevec.save_model(replace(model, embeddings=table, variant_rows=rows), small)
@@ -157,31 +160,22 @@ class Rental:
 
     def score(self, flags: Sequence[str]) -> bool:
         """Each run gets an even share of the time left, and is scored on the tasks that it did."""
+
         import rulevec
-        from rulevec.analysis.scores import solved
 
         sets = {"arc1/eval": "arc1/eval"} | {name: KIT / f"{name}.pack" for name in PUBLIC}
         work, found = list(product(("embed", "two-step", "full"), sets)), {}
         for number, (method, name) in enumerate(work):
             folder, share = self.scratch / f"run-{number}", 1 / (len(work) - number)
-            command = (
-                "rulevec",
-                "solve",
-                sets[name],
-                "--method",
-                method,
-                "--out",
-                folder,
-                "--top=1",
-            )
-            self.run(*command, *flags, share=share)
+            command = ("rulevec", "solve", sets[name], f"--method={method}", "--out", folder)
+            self.run(*command, "--top=1", *flags, share=share)
             results = rulevec.load_run(folder).results if (folder / "run.json").exists() else {}
-            outcomes = {id: solved(result) for id, result in results.items()}
+            outcomes = {id: result.solved for id, result in results.items()}
             tasks = [result.task for result in results.values()]
             scores = rulevec.score(folder, tasks).to_json() if tasks else None
             found[f"{name} {method}"] = {"scores": scores, "solved": outcomes}
             (self.out / "scores.json").write_text(json.dumps(found))
-            print(name, method, f"solved {sum(outcomes.values())} of {len(outcomes)}")
+            print(name, method, f"solved {sum(map(bool, outcomes.values()))} of {len(outcomes)}")
         return all(each["scores"] for each in found.values())
 
 

@@ -1,23 +1,18 @@
-"""The figures of docs/explain.md: are planted mistakes found, and are clean tasks left alone?
-
-    python scripts/suspects.py SET [--every N] [--out DIR] [--model M]
+"""Does `explain` name a cell that was mistyped, and leave a clean task alone? See docs/audit.md.
 
 Each task that `embed` solves is examined as it is, and with one cell of one demonstration's output
 changed to another of the task's colours.
 """
 
-import argparse
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
+import tyro
+from harness import RUNS, TOGETHER, Outcomes, Row, chosen, file_for, outcomes, percent
 
 import rulevec
-from rulevec import Pair, Task
-from rulevec.analysis.scores import solved, wilson
-from rulevec.api.explaining import procedure_to_explain
+from rulevec import Pair, Task, TaskSet
 from rulevec.seeds import stream
-from rulevec.ttt.suspects import suspect_cells
 
 Place = tuple[int, int, int]  # demonstration, row, column
 
@@ -27,47 +22,33 @@ def planted(task: Task) -> tuple[Task, Place]:
     number = int(rng.integers(len(pairs)))
     cells = np.array(pairs[number].output)
     row, column = map(int, rng.integers(cells.shape))
-    colours = {c for pair in pairs for grid in (pair.input, pair.output) for c in grid.cells}
+    colours = {c for pair in pairs for grid in pair.grids for c in grid.cells}
     cells[row, column] = rng.choice(sorted(colours - {cells[row, column]}))
     pairs[number] = Pair(pairs[number].input, cells)
     return Task(task.id, pairs), (number, row, column)
 
 
-def flagged(model: rulevec.Model, task: Task) -> set[Place]:
-    """The suspects of `audit`, without its other evidence, which takes twice as long."""
-    procedure = procedure_to_explain(model, "quick", {})
-    (fit,) = procedure.fit(model, [task])
+def main(source: str, /, tasks: str = "0:1", outcomes_in: Outcomes = RUNS) -> None:
+    model = rulevec.load_model()
 
-    def without(n: int) -> rulevec.Fitted:
-        others = Task(task.id, task.train[:n] + task.train[n + 1 :])
-        return next(procedure.but(starts=1).fit(model, [others]))
+    def flagged(task: Task) -> list[Place]:
+        suspects = rulevec.explain(model, Task(task.id, task.train)).suspects
+        return [(each.demonstration, c.row, c.column) for each in suspects for c in each.cells]
 
-    return {
-        (n, cell.row, cell.column)
-        for n, pair in enumerate(task.train)
-        for cell in suspect_cells(fit, partial(without, n), pair.input, pair.output)
-    }
+    def measure(group: TaskSet) -> Iterator[Row]:
+        for result in rulevec.solve(model, group, method="embed").results.values():
+            if len(result.task.train) < 2 or not result.solved:
+                yield {}
+                continue
+            changed, place = planted(result.task)
+            yield {"named": place in flagged(changed), "false alarm": bool(flagged(result.task))}
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set")
-    parser.add_argument("--every", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="The run that says which tasks are solved.")
-    parser.add_argument("--model")
-    given = parser.parse_args()
-    model, tasks = rulevec.load_model(given.model), rulevec.load_tasks(given.set)[:: given.every]
-    run = rulevec.solve(model, tasks, method="embed", preset="quick", order="given", out=given.out)
-    rows = []
-    for task in tasks:
-        if len(task.train) > 1 and solved(run.results[task.id]):
-            changed, place = planted(task)
-            rows.append((place in flagged(model, changed), bool(flagged(model, task))))
-            print(task.id, *rows[-1], flush=True)
-    for name, share in zip(("found", "clean, yet flagged"), np.mean(rows, axis=0), strict=True):
-        e = wilson(share, len(rows))
-        print(f"{name}: {e.value:.1f} ({e.low:.1f}-{e.high:.1f}) of {len(rows)}")
+    rows = outcomes(
+        file_for(outcomes_in, "suspects", source), chosen(source, tasks), measure, TOGETHER
+    )
+    for name in ("named", "false alarm"):
+        print(f"{name}: {percent([row[name] for row in rows if name in row])}")
 
 
 if __name__ == "__main__":
-    main()
+    tyro.cli(main)

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 
 from rulevec import Pair, Task, adapt
-from rulevec.model.architecture import Architecture
-from rulevec.model.backbone import Backbone
+from rulevec.engine.batches import micro_batches
+from rulevec.engine.packed import PackedPasses
 from rulevec.model.backend import Backend
-from rulevec.model.batches import micro_batches
-from rulevec.model.forward import batch_outputs, mean_losses, one_hot
 from rulevec.model.model import assemble, hash_backbone, stored_weights
-from rulevec.model.packing import exact_pack
+from rulevec.model.vit import Architecture, ViT
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).parents[2] / "shared"  # public data; tests that use it skip without it
@@ -31,7 +29,7 @@ def mirror_task(id="mirror", seed=0, side=3, pairs=3):
 def random_model(seed=0, **changes):
     shape = {"canvas": 12, "patch": 2, "width": 16, "depth": 2, "heads": 2, "mlp": 24} | changes
     architecture = Architecture(**shape)
-    generator, backbone = torch.Generator().manual_seed(seed), Backbone(architecture)
+    generator, backbone = torch.Generator().manual_seed(seed), ViT(architecture)
     backbone.init_weights(generator)
     table = 0.3 * torch.randn(3, architecture.width, generator=generator)
     return assemble("random", architecture, stored_weights(backbone), ["a", "b", "c"], table)
@@ -54,16 +52,8 @@ def canvases(samples, canvas):
     return next(micro_batches([samples], config, Backend(), None)).canvases(canvas)
 
 
-def dense_logits(backbone, embeddings, inputs):
-    """With every patch of the canvas computed."""
-    config = backbone.config
-    pack = exact_pack(*backbone.needed_tokens(inputs, inputs >= 0), config.canvas, config.patch)
-    return pack.scatter(backbone(pack, one_hot(pack.gather(inputs, pack.every)), embeddings))
-
-
-def mean_loss(backbone, table, samples, token_budget=10**4):
-    outputs = batch_outputs(backbone, table, [samples], token_budget)
-    return sum(mean_losses(*each, 1).sum() for each in outputs)
+def packed(backbone, token_budget=10**4, **options):
+    return PackedPasses(backbone, backbone.config.canvas, token_budget=token_budget, **options)
 
 
 def fit(model, task=None, **settings):

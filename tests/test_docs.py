@@ -11,8 +11,8 @@ import pytest
 
 import rulevec
 from rulevec.cli.main import main
-from rulevec.config.recipes import Recipe, resolve_recipe
-from rulevec.config.settings import Preset, Settings, resolve
+from rulevec.pretraining.recipes import Recipe, resolve_recipe
+from rulevec.ttt.settings import Preset, Settings, resolve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -71,7 +71,7 @@ def test_every_public_name_exists_and_is_documented():
 @pytest.mark.parametrize(
     ("page", "kind", "presets"),
     [
-        ("settings", Settings, [resolve(name, "cpu") for name in get_args(Preset)]),
+        ("settings", Settings, [resolve(name, {}) for name in get_args(Preset)]),
         (
             "pretraining",
             Recipe,

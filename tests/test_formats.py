@@ -15,11 +15,11 @@ import torch
 from helpers import FIXTURES, files_of, mirror_task
 
 import rulevec
-from rulevec.analysis.findings import read_audit
+from rulevec.checkpoints.folder import _read_variants
 from rulevec.experiments import table
-from rulevec.model.variant_rows import read_variant_rows
 from rulevec.tasks import larc
 from rulevec.tasks.variants import Variant
+from rulevec.tools.audit.audit import load_audit
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
@@ -118,7 +118,7 @@ def test_exposure_1_still_knows_its_tasks_under_other_ids():
 
 
 def test_variants_1_open():
-    rows = read_variant_rows(FORMATS / "variants-1")
+    rows = _read_variants(FORMATS / "variants-1/variants.safetensors")
     assert (rows.variants("b"), rows.variants("c")) == (VARIANTS, [])
     assert rows.vectors.ravel().tolist() == list(range(8))
 
@@ -242,8 +242,12 @@ def test_fitted_2_holds_the_fit_of_fitted_1():
     assert one.predict(TASKS[0].test[0].input) == two.predict(TASKS[0].test[0].input)
 
 
-def test_reranking_2_resumes(tmp_path):
-    shutil.copy(FORMATS / "reranking-2.json", tmp_path / "best.json.partial")
+@pytest.mark.parametrize("version", [2, 3])
+def test_reranking_2_and_3_resume(tmp_path, version):
+    if version == 2:
+        shutil.copy(FORMATS / "reranking-2.json", tmp_path / "best.json.partial")
+    else:
+        shutil.copytree(FORMATS / "reranking-3", tmp_path / "best.json.work")
     model, steps = rulevec.load_model(FORMATS / "model-2", device="cpu"), []
     given = [{id: [{"attempt_1": [[1]], "attempt_2": [[2, 2]]}] for id in "ab"}]
     options = {"embed_steps": 2, "backbone_steps": 2}
@@ -253,11 +257,12 @@ def test_reranking_2_resumes(tmp_path):
     assert found == rulevec.rerank(model, given, TASKS, **options)
 
 
-def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path):
-    folder = shutil.copytree(FORMATS / "audit-2", tmp_path / "audit")
-    kept, copies = read_audit(folder, with_library_1.embeddings.backbone)
+@pytest.mark.parametrize("name", ["audit-2", "audit-2-finding-2"])
+def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path, name):
+    folder = shutil.copytree(FORMATS / name, tmp_path / "audit")
+    _, kept = load_audit(folder, with_library_1, 3)
     found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=pytest.fail)["a"]
-    assert (found.explanation, found.public_copies) == (kept["a"].explanation, copies["a"].public)
+    assert found == kept["a"]
     assert found.public_copies == ("mini-arc:a",)
 
 

@@ -92,6 +92,6 @@ def test_scores_fits_and_explanations_show_their_figures(tiny):
 
 def test_neighbours_are_still_a_list_and_show_the_known_tasks(bundled):
     found = bundled.embeddings.nearest(bundled.embeddings["67a3c6ac"], 2)
-    assert found == [found[0], found[1]]
+    assert isinstance(found, list)
     assert "67a3c6ac\nsimilarity 1.00" in Page(found).text
     assert "svg" in Page(found).tags

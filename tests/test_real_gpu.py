@@ -6,7 +6,7 @@ import pytest
 from helpers import mirror_task
 
 import rulevec
-from rulevec.model import compiled
+from rulevec.engine import compiled
 
 pytestmark = [pytest.mark.cuda, pytest.mark.filterwarnings("error::rulevec.RulevecWarning")]
 

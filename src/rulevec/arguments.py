@@ -1,11 +1,11 @@
 """What users pass to public functions: values of the right type, and functions of their own."""
 
-import hashlib
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from functools import cache, partial, wraps
-from numbers import Real
+from dataclasses import dataclass
+from functools import cache, wraps
+from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import (
     Any,
@@ -20,7 +20,7 @@ from typing import (
     get_origin,
 )
 
-from rulevec.errors import ArgumentError
+from rulevec.errors import ArgumentError, RulevecError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,22 +56,14 @@ def expect(name: str, value: object, annotation: Any) -> None:
         wanted = " or ".join(dict.fromkeys(_NAMES.get(kind, kind.__name__) for kind in kinds))
         raise ArgumentError(f"{name} must be {wanted}, not {type(value).__name__}")
     for option in get_args(annotation) if get_origin(annotation) in _UNIONS else [annotation]:
-        item = (
-            get_args(option)[-1]
-            if get_origin(option) in (Iterable, Sequence, Mapping, tuple)
-            else None
-        )
+        item = get_args(option)[-1] if get_origin(option) in _CONTAINERS else None
         if isinstance(value, list | tuple | dict) and (get_origin(item) or item) in _PLAIN:
             for each in value.values() if isinstance(value, dict) else value:
                 expect(f"each of {name}", each, item)
 
 
-_NAMES: dict[Any, str] = {
-    NoneType: "None",
-    SupportsIndex: "int",
-    SupportsFloat: "float",
-    Callable: "a function",
-}
+_NAMES = {NoneType: "None", SupportsIndex: "int", SupportsFloat: "float", Callable: "a function"}
+_CONTAINERS = (Iterable, Sequence, Mapping, tuple)
 _UNIONS, _PLAIN = (Union, UnionType), (int, float, Callable)
 _READ_LATER = {"Task", "Grid", "bool", "Any", "_empty"}
 
@@ -109,33 +101,22 @@ class Callback(Generic[P, R]):
             raise CallbackError(error) from error
 
 
-def describe(value: Any, depth: int = 3) -> str:
-    """A user's function or object in words that stay the same from one process to the next.
+def bounded(name: str, value: Any, low: float, high: float = math.inf, kind: Any = int) -> Any:
+    """`value` as a plain finite number from `low` to `high`."""
+    value = checked(name, value, kind)
+    if not low <= value <= high or value == math.inf:
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise RulevecError(f"{name} must be {bounds}, not {value}")
+    return value
 
-    A function counts by its name, its code and the plain values that it closes over, so two
-    lambdas differ. What it reads from globals or from other objects cannot be seen.
-    """
-    if isinstance(value, Callback):
-        return describe(value.function, depth)
-    if isinstance(value, Real | str | NoneType):
-        return repr(value)
-    name = getattr(value, "__qualname__", type(value).__qualname__)
-    parts: dict[str, Any] = {}
-    if inspect.isfunction(value):
-        code = value.__code__
-        plain = [v for v in inspect.getclosurevars(value).nonlocals.values() if isinstance(v, Real)]
-        constants = [c for c in code.co_consts if isinstance(c, Real | str | tuple)]
-        defaults = [describe(v, 0) for v in value.__defaults__ or ()]
-        content = repr((code.co_code, code.co_names, constants, plain, defaults))
-        return f"{name} {hashlib.sha256(content.encode()).hexdigest()[:8]}"
-    if isinstance(value, partial):
-        name = describe(value.func, depth)
-        parts = {str(place): each for place, each in enumerate(value.args)} | value.keywords
-    elif is_dataclass(value):
-        parts = {f.name: getattr(value, f.name) for f in fields(value)}
-        parts = {f.name: parts[f.name] for f in fields(value) if parts[f.name] is not f.default}
-    elif not isinstance(value, type):
-        given = inspect.signature(type(value).__init__).parameters
-        parts = {key: each for key, each in getattr(value, "__dict__", {}).items() if key in given}
-    listed = (f"{key}={describe(each, depth - 1)}" for key, each in parts.items() if depth)
-    return f"{name}({', '.join(listed)})"
+
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """`value` as a plain str, int or float, so that NumPy's numbers store and seed alike."""
+    if choices := get_args(kind):
+        if not isinstance(value, str) or value not in choices:
+            raise RulevecError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral if kind is int else Real):
+        wanted = "a whole number" if kind is int else "a number"
+        raise RulevecError(f"{name} must be {wanted}, not {value!r}")
+    return kind(value)

@@ -1,4 +1,4 @@
-"""The one error type for mistakes that a user can mend."""
+"""Mistakes that a user can mend, doubts that a user should know of, and the words for them."""
 
 import inspect
 import traceback
@@ -19,6 +19,10 @@ class UnusableTasksError(RulevecError):
     """Not one of the given tasks can run. The caller knows where they came from."""
 
 
+class DivergedError(RulevecError):
+    """A fit whose loss or weights are no longer numbers. It fails its task, and no other."""
+
+
 class RulevecWarning(UserWarning):
     """Input that was read, or work that was done, in a way that the user should know about."""
 
@@ -32,7 +36,7 @@ def warn(message: str) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

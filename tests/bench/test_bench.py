@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from helpers import mean_loss, mirror_task, random_model
+from helpers import mirror_task, packed, random_model
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -12,8 +12,8 @@ import rulevec
 from rulevec.bench import workloads
 from rulevec.bench.baseline import Baseline
 from rulevec.cli.main import main
-from rulevec.config.recipes import Recipe
 from rulevec.pretraining import data
+from rulevec.pretraining.recipes import Recipe
 
 RECIPE = Recipe(canvas=12, batch=6, variants=1)
 CORPUS = data.gather([rulevec.TaskSet(mirror_task(id, side=4) for id in "abc")], [1], RECIPE)
@@ -25,8 +25,7 @@ def test_the_baseline_computes_the_same_loss_and_gradient(tiny):
     theirs = baseline.loss(samples)
     theirs.backward()
     embeddings = rows[:, None].clone().requires_grad_()
-    ours = mean_loss(tiny.backbone, embeddings, samples)
-    ours.backward()
+    ours = packed(tiny.backbone).backward(embeddings, [samples])
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
     torch.testing.assert_close(embeddings.grad[:, 0], baseline.dense.embeddings.grad)
     assert all(weight.grad is not None for weight in baseline.dense.parameters())

@@ -9,7 +9,7 @@ from helpers import FIXTURES, INPUTS, mirror_task
 
 import rulevec
 from rulevec.cli.main import main
-from rulevec.config.settings import Settings
+from rulevec.ttt.settings import Settings
 
 MIRROR = INPUTS / "mirror.json"
 VARC = FIXTURES / "parity/tiny-varc.pt"

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,8 +17,8 @@ from helpers import FIXTURES, INPUTS, files_of, fit, mirror_task, random_model
 
 import rulevec
 from rulevec.cli.main import COMMANDS
-from rulevec.optim.step import Stepper
-from rulevec.pictures import figures
+from rulevec.display import figures
+from rulevec.optim import Optimizing
 
 MIRROR = INPUTS / "mirror.json"
 TINY = [
@@ -149,7 +150,7 @@ def test_work_that_is_not_printed_is_kept_and_resumed(
     assert (str(folder) in out, str(folder) in err) == (True, True)
     assert len(rulevec.load_run(folder).embeddings) == count
     assert str(folder) not in cli(command, tmp_path / "t.pack", *model, "--seed=1")[1]
-    monkeypatch.setattr(Stepper, "step", lambda *_: pytest.fail("it was fitted again"))
+    monkeypatch.setattr(Optimizing, "step", lambda *_: pytest.fail("it was fitted again"))
     assert cli(command, tmp_path / "t.pack", *model)[1] == out
 
 
@@ -192,8 +193,8 @@ def test_divergence_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
     def spoil(done, steps, metrics):
         if done == 2:
             kept.update(files_of(tmp_path))
-            step = Stepper.step
-            monkeypatch.setattr(Stepper, "step", lambda self, b, _: step(self, b, 1e35))
+            scale = Optimizing.scale_rates
+            monkeypatch.setattr(Optimizing, "scale_rates", lambda self, _: scale(self, 1e35))
 
     kept, recipe = {}, {"width": 8, "depth": 1, "steps": 9, "check_every": 1}
     with pytest.raises(rulevec.RulevecError, match="diverged at step 3"):
@@ -298,7 +299,7 @@ def arguments(tmp_path_factory):
 def test_an_extreme_number_works_or_gives_one_line(
     name, arguments, cli, cache, tmp_path, monkeypatch
 ):
-    def step(*given, real=Stepper.step):
+    def step(*given, real=Optimizing.step):
         if next(taken) > 4:  # it works, and would go on for long
             raise KeyboardInterrupt
         return real(*given)
@@ -306,7 +307,7 @@ def test_an_extreme_number_works_or_gives_one_line(
     rulevec.save_pack([mirror_task()], cache / "mini-arc.pack")
     if name == "audit":
         assert cli("library", *arguments["library"])[0] == 0
-    monkeypatch.setattr(Stepper, "step", step)
+    monkeypatch.setattr(Optimizing, "step", step)
     rng, flaws = np.random.default_rng(int(os.environ.get("FLAGS_SEED", 0))), []
     for flag, kind in numeric_flags(COMMANDS[name]):
         for choice in rng.permutation(len(EXTREMES[kind]))[: int(os.environ.get("FLAGS_EACH", 2))]:
@@ -316,13 +317,15 @@ def test_an_extreme_number_works_or_gives_one_line(
             if name == "library":
                 shutil.rmtree(cache / "libraries", ignore_errors=True)
             try:
-                status, _, err = cli(name, *arguments[name], given)
+                status, out, err = cli(name, *arguments[name], given)
             except Exception as error:
                 flaws.append((given[:40], repr(error)[:200]))
                 continue
             last = err.rstrip().rpartition("\n")[2]
             named = f"--{flag} must be" in last or " must be " not in last or "multiple" in last
             named = named or "steps must be above 0, or else" in last
+            if status == 0 and (given.endswith("nan") or re.search(r"(?i)\b(nan|inf)\b", out)):
+                flaws.append((given[:40], "it went on without a number"))
             if status == 2 and not (last.startswith("rulevec: error: ") and named):
                 flaws.append((given[:40], last[:200]))
     assert not flaws, "\n".join(map(str, flaws))

@@ -11,12 +11,13 @@ from helpers import BRIEF, mirror_task
 import rulevec
 from rulevec import RulevecError
 from rulevec.cli.main import main
-from rulevec.config.recipes import resolve_recipe
-from rulevec.config.settings import resolve
 from rulevec.experiments import composition, concepts, interpolation, lucd, moves, scales, table
-from rulevec.experiments.context import Measure, smallest
-from rulevec.experiments.predictors import auroc, signals
+from rulevec.experiments.context import smallest
+from rulevec.experiments.neighbours import _signals, auroc
+from rulevec.experiments.table import Measure
+from rulevec.pretraining.recipes import resolve_recipe
 from rulevec.tasks import label_sets
+from rulevec.ttt.settings import resolve
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +51,24 @@ def test_full_ttt_leaves_its_embedding_short_and_near_its_start(reproduce):
     assert (
         found["cosine_to_nearest_training", "full"] < found["cosine_to_nearest_training", "embed"]
     )
-    for frozen in ("frozen at random", "frozen at zero"):
-        assert (
-            found["pass@2 over full", frozen] == found["pass@2", frozen] - found["pass@2", "full"]
-        )
+    assert {method for metric, method in found if metric == "pass@2 over full"} == {
+        "frozen at random",
+        "frozen at zero",
+    }
+
+
+def test_a_gain_is_paired_on_the_tasks_of_its_run(tiny):
+    def run(right, wrong):
+        def result(task):
+            grid = task.test[0].output if task.id in right else task.test[0].input
+            answer = rulevec.Candidate(grid=grid, votes=1, log_probability=0.0)
+            return rulevec.Result(task=task, candidates=((answer,),))
+
+        return replace(blank, results={id: result(mirror_task(id)) for id in right + wrong})
+
+    blank = rulevec.solve(tiny, mirror_task(), **BRIEF)
+    found = table.gain("gain", "embed", run("abc", "d"), run("aef", "bcd"))
+    assert (found.value, found.tasks) == (50, 4)
 
 
 def test_predictors_find_success_that_lies_in_a_region_of_the_embeddings(tiny):
@@ -67,10 +82,9 @@ def test_predictors_find_success_that_lies_in_a_region_of_the_embeddings(tiny):
         return rulevec.Result(task=task, candidates=((answer,),), vectors=vector)
 
     known, unseen = (replace(blank, results={str(n): result(n) for n in range(20)}) for _ in "ab")
-    found = {
-        name.removeprefix("success_auroc_"): next(auroc(name, "", signal, np.arange(20) % 2 == 1))
-        for name, signal in signals(unseen, known, list(unseen.results)).items()
-    }
+    right = np.arange(20) % 2 == 1
+    signals = _signals(unseen, known, list(unseen.results), right)
+    found = {name[1:]: next(auroc(name, "", signal, right)) for name, signal in signals.items()}
     assert found["confidence"].interval == (0, 0)
     assert {found[n].value for n in ("training_outcomes", "other_outcomes", "classifier")} == {1}
 
@@ -118,13 +132,15 @@ def test_neighbours_are_ranked_by_their_similarity(reproduce, out):
 def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out, tmp_path):
     first, second, *_ = smallest(rulevec.load_tasks("arc1/train"), 4).ids
     labels = tmp_path / "labels.csv"
-    labels.write_text(f"id,a,b,c\n{first},nn,lu,dd\n{second},NN,LU,DD\n")
-    found = reproduce("concepts", labels=labels)
+    found = reproduce("concepts")
     assert found["probe", "embed"] >= found["probe", "full"] + 20
     assert found["probe_finetuned", "embed"] > 100 / 3
-    assert found["agreement arc1/train", "embed"] == 100
-    assert found["agreement arc1/train quartile 2", "embed"] == 100
-    assert len((out / "concepts-nearest.csv").read_text().splitlines()) == 1 + 8
+    rows = [line.split(",") for line in (out / "concepts-nearest.csv").read_text().splitlines()]
+    nearest = {id: concept for id, concept, *_ in rows[1:]}
+    other = min({"NN", "LU", "DD"} - {nearest[second]})
+    labels.write_text(f"id,concept\n{first},{nearest[first].lower()}\n{second},{other}\n")
+    found = reproduce("concepts", labels=labels)
+    assert (len(nearest), found["agreement arc1/train", "embed"]) == (8, 50)
     labels.write_text(f"id,concept\n{first},Cpoy\n")
     with pytest.raises(RulevecError, match="'Cpoy'"):
         reproduce("concepts", labels=labels)
@@ -133,8 +149,6 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
 def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
     found = reproduce("transfer")
     assert len(found) == 2 * (6 * 3 + 3 + 3 + 4) + 6 + 2
-    differences = [found["arc1/eval sample pass@2", m] for m in ("two-step", "full")]
-    assert found["arc1/eval sample pass@2 over full", "two-step"] == np.subtract(*differences)
     for (metric, method), value in found.items():
         assert value <= found[metric.replace("pass@1", "pass@2"), method]
     run = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-two-step")
@@ -198,4 +212,4 @@ def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
 def test_the_larger_scales_name_only_valid_settings(experiment, name):
     scale, size = scales.SCALES[name], experiment.SIZES[name]
     assert resolve_recipe(scale.recipe, "cpu", **size.training).steps >= 500
-    assert resolve(scale.preset, "cpu", **size.fit).views > 0
+    assert resolve(scale.preset, {}, **size.fit).views > 0

@@ -1,18 +1,21 @@
 import copy
-from dataclasses import asdict, dataclass
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import canvases, dense_logits, mean_loss, random_model
+from helpers import fit, mirror_task, packed, random_model
 
 from rulevec import Grid, RulevecError
-from rulevec.model.architecture import Architecture
-from rulevec.model.backend import Backend, relative_error
-from rulevec.model.canvas import BACKGROUND, Placement
-from rulevec.model.devices import find_device
-from rulevec.model.forward import batch_outputs
-from rulevec.model.samples import Sample
+from rulevec.engine.devices import find_device
+from rulevec.engine.packed import PackedPasses, pack_of
+from rulevec.engine.selfcheck import relative_error
+from rulevec.model.backend import Backend
+from rulevec.model.canvas import BACKGROUND, Placement, Sample
+from rulevec.model.passes import Passes
+from rulevec.ttt.backbone_stage import BackboneStage
+from rulevec.ttt.embedding_stage import EmbeddingStage
 
 SAMPLES = [
     Sample(Grid([[1, 2], [3, 4]]), Grid([[5]]), Placement(2, 1, 3), 0),
@@ -23,8 +26,8 @@ SAMPLES = [
 
 def logits(backbone, table, samples):
     """Over each sample's canvas, in the order given."""
-    ((output, batch),) = batch_outputs(backbone, table, [samples], None)
-    return output.pack.scatter(output.logits)[: len(batch.chosen)]
+    found = dict(packed(backbone).logits(table, samples))
+    return torch.stack([found[sample] for sample in samples])
 
 
 def with_backend(backbone, **options):
@@ -40,25 +43,51 @@ SHAPES = [
 ]
 
 
+@pytest.mark.parametrize("options", [{}, {"foreground": 7.0}, {"loss": F.multi_margin_loss}])
 @pytest.mark.parametrize("attention", ["exact", "plain"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_packed_equals_dense_in_loss_and_every_gradient(shape, attention):
-    model = random_model(**shape)
-    backbone = with_backend(model.backbone, attention=attention)
-    table = torch.tensor(model.embeddings.vectors, requires_grad=True)
-    inputs, targets = canvases(SAMPLES, backbone.config.canvas)
-    everything = dense_logits(backbone, table, inputs).flatten(0, 2)
-    dense = F.cross_entropy(everything, targets.flatten(), ignore_index=BACKGROUND)
-    packed = mean_loss(backbone, table[:, None], SAMPLES, token_budget=100)
-    torch.testing.assert_close(packed, dense)
-    gradients = [torch.autograd.grad(x, [table, *backbone.parameters()]) for x in (packed, dense)]
-    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-4)
+def test_packed_equals_plain_in_each_loss_and_every_gradient(shape, attention, options):
+    model, found = random_model(**shape), []
+    for kind in (partial(PackedPasses, token_budget=100), Passes):
+        backbone = with_backend(model.backbone, attention=attention)
+        table = torch.tensor(model.embeddings.vectors, requires_grad=True)
+        passes = kind(backbone, model.canvas, **options)
+        losses = passes.backward(table[:, None], [SAMPLES, SAMPLES[1:]])
+        found.append([losses, *(weight.grad for weight in (table, *backbone.parameters()))])
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+
+
+class Wrapped(torch.nn.Module):
+    """It is no ViT, so it takes the plain way."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = copy.deepcopy(inner)
+
+    def forward(self, canvas, embedding):
+        return self.inner(canvas, embedding)
+
+
+def test_the_loop_fits_and_answers_alike_through_the_plain_loss(tiny):
+    class Wrap:
+        def run(self, fits, loop):
+            return (replace(each, backbone=Wrapped(each.backbone)) for each in fits)
+
+    stages, grid = [EmbeddingStage(), BackboneStage()], mirror_task().test[0].input
+    plain, fast = (fit(tiny, stages=first + stages, order="given") for first in ([Wrap()], []))
+    assert isinstance(plain.backbone, Wrapped)
+    for name, curve in fast.losses.items():
+        assert plain.losses[name] == pytest.approx(curve, rel=1e-4)
+    assert plain.log_probability(grid, grid) == pytest.approx(
+        fast.log_probability(grid, grid), 1e-3
+    )
 
 
 def test_a_cpu_computes_only_the_tokens_that_are_needed(tiny):
-    table = torch.tensor(tiny.embeddings.vectors)[:, None]
-    ((output, _),) = batch_outputs(tiny.backbone, table, [SAMPLES], None)
-    assert output.pack.every.lengths == [1 + 3 * 3, 1 + 3 * 3, 1 + 4 * 6]
+    (batch,) = packed(tiny.backbone).micro_batches([SAMPLES])
+    inputs, targets = batch.canvases(tiny.canvas)
+    pack = pack_of(tiny.backbone.config, batch, inputs, targets != BACKGROUND)
+    assert pack.every.lengths == [1 + 3 * 3, 1 + 3 * 3, 1 + 4 * 6]
 
 
 @pytest.mark.parametrize("attention", ["exact", "plain"])
@@ -89,7 +118,9 @@ def test_each_kernel_gives_the_cpus_gradients(attention, dtype):
         backbone = with_backend(model.backbone, **options).to(device)
         table = torch.tensor(model.embeddings.vectors, device=device, requires_grad=True)
         weights = [table, *(weight for weight in backbone.parameters() if weight.ndim > 1)]
-        grads = torch.autograd.grad(256 * mean_loss(backbone, table[:, None], SAMPLES), weights)
+        grads = torch.autograd.grad(
+            256 * packed(backbone).losses(table[:, None], [SAMPLES]), weights
+        )
         found.append([grad.cpu() for grad in grads])
     assert relative_error(*found) < 10 * torch.finfo(dtype).eps + 1e-4
 
@@ -108,13 +139,3 @@ def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     assert find_device().type == expected
-
-
-def test_a_new_field_of_the_architecture_changes_a_hash_only_where_it_is_used(tiny):
-    @dataclass(frozen=True, kw_only=True)
-    class Later(Architecture):
-        registers: int = 1
-
-    shape = tiny.backbone.config
-    assert Later(**asdict(shape)).fingerprint() == shape.fingerprint() == "(12, 2, 16, 2, 2, 24)"
-    assert Later(**asdict(shape), registers=2).fingerprint() != shape.fingerprint()

@@ -2,15 +2,23 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from helpers import canvases
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from strategies import any_variant, grids
 
 from rulevec import Grid
-from rulevec.model.canvas import BACKGROUND, BORDER, Placement, draw_placement, read_answer
+from rulevec.engine.batches import count_tokens, tabulate
+from rulevec.model.canvas import (
+    BACKGROUND,
+    BORDER,
+    Placement,
+    Sample,
+    paint,
+    place,
+    read_answer,
+)
 from rulevec.model.packing import needed_tokens
-from rulevec.model.samples import Geometry, Sample, place
-from rulevec.seeds import Draws, stream
+from rulevec.seeds import stream
+from rulevec.tasks.variants import IDENTITY
 
 
 def certain(canvas):
@@ -25,19 +33,15 @@ def test_a_placed_grid_reads_back(grid, seed):
 
 
 def test_placements_cover_exactly_varcs_ranges():
-    rng = np.random.default_rng(0)
-    drawn = {draw_placement(rng.integers, (2, 4), 12) for _ in range(2000)}
+    rng, wide, cell = np.random.default_rng(0), Grid(np.zeros((2, 4))), Grid([[0]])
+    drawn = {place(wide, cell, 0, rng, 12, 0).placement for _ in range(2000)}
     assert drawn == {
         (scale, top, left)
         for scale in (1, 2)
         for top in range(1, 10 - 2 * scale + 1)
         for left in range(1, 10 - 4 * scale + 1)
     }
-    assert {draw_placement(rng.integers, (1, 1), 12, max_scale=3).scale for _ in range(99)} == {
-        1,
-        2,
-        3,
-    }
+    assert {place(cell, cell, 0, rng, 12, 3).placement.scale for _ in range(99)} == {1, 2, 3}
 
 
 def test_a_canvas_without_a_border_or_without_cells_gives_no_answer():
@@ -54,32 +58,17 @@ def test_a_cell_is_pooled_over_its_pixels_and_is_always_a_colour():
 
 
 @given(grids(), grids(), any_variant, st.sampled_from([1, 2, 4]), st.integers(0, 999))
-def test_tokens_and_pixels_are_counted_without_painting(source, target, variant, patch, seed):
+def test_tokens_are_counted_without_painting(source, target, variant, patch, seed):
     turned = place(variant.apply(source), variant.apply(target), 0, stream(seed), 16, 0)
     sample = Sample(source, target, turned.placement, 0, variant)
     inputs, targets = canvases([sample], 16)
     keys, wanted = needed_tokens(inputs, targets != BACKGROUND, patch)
-    geometry = Geometry.of([sample])
-    counted = [int(count[0]) for count in geometry.tokens(patch)]
+    counted = [int(count[0]) for count in count_tokens(tabulate([sample]), patch)]
     assert counted == [(keys | wanted).sum(), keys.sum(), wanted.sum()]
-    assert geometry.pixels()[0] == (targets != BACKGROUND).sum()
 
 
 @given(grids(), grids(), any_variant, st.integers(0, 999))
-def test_a_variant_is_painted_as_it_is_applied(source, target, variant, seed):
-    turned = place(variant.apply(source), variant.apply(target), 0, stream(seed), 16, 0)
-    for painted in canvases([turned, Sample(source, target, turned.placement, 0, variant)], 16):
-        assert torch.equal(*painted)
-
-
-@given(
-    st.lists(st.integers(0, 30) | st.integers(2**30, 2**32 - 1), max_size=700), st.integers(0, 9)
-)
-def test_draws_are_those_of_numpy(counts, seed):
-    ours, numpys = Draws(stream(seed)), stream(seed)
-    for count in counts * 20:
-        assert (
-            ours.integers(count) == numpys.integers(count)
-            if count
-            else ours.random() == numpys.random()
-        )
+def test_a_device_paints_what_the_plain_painter_does(source, target, variant, seed):
+    samples = [place(source, target, 0, stream(seed), 16, 0, each) for each in (IDENTITY, variant)]
+    plain = np.stack([paint(sample, 16) for sample in samples], axis=1)
+    assert np.array_equal(torch.stack(canvases(samples, 16)), plain)

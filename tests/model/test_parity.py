@@ -5,13 +5,11 @@ import json
 import numpy as np
 import pytest
 import torch
-from helpers import FIXTURES, canvases, dense_logits, mean_loss
+from helpers import FIXTURES, canvases, packed
 
 import rulevec
 from rulevec import Grid
-from rulevec.model.canvas import Placement
-from rulevec.model.forward import batch_outputs
-from rulevec.model.samples import Sample
+from rulevec.model.canvas import Placement, Sample
 
 PARITY = FIXTURES / "parity"
 EXPECTED = dict(np.load(PARITY / "expected.npz"))
@@ -44,16 +42,15 @@ def test_canvases_are_equal():
 def test_dense_logits_match():
     backbone, table = load()
     inputs = torch.tensor(EXPECTED["input_canvas"]).long()
-    logits = dense_logits(backbone, table[[sample.row for sample in SAMPLES]], inputs)
-    assert_close(logits.permute(0, 3, 1, 2), "logits")
+    assert_close(backbone(inputs, table[[sample.row for sample in SAMPLES]]), "logits")
 
 
 def test_packed_logits_match_wherever_there_is_a_loss():
     backbone, table = load()
-    ((output, _),) = batch_outputs(backbone, table[:, None], [SAMPLES], None)
+    found = dict(packed(backbone).logits(table[:, None], SAMPLES))
     where = EXPECTED["target_canvas"] != 10
     official = EXPECTED["logits"].transpose(0, 2, 3, 1)[where]
-    np.testing.assert_allclose(output.pack.scatter(output.logits)[where], official, atol=1e-4)
+    np.testing.assert_allclose(np.stack([found[s] for s in SAMPLES])[where], official, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -69,8 +66,7 @@ def test_packed_loss_and_gradients_match(device, budget, tolerance):
     backbone, table = load(device)
     backbone.requires_grad_()
     table.requires_grad_()
-    loss = mean_loss(backbone, table[:, None], SAMPLES, budget)
-    loss.backward()
+    (loss,) = packed(backbone, budget).backward(table[:, None], [SAMPLES])
     first = backbone.blocks[0].attention
     qkv = torch.cat([layer.weight.grad for layer in (first.query, first.key, first.value)])
     assert_close(loss, "loss", tolerance)

@@ -2,41 +2,24 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import canvases, mirror_task
-from hypothesis import given
-from hypothesis import strategies as st
-from strategies import any_variant, grids
+from helpers import mirror_task
 
 import rulevec
 from rulevec import Grid, TaskSet
-from rulevec.config.recipes import resolve_recipe
-from rulevec.model.canvas import Placement
-from rulevec.model.samples import Geometry, Sample
 from rulevec.pretraining import data
-from rulevec.tasks.derived import Change, Derivation, draw_derivations, is_reversible
+from rulevec.pretraining.derived import Change, draw_derivations, is_reversible
+from rulevec.pretraining.recipes import resolve_recipe
 from rulevec.tasks.task import Demonstrations
+from rulevec.tasks.variants import Variant
 
-sides = st.integers(1, 2)
-changes = st.builds(Change, any_variant, sides, st.tuples(sides, sides), st.integers(0, 9))
 MIRRORED = Demonstrations.of(mirror_task()).pairs
 TINY = {"canvas": 12, "patch": 1, "width": 16, "depth": 1, "mlp": 16, "batch": 8, "variants": 2}
 
 
-def changed(grid, change):
-    cells = np.array(change.variant.apply(grid)).repeat(change.zoom, 0).repeat(change.zoom, 1)
-    rim = int(change.frame > 0)
-    return Grid(np.pad(np.tile(cells, change.tiles), rim, constant_values=change.frame))
-
-
-@given(grids(3), grids(3), changes, changes, sides)
-def test_a_derived_pair_is_painted_as_numpy_would_make_it(x, y, one, other, scale):
-    derivation, placement = Derivation(input=one, output=other), Placement(scale, 1, 2)
-    derived = Sample(x, y, placement, 0, derivation)
-    made = Sample(changed(x, one), changed(y, other), placement, 0)
-    for found, expected in zip(canvases([derived], 32), canvases([made], 32), strict=True):
-        assert found.equal(expected)
-    assert np.array_equal(*(Geometry.of([each]).tokens(2) for each in (derived, made)))
-    assert derivation.extent(x.shape, y.shape) == tuple(np.maximum(made[0].shape, made[1].shape))
+def test_a_change_turns_then_enlarges_then_tiles_then_frames():
+    change = Change(Variant(flip_columns=True), zoom=2, tiles=(1, 2), frame=7)
+    row = [7, 2, 2, 1, 1, 2, 2, 1, 1, 7]
+    assert change.apply(Grid([[1, 2]])).tolist() == [[7] * 10, row, row, [7] * 10]
 
 
 def test_every_kind_is_drawn_once_before_any_twice_and_only_where_it_fits():
@@ -53,7 +36,7 @@ def test_every_kind_is_drawn_once_before_any_twice_and_only_where_it_fits():
     assert len(set(map(kind, draw_derivations("a", MIRRORED, 7, 30, 0)))) == 7
     cramped = draw_derivations("a", MIRRORED, 40, 3, 0)
     assert len(set(cramped)) == 40
-    assert {rule.extent((3, 3), (3, 3)) for rule in cramped} == {(3, 3)}
+    assert {grid.shape for rule in cramped for grid in rule.apply(*MIRRORED[0], 30)} == {(3, 3)}
 
 
 def test_a_rule_is_swapped_only_if_its_outputs_determine_its_inputs():
@@ -73,9 +56,11 @@ def test_half_the_pairs_go_to_derived_rules_each_with_a_row_of_its_own():
     assert sum(n for row, n in rows.items() if row % 9 >= 2) == pytest.approx(300, abs=50)
     for x, y, _, row, variant in samples:
         task, number = divmod(row, 9)
-        assert variant == [*corpus.variants[task], *corpus.derivations[task]][number]
-        pair = (y, x) if getattr(variant, "swaps", False) else (x, y)
-        assert (*pair, task) in corpus.examples
+        own = [(a, b) for a, b, owner in corpus.examples if owner == task]
+        if number < 2:
+            assert (variant, (x, y) in own) == (corpus.variants[task][number], True)
+        else:
+            assert (x, y) in [corpus.derivations[task][number - 2].apply(*p, 10) for p in own]
 
 
 def test_training_with_derived_rules_resumes_and_keeps_only_the_tasks_own_rows(tmp_path):

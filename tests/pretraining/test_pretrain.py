@@ -14,11 +14,10 @@ from helpers import files_of, mirror_task, random_model
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning, TaskSet, load_model, load_tasks
-from rulevec.config.recipes import SHAPE, resolve_recipe
-from rulevec.model.architecture import Architecture
-from rulevec.model.backbone import Backbone
-from rulevec.optim.step import Stepper
+from rulevec.model.vit import Architecture, ViT
+from rulevec.optim import Optimizing
 from rulevec.pretraining import data
+from rulevec.pretraining.recipes import SHAPE, resolve_recipe
 
 TINY = {"canvas": 8, "patch": 1, "width": 16, "depth": 2, "heads": 2, "mlp": 16, "batch": 6}
 BUSY = {"variants": 7, "dropout": 0.1, "task_dropout": 0.1, "task_noise": 0.1, "check_every": 4}
@@ -231,7 +230,7 @@ def test_each_variant_has_its_own_row_and_the_identity_a_quarter_of_the_draws():
 @pytest.mark.parametrize(("preset", "millions"), [("varc-18m", 17.4), ("arc1-10m", 10.6)])
 def test_the_large_presets_have_their_size_and_train(tmp_path, preset, millions):
     recipe = resolve_recipe(preset, "cpu")
-    backbone = Backbone(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
+    backbone = ViT(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
     assert sum(w.numel() for w in backbone.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)
     pretrain(tmp_path, preset=preset, steps=0, epochs=4, check_every=5)
     first, *_, last = metrics(tmp_path)
@@ -251,7 +250,7 @@ def test_tensorboard_gets_the_same_metrics(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"repeats": [1, 2]}, "each of the 1 sets"),
+        ({"repeats": [1, 2]}, "for each set"),
         ({"minutes": 0}, "above 0"),
         ({"canvas": 4}, "no pair fits"),
         ({"heads": 3}, "multiple"),
@@ -271,17 +270,17 @@ def test_pretraining_never_replaces_someones_model(tmp_path):
 
 
 def test_a_schedule_is_shortened_so_that_it_ends_in_time_at_a_rate_of_0(tmp_path, monkeypatch):
-    shares, step = [], Stepper.step
+    shares, step = [], Optimizing.scale_rates
 
-    def timed(self, batches, share):
+    def timed(self, share):
         shares.append(share)
-        return step(self, batches, share)
+        return step(self, share)
 
     def train(**options):
         settings = TINY | {"steps": 1000, "warmup": 0, "cooldown": 1, "check_every": 8}
         return rulevec.pretrain("small", TASKS, out=tmp_path, **settings, **options)
 
-    monkeypatch.setattr(Stepper, "step", timed)
+    monkeypatch.setattr(Optimizing, "scale_rates", timed)
     monkeypatch.setattr(time, "monotonic", lambda: 3.0 * len(shares))  # 20 steps a minute
     model = train(minutes=1, finish=True)
     assert shares[2:] == pytest.approx([(20 - n) / 20 for n in range(2, 20)])

@@ -8,6 +8,7 @@ import pytest
 from helpers import files_of, mirror_task
 
 import rulevec
+from rulevec.ttt.methods import Fitter
 
 distributed = pytest.importorskip("distributed")
 
@@ -121,5 +122,5 @@ def test_a_scheduler_that_is_gone_is_a_clear_error(tiny):
 def test_a_worker_gets_the_rows_of_the_variants_too(bundled):
     from rulevec.runner.cluster import Resident
 
-    rows = Resident.of(bundled, 0, lambda model: model).load(0).variant_rows
+    rows = Resident.of(Fitter.of(bundled), 0, compiles=False).load(0).fitter.model.variant_rows
     assert rows.variants("67a3c6ac") == bundled.variant_rows.variants("67a3c6ac") != []

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,8 +13,10 @@ from helpers import BRIEF, files_of, mirror_task, wait_for
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning
-from rulevec.runner import driver, plan, worker
-from rulevec.ttt import loop, pace
+from rulevec.engine.packed import PackedPasses
+from rulevec.runner import pace, plan, solving, worker
+from rulevec.tools.audit.explain import explain_tasks
+from rulevec.ttt.fitted import Fitted
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abcd")]
 
@@ -25,16 +28,15 @@ def solve(model, tasks=TASKS, **options):
 @pytest.fixture
 def before_each_pass(monkeypatch):
     """Registers a function that sees the samples of every training pass."""
-    cut = loop.Loop.micro_batches
+    backward = PackedPasses.backward
 
     def register(hook):
-        def hooked(self, backbone, batches):
-            samples = [sample for batch in batches for sample in batch]
-            for batch in (passes := cut(self, backbone, batches)):
-                hook([samples[number] for number in batch.chosen])
-            return passes
+        def hooked(self, embeddings, batches):
+            for batch in self.micro_batches(batches):
+                hook(batch.samples)
+            return backward(self, embeddings, batches)
 
-        monkeypatch.setattr(loop.Loop, "micro_batches", hooked)
+        monkeypatch.setattr(PackedPasses, "backward", hooked)
 
     return register
 
@@ -43,7 +45,7 @@ def before_each_pass(monkeypatch):
 def clock(monkeypatch, before_each_pass):
     """Time in which a sample takes a second to learn from, and nothing else takes any."""
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    for module in (worker, plan, driver, pace):
+    for module in (worker, plan, solving, pace):
         monkeypatch.setattr(module, "time", clock)
     before_each_pass(lambda samples: setattr(clock, "now", clock.now + len(samples)))
     return clock
@@ -90,15 +92,15 @@ def test_a_run_stopped_after_any_task_resumes_byte_for_byte(
 ):
     options = {"method": method, "token_budget": 384, "backbone_steps": 12}  # groups of 3
     solve(tiny, out=tmp_path / "whole", **options)
-    result = worker.Worker._result
+    predict = Fitted.predict
 
-    def stop(self, task, fitted):
-        if task == TASKS[answered]:
+    def stop(self, grid):
+        if grid == TASKS[answered].test[0].input:
             raise KeyboardInterrupt
-        return result(self, task, fitted)
+        return predict(self, grid)
 
     with monkeypatch.context() as patched:
-        patched.setattr(worker.Worker, "_result", stop)
+        patched.setattr(Fitted, "predict", stop)
         with pytest.raises(KeyboardInterrupt):
             solve(tiny, out=tmp_path / "broken", **options)
     solve(tiny, out=tmp_path / "broken", **options)
@@ -143,6 +145,58 @@ def test_a_task_that_never_fits_in_memory_fails(tiny, before_each_pass):
     before_each_pass(no_memory)
     with pytest.warns(RulevecWarning):
         assert solve(tiny, TASKS[0]).results["a"].error == "CUDA out of memory."
+
+
+def explain(model, out, **options):
+    found = explain_tasks(model, rulevec.TaskSet(TASKS), None, out=out, embed_steps=2, **options)
+    return {id: result.error for id, result in found.items()}
+
+
+def rerank(model, out, **options):
+    both = [{t.id: [{"attempt_1": [[n]], "attempt_2": [[n]]}] for t in TASKS} for n in (1, 2)]
+    return rulevec.rerank(model, both, TASKS, out=out / "best.json", **BRIEF, **options)
+
+
+@pytest.mark.parametrize(("job", "folder"), [(explain, ""), (rerank, "best.json.work")])
+def test_other_jobs_are_locked_record_a_failure_and_resume(
+    tiny, tmp_path, before_each_pass, job, folder
+):
+    fitted = set()
+
+    def fail_on_b(samples):
+        fitted.update(t.id for t in TASKS if samples[0].input in [p.input for p in t.train])
+        if samples[0].input in [pair.input for pair in TASKS[1].train]:
+            raise RuntimeError("a kernel failed")
+
+    def stop_in_d(done, total):
+        if "d" in fitted:
+            with pytest.raises(RulevecError, match="in use"):
+                job(tiny, tmp_path)
+            raise KeyboardInterrupt
+
+    before_each_pass(fail_on_b)
+    with pytest.raises(KeyboardInterrupt):
+        job(tiny, tmp_path, progress=stop_in_d)
+    kept = [json.loads(path.read_text()) for path in (tmp_path / folder).glob("tasks/*.json")]
+    assert {x["id"]: x["error"] for x in kept} == {"a": None, "b": "a kernel failed", "c": None}
+    fitted.clear()
+    with pytest.warns(RulevecWarning, match="a kernel failed") if job is rerank else nullcontext():
+        assert list(job(tiny, tmp_path)) == list("abcd")
+    assert fitted == {"b", "d"}
+
+
+@pytest.mark.parametrize("job", [explain, rerank])
+def test_other_jobs_go_on_when_memory_runs_out(tiny, tmp_path, before_each_pass, job):
+    errors = [torch.OutOfMemoryError("CUDA out of memory.")]
+
+    def fail_once(samples):
+        if errors:
+            raise errors.pop()
+
+    whole = job(tiny, tmp_path / "whole")
+    before_each_pass(fail_once)
+    with pytest.warns(RulevecWarning, match="token budget of 1024"):
+        assert job(tiny, tmp_path / "halved") == whole
 
 
 LONG = {"embed_steps": 40, "backbone_steps": 40}  # 40 and 120 seconds a task

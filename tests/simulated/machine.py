@@ -17,7 +17,7 @@ machine = SimpleNamespace()
 
 def configure(card="H100", count=1, triton=True, graphs=True, **faults):
     """`faults` maps `flash`, `efficient`, `compiler` or `everything` to a way to fail."""
-    from rulevec.model import compiled, devices, selfcheck
+    from rulevec.engine import compiled, devices, selfcheck
 
     vars(machine).update(card=card, count=count, triton=triton, graphs=graphs, faults=faults)
     kernels.faults.update(

@@ -10,10 +10,10 @@ from helpers import mirror_task, random_model
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning
-from rulevec.api.explaining import procedure_to_explain
 from rulevec.cli.main import main
+from rulevec.tools.audit.doubts import find_rivals
 from rulevec.ttt.known_rules import best_fitting
-from rulevec.ttt.rivals import find_rivals
+from rulevec.ttt.methods import Fitter
 from simulated import machine
 from simulated.tensors import counts, state
 
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
 
 @pytest.fixture(autouse=True)
 def only_the_devices_warnings(monkeypatch):
-    monkeypatch.setattr("rulevec.api.solving.is_calibrated", lambda _: True)
+    monkeypatch.setattr("rulevec.ttt.confidence.is_calibrated", lambda _: True)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_every_method_takes_the_fast_path_and_the_cpus_steps(folder, card, kerne
         {"starts": 2, "depth": 2},
     ],
 )
-def test_replayed_steps_and_a_reused_backbone_give_exactly_what_plain_steps_do(folder, options):
+def test_replayed_steps_give_exactly_what_plain_steps_do(folder, options):
     replayed = solve(folder, **options)
     machine.configure(graphs=False)
     with pytest.warns(RulevecWarning, match="CUDA graphs failed .* no graphs") as caught:
@@ -87,16 +87,6 @@ def test_replayed_steps_and_a_reused_backbone_give_exactly_what_plain_steps_do(f
     for id, result in plain.results.items():
         for stage, curve in result.losses.items():
             assert replayed.results[id].losses[stage] == pytest.approx(curve, rel=1e-3)
-
-
-def test_the_graphs_of_one_task_serve_the_next(folder):
-    def graphs(copies):
-        counts.clear()
-        solve(folder, tasks=[mirror_task(str(n), side=9) for n in range(copies)], method="full")
-        return counts["graphs"]
-
-    graphs(1)  # the self-check records one too
-    assert graphs(1) == graphs(3) == 2
 
 
 @pytest.mark.parametrize("card", ["H100", "T4"])
@@ -229,8 +219,9 @@ def test_workers_follow_the_device_that_was_asked_for(folder, asked, local, expe
     from rulevec.runner import cluster
 
     machine.configure(count=2)
-    resident = cluster.Resident.of(rulevec.load_model(folder, device=asked), local, lambda m: m)
-    assert [str(resident.load(number).device) for number in range(3)] == expected
+    fitter = Fitter.of(rulevec.load_model(folder, device=asked))
+    workers = [cluster.Resident.of(fitter, local, compiles=False).load(n) for n in range(3)]
+    assert [str(worker.fitter.model.device) for worker in workers] == expected
 
 
 @pytest.mark.parametrize(
@@ -316,8 +307,9 @@ def test_the_seams_work_on_the_device(folder, tmp_path):
 
 def test_known_rules_are_ranked_and_rivals_sought_on_the_device(folder):
     models = [rulevec.load_model(folder, device=name) for name in ("cuda", "cpu")]
-    procedures = [procedure_to_explain(model, None, {"embed_steps": 2}) for model in models]
-    ours, theirs = (next(procedures[1].fit(model, TASKS[:1])) for model in models)
-    assert sorted(best_fitting(ours).tolist()) == sorted(best_fitting(theirs).tolist())
-    inputs = {0: TASKS[0].test[0].input}
-    assert find_rivals(ours, inputs, procedures[0].loop(TASKS[:1])) == ()
+    fitters = [Fitter.of(model, "quick", method="embed", embed_steps=2) for model in models]
+    ours, theirs = (next(fitter.fit(TASKS[:1])) for fitter in fitters)
+    ranked = [sorted(best_fitting(fit.model, fit.solver).tolist()) for fit in (ours, theirs)]
+    assert ranked[0] == ranked[1]
+    loop = replace(fitters[0].loop, tasks=TASKS[:1])
+    assert find_rivals(ours, {0: TASKS[0].test[0].input}, loop) == ()

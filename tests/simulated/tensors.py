@@ -80,7 +80,8 @@ class OnDevice(torch.Tensor):
     def __array__(self, *_, **__):
         raise TypeError("can't convert a CUDA tensor to numpy")
 
-    numpy = __array__
+    def numpy(self, *, force=False):
+        return self.detach().cpu().numpy() if force else self.__array__()
 
     def tolist(self):
         return self.detach().cpu().tolist()

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import SHARED, mirror_task
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from strategies import grids
 
 from rulevec import Pair, RulevecError, Task, TaskSet, load_tasks, save_pack
@@ -33,7 +32,7 @@ def test_a_damaged_pack_is_refused(tmp_path):
     whole = path.read_bytes()
     for damaged in (whole[:-30], whole[:60] + bytes(20) + whole[80:], b""):
         path.write_bytes(damaged)
-        with pytest.raises(RulevecError, match="not a whole pack"):
+        with pytest.raises(RulevecError, match="damaged"):
             load_tasks(path)
 
 

@@ -4,8 +4,7 @@ import warnings
 
 import pytest
 from helpers import INPUTS, mirror_task
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from strategies import grids
 
 from rulevec import Pair, RulevecError, RulevecWarning, Task, load_tasks

@@ -6,14 +6,13 @@ import arckit
 import numpy as np
 import pytest
 from helpers import BRIEF, mirror_task
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from strategies import grids
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, load_tasks
-from rulevec.results.attempts import Reader
 from rulevec.tasks.sets import load_grids
+from rulevec.tools.judging.attempts import Reader
 
 TASK = mirror_task()
 

@@ -64,5 +64,5 @@ def test_a_set_is_indexed_by_id_position_and_slice():
 def test_a_notebook_shows_every_cell_and_the_id_as_text():
     page = mirror_task("<script>&")._repr_html_().replace("&rarr;", "")
     root = ElementTree.fromstring(f"<div>{page}</div>")
-    assert root.find("b").text == "<script>&"
+    assert root.find(".//b").text == "<script>&"
     assert len(root.findall(".//{http://www.w3.org/2000/svg}rect")) == 4 * 2 * 9

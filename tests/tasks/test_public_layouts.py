@@ -9,8 +9,7 @@ import zipfile
 
 import pytest
 from helpers import BRIEF, INPUTS
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning, Task, load_labels, load_tasks, score

@@ -8,10 +8,10 @@ from helpers import BRIEF, GIVEN, INPUTS, fit, mirror_task, state
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
-from rulevec.config.settings import Settings, resolve
 from rulevec.model.model import hash_backbone
-from rulevec.results.confidence import estimate_confidences
 from rulevec.ttt.augmentation import free_colours, kept_symmetries
+from rulevec.ttt.confidence import estimate_confidences
+from rulevec.ttt.settings import Settings, resolve
 
 TASK = mirror_task()
 METHODS = ["embed", "full", "two-step"]
@@ -121,13 +121,12 @@ def test_breadth_keeps_each_variants_start_with_the_lowest_loss(tiny):
         return fit(tiny, method="embed", variants=2, starts=3, loss=loss)
 
     compared = []
-    fitted = run([3.0, 1.0, 2.0, torch.nan, 5.0, 4.0])
-    assert compared[0] == compared[1] == compared[2] != compared[3]
-    assert np.array_equal(fitted.embedding.vector, fitted.tried[1, -1])
-    assert np.array_equal(fitted.path, fitted.tried[1])
-    assert len(np.unique(fitted.tried[:, -1], axis=0)) == 3
-    assert torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 3.0, 2.0, 1.0]).vectors[1])
-    assert not torch.equal(fitted.vectors[1], run([1.0, 2.0, 3.0, 1.0, 2.0, 3.0]).vectors[1])
+    fitted = run([3.0, torch.nan, 1.0, 5.0, 2.0, 4.0])  # both variants of each start
+    assert compared[0] == compared[2] == compared[4] != compared[1]
+    assert np.array_equal(fitted.path, fitted.tried[1].path)
+    assert torch.equal(fitted.vectors[0], fitted.tried[1].vectors[0])
+    assert torch.equal(fitted.vectors[1], fitted.tried[2].vectors[1])
+    assert len({each.embedding.vector.tobytes() for each in fitted.tried}) == 3
 
 
 def test_depth_fits_both_embeddings(tiny):
@@ -149,7 +148,7 @@ def test_a_short_batch_still_takes_its_steps(tiny):
 
 def test_the_paper_preset_is_varcs_recipe(tiny):
     fitted = adapt(tiny, TASK, preset="paper", method="full", backbone_epochs=1)
-    recipe = resolve("paper", "cpu")
+    recipe = resolve("paper", {})
     assert (recipe.backbone_epochs, recipe.backbone_rate, recipe.dropout) == (100, 3e-4, 0.1)
     assert recipe.variants * recipe.views == 510
     assert len(fitted.losses["joint"]) == 20  # 51 variants × 3 pairs, in batches of 8
@@ -157,8 +156,8 @@ def test_the_paper_preset_is_varcs_recipe(tiny):
 
 
 def test_the_default_preset_follows_the_device():
-    assert resolve(None, "cpu") == resolve(None, "mps") == resolve("quick", "cpu")
-    assert resolve(None, "cuda") == resolve("standard", "cuda") != resolve("quick", "cuda")
+    assert resolve(None, {}) == resolve("quick", {})
+    assert resolve(None, {}, True) == resolve("standard", {}, True) != resolve("quick", {}, True)
 
 
 CHANGES = {
@@ -178,7 +177,7 @@ TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_s
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
 def test_every_setting_changes_the_fit(tiny, name):
-    base = resolve("quick", "cpu", **BRIEF)
+    base = resolve("quick", {}, **BRIEF)
     old = getattr(base, name)
     new = CHANGES.get(name) or old + (2 if isinstance(old, int) else 0.5)
     lengths = {"embed_steps": 0} if name == "embed_epochs" else {}

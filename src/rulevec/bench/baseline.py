@@ -1,4 +1,4 @@
-"""The computation of VARC's official code, on a `Backbone`'s weights, to be timed against.
+"""The computation of VARC's official code, on our ViT's weights, to be timed against.
 
 The whole canvas is computed, attention is written out, every weight gets a gradient, and a batch is
 built one sample at a time. Dropout sits where the official code has it. Its logging is left out.
@@ -13,15 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rulevec.model.backbone import Backbone, Block
-from rulevec.model.canvas import BACKGROUND, BORDER, SYMBOLS
-from rulevec.model.samples import Sample
-from rulevec.tasks.grid import Grid
-from rulevec.tasks.variants import Variant
+from rulevec.model.canvas import BACKGROUND, SYMBOLS, Sample, paint
+from rulevec.model.vit import Block, ViT
 
 
 class Dense(nn.Module):
-    def __init__(self, backbone: Backbone, embeddings: Tensor, dropout: float) -> None:
+    def __init__(self, backbone: ViT, embeddings: Tensor, dropout: float) -> None:
         super().__init__()
         self.drop = nn.Dropout(dropout)
         self.backbone = copy.deepcopy(backbone).requires_grad_()
@@ -64,7 +61,7 @@ class Baseline:
     """On CUDA it has float16, a loss scaler and `reduce-overhead`, as the official scripts do."""
 
     def __init__(
-        self, backbone: Backbone, embeddings: Tensor, *, trains_backbone: bool, dropout: float
+        self, backbone: ViT, embeddings: Tensor, *, trains_backbone: bool, dropout: float
     ) -> None:
         self.dense = Dense(backbone, embeddings, dropout)
         self.device, self.canvas = backbone.device, backbone.config.canvas
@@ -75,17 +72,16 @@ class Baseline:
         self.optimizer = torch.optim.AdamW(self.trained, lr=3e-4, weight_decay=0)
         self.scaler = torch.GradScaler(enabled=self.cuda)
 
-    def logits(self, samples: Sequence[Sample]) -> Tensor:
-        inputs = torch.stack([self._painted(sample.input, sample, 0) for sample in samples])
-        rows = torch.tensor([sample.row for sample in samples])
-        with torch.autocast(self.device.type, torch.float16, enabled=self.cuda):
-            logits: Tensor = self.call(inputs.to(self.device), rows.to(self.device))
-        return logits.float()
-
     def loss(self, samples: Sequence[Sample]) -> Tensor:
-        targets = torch.stack([self._painted(sample.target, sample, 1) for sample in samples])
-        targets = targets.to(self.device)
-        return F.cross_entropy(self.logits(samples), targets, ignore_index=BACKGROUND)
+        return F.cross_entropy(*self.logits(samples), ignore_index=BACKGROUND)
+
+    def logits(self, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:
+        """And the targets."""
+        canvases = np.stack([paint(sample, self.canvas) for sample in samples])
+        inputs, targets = torch.tensor(canvases, device=self.device).unbind(1)
+        rows = torch.tensor([sample.row for sample in samples], device=self.device)
+        with torch.autocast(self.device.type, torch.float16, enabled=self.cuda):
+            return self.call(inputs.contiguous(), rows).float(), targets
 
     def learn(self, samples: Sequence[Sample]) -> None:
         self.dense.zero_grad()
@@ -98,13 +94,4 @@ class Baseline:
     @torch.no_grad()
     def predict(self, samples: Sequence[Sample]) -> None:
         self.dense.eval()
-        self.logits(samples).argmax(1).tolist()
-
-    def _painted(self, grid: Grid, sample: Sample, border: int) -> Tensor:
-        scale, top, left = sample.placement
-        assert isinstance(sample.variant, Variant)  # the official code derives no rules
-        cells = np.asarray(sample.variant.apply(grid)).repeat(scale, 0).repeat(scale, 1)
-        cells = np.pad(cells, (0, border), constant_values=BORDER)
-        canvas = torch.full((self.canvas, self.canvas), BACKGROUND)
-        canvas[top : top + cells.shape[0], left : left + cells.shape[1]] = torch.tensor(cells)
-        return canvas
+        self.logits(samples)[0].argmax(1).tolist()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from statistics import median
-from typing import Any, get_args
+from typing import get_args
 
 import torch
 
@@ -13,19 +13,16 @@ from rulevec.bench import workloads
 from rulevec.bench.baseline import Baseline
 from rulevec.bench.memory import peak_megabytes
 from rulevec.bench.workloads import Step, Work
-from rulevec.config.recipes import Recipe, RecipeName, resolve_recipe
-from rulevec.model.backend import Backend, selected
-from rulevec.model.batches import micro_batches
-from rulevec.model.devices import move, pick_device
-from rulevec.model.dropout import generator
+from rulevec.checkpoints.load import load_model
+from rulevec.engine.batches import micro_batches
+from rulevec.engine.devices import move, pick_device
+from rulevec.model.backend import Backend, generator, selected
 from rulevec.model.model import Model
-from rulevec.model.sources import load_model
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
+from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
 from rulevec.seeds import stream
 from rulevec.tasks.sets import load_tasks
-
-Row = dict[str, Any]
 
 GPU_TURN = 16  # steps
 MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
@@ -33,16 +30,15 @@ MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
 
 def bench(
     models: Sequence[str], chosen: Sequence[Work], seconds: float, device_name: str
-) -> Iterator[Row]:
-    """Rows of `metric` and `value` for each model and work, each timed for about `seconds`."""
+) -> Iterator[tuple[str, Work, dict[str, float]]]:
+    """The figures of each model and work, each timed for about `seconds`."""
     device = pick_device(device_name)
     for name in models:
         model = _model(name, device)
         for work in chosen or get_args(Work):
             with selected(device):
                 found = _measure(work, model, *_data(work, model), seconds)
-            for metric, value in found.items():
-                yield {"metric": metric, "value": value, "model": name, "work": work}
+            yield name, work, found
 
 
 def steady_rate(model: Model, work: Work, seconds: float) -> float:
@@ -58,7 +54,7 @@ def steady_rate(model: Model, work: Work, seconds: float) -> float:
 def _model(name: str, device: torch.device) -> Model:
     """Time does not depend on the weights' values, so VARC-18M's are drawn, not downloaded."""
     if name != "varc-18m":
-        return load_model(None if name == "default" else name, device=str(device))
+        return load_model(name, device=str(device))
     learner = Learner(resolve_recipe("varc-18m", "cpu"), load_tasks("arc1/train").ids, None)
     model = replace(learner.to_model(name), defaults={"preset": "paper"})
     move(model.backbone, device)
@@ -118,16 +114,12 @@ def _measure(
         if ours.seconds > len(limits) * seconds / 8:
             limits.append(_matmul_rate(device, backbone.backend.dtype))
     samples = [sample for number in ours.numbers for sample in data.batch(corpus, recipe, number)]
-    rate, baseline = (
-        len(samples) / ours.seconds,
-        official.batch * len(theirs.numbers) / theirs.seconds,
-    )
+    rate = len(samples) / ours.seconds
+    baseline = official.batch * len(theirs.numbers) / theirs.seconds
     achieved = workloads.operations(work, samples, backbone) / ours.seconds
-    host = (
-        {"host_tokens_per_second": _host_rate(model, corpus, recipe, seconds / 4)}
-        if work == "pretraining"
-        else {}
-    )
+    host = {}
+    if work == "pretraining":
+        host["host_tokens_per_second"] = _host_rate(model, corpus, recipe, seconds / 4)
     return {
         "samples": len(samples),
         "samples_per_second": rate,

@@ -1,23 +1,24 @@
 """What rulevec finds on this machine, in a form that can go into a bug report."""
 
 import platform
+import time
 from typing import Any
 
 import torch
 
 import rulevec
 from rulevec.bench.bench import steady_rate
-from rulevec.model import compiled
-from rulevec.model.devices import find_device
-from rulevec.model.selfcheck import check
-from rulevec.model.sources import load_model
+from rulevec.checkpoints.load import load_model
+from rulevec.engine import compiled
+from rulevec.engine.devices import find_device
+from rulevec.engine.selfcheck import check
 
 
 def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
     """The paths are those of a long run, so on CUDA this compiles, which takes a while."""
     device = find_device(device_name)
-    found = check(device)
-    backend = found.backend
+    start, found = time.perf_counter(), check(device)
+    backend, took = found.backend, time.perf_counter() - start
     model = load_model(device=str(device) if backend else "cpu")
     rate = steady_rate(model, "embedding", seconds)
     not_compiled = {"compiled blocks": compiled.faults[device]} if device in compiled.faults else {}
@@ -34,7 +35,7 @@ def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
         "graphs": bool(backend and backend.graphs),
         "blocks": "compiled" if compiled.is_used(model.device) else "eager",
         "check_error": found.error,
-        "check_seconds": round(found.seconds, 2),
+        "check_seconds": round(took, 2),
         "faults": found.faults | not_compiled,
         "rate_device": str(model.device),
         "embedding_samples_per_second": round(rate, 1),

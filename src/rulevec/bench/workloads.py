@@ -1,24 +1,28 @@
 """The four kinds of work, each run by the code that users run, and what each must compute."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
+import numpy as np
 import torch
 
-from rulevec.config.recipes import Recipe
-from rulevec.model.backbone import Backbone
-from rulevec.model.compiled import compiled
+from rulevec.engine.batches import count_tokens, tabulate
+from rulevec.engine.compiled import compiled
+from rulevec.engine.packed import passes_of
+from rulevec.model.backend import Dropout
+from rulevec.model.canvas import Sample
 from rulevec.model.model import Model
-from rulevec.model.samples import Geometry, Sample
-from rulevec.optim.optimizers import AdamW, NormalizedAdam
+from rulevec.model.vit import ViT
+from rulevec.optim import AdamW, NormalizedAdam, Optimizing
 from rulevec.pretraining import data
 from rulevec.pretraining.distributed import World
-from rulevec.pretraining.trainer import Trainer
+from rulevec.pretraining.recipes import Recipe
+from rulevec.pretraining.trainer import Trainer, exactly_right
 from rulevec.seeds import stream
-from rulevec.ttt.prediction import read_views
-from rulevec.ttt.procedure import Procedure
+from rulevec.ttt.settings import resolve
 
 Work = Literal["embedding", "backbone", "pretraining", "prediction"]
 Step = Callable[[int], object]
@@ -41,39 +45,35 @@ def step_of(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> St
     """Each step builds its batch too, from `corpus` as `recipe` says."""
     if work == "pretraining":
         return Trainer(corpus, recipe, model, World(device=model.device)).step
-    loop = Procedure.of(model, "quick", dropout=recipe.dropout).loop()
     backbone = copy.deepcopy(compiled(model.backbone)).requires_grad_(work == "backbone")
     table = torch.tensor(model.embeddings.vectors[: len(corpus.ids), None], device=model.device)
+    budget, dropout = resolve("quick", {}, model.on_cuda).token_budget, Dropout(recipe.dropout)
+    dropout.seed(stream(0, "bench"), model.device)
+    passes = passes_of(backbone, model.canvas, budget, dropout=dropout, replay=True)
     batch = partial(data.batch, corpus, recipe)
     if work == "prediction":
-        return lambda number: read_views(backbone, table, batch(number), loop.token_budget)
+        return lambda number: exactly_right(passes, table[:, 0], batch(number))
     if work == "embedding":
-        adam = partial(NormalizedAdam, lr=0.4, weight_decay=0.2, spread=0.02)
-        stepper = loop.stepper(backbone, lambda: table, [table.requires_grad_()], adam, replay=True)
+        weights = [table.requires_grad_()]
+        adam = NormalizedAdam(weights, lr=0.4, weight_decay=0.2, spread=0.02, adaptive=True)
+        optimizer = Optimizing(weights, [adam], math.inf)
     else:
-        weights, adamw = list(backbone.parameters()), partial(AdamW, lr=1e-4, weight_decay=0)
-        stepper = loop.stepper(
-            backbone, lambda: table, weights, adamw, max_grad_norm=1, replay=True
-        )
-    stepper.dropout.seed(stream(0, "bench"), model.device)
-    return lambda number: stepper.step(loop.micro_batches(backbone, [batch(number)]), 1.0)
+        weights = list(backbone.parameters())
+        optimizer = Optimizing(weights, [AdamW(weights, lr=1e-4, weight_decay=0.0)], 1.0)
+    return lambda number: optimizer.step(partial(passes.backward, table, [batch(number)]))
 
 
-def tokens(samples: Sequence[Sample], backbone: Backbone) -> int:
-    return int(Geometry.of(samples).tokens(backbone.config.patch)[0].sum())
+def tokens(samples: Sequence[Sample], backbone: ViT) -> int:
+    return int(count_tokens(tabulate(samples), backbone.config.patch)[0].sum())
 
 
-def operations(work: Work, samples: Sequence[Sample], backbone: Backbone) -> float:
+def operations(work: Work, samples: Sequence[Sample], backbone: ViT) -> float:
     """The floating-point operations of the matrix products that the packed path cannot avoid.
 
     A backward pass repeats each product once for its input and, if the backbone learns, once for
     its weight. Attention has two inputs and no weight. Optimizers are not counted.
     """
-    counts = zip(
-        *(part.tolist() for part in Geometry.of(samples).tokens(backbone.config.patch)), strict=True
-    )
-    layers, attention = map(
-        sum, zip(*(backbone.estimate_flops(*each) for each in counts), strict=True)
-    )
+    counts = np.transpose(count_tokens(tabulate(samples), backbone.config.patch)).tolist()
+    layers, attention = np.sum([backbone.estimate_flops(*each) for each in counts], axis=0)
     times = {"prediction": (1, 1), "embedding": (2, 3)}.get(work, (3, 3))
     return float(times[0] * layers + times[1] * attention)

@@ -1,19 +1,15 @@
 """The commands that prepare task sets: `data` and `pack`."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-import tyro
+from typing import Annotated
 
 import rulevec
-from rulevec.cli.flags import ExtraPairs, Json, Tasks, optional
+from rulevec.cli.flags import ExtraPairs, Json, Positional, Tasks, flag
 from rulevec.cli.output import show, show_json, tell
+from rulevec.display import Table
 from rulevec.errors import RulevecError
-from rulevec.pictures import screens
-from rulevec.pictures.terminal import plain
-from rulevec.storage.outputs import check_not_input
+from rulevec.storage.files import check_not_input
 from rulevec.tasks import datasets, label_sets, larc
 from rulevec.tasks.sets import BUILT_IN, split_source
 from rulevec.tasks.task import TaskSet
@@ -23,37 +19,26 @@ _FETCHED = (*datasets.DATASETS, larc.NAME, *label_sets.LABEL_SETS)
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """List the named sets; or fetch one into the cache, or register a copy of it."""
+    """List the named sets of tasks and labels, or fetch one."""
 
-    name: Annotated[str | None, tyro.conf.Positional, optional(", ".join(_FETCHED), "NAME")] = None
-    source: Annotated[Path | None, optional("A copy to use in place of the download.", "PATH")] = (
-        None
-    )
+    name: Annotated[Positional[str | None], flag(", ".join(_FETCHED), "NAME")] = None
+    source: Annotated[Path | None, flag("A copy to use in place of the download.", "PATH")] = None
     json: Json = False
 
     def run(self) -> None:
         if self.name is not None or self.source is not None:
             self._install()
-        rows: list[dict[str, Any]] = [
-            {"name": name, "ready": True, "source": "built in"} for name in BUILT_IN
-        ]
-        rows += [
-            {"name": name, "ready": os.path.exists(datasets.cached(name)), "source": dataset.credit}
-            for name, dataset in datasets.DATASETS.items()
-        ]
-        rows += [{"name": larc.NAME, "ready": os.path.exists(larc.cached()), "source": larc.CREDIT}]
-        rows += [
-            {"name": name, "ready": os.path.exists(label_sets.cached(name)), "source": each.credit}
-            for name, each in label_sets.LABEL_SETS.items()
-        ]
-        rows = [row for row in rows if self.name in (None, row["name"])]
+        rows = [(name, True, "built in") for name in BUILT_IN]
+        rows += [(n, datasets.cached(n).exists(), x.credit) for n, x in datasets.DATASETS.items()]
+        rows += [(larc.NAME, larc.cached().exists(), larc.CREDIT)]
+        labels = label_sets.LABEL_SETS.items()
+        rows += [(name, label_sets.cached(name).exists(), each.credit) for name, each in labels]
+        rows = [row for row in rows if self.name in (None, row[0])]
         if self.json:
-            show_json(rows)
+            show_json([dict(zip(("name", "ready", "source"), row, strict=True)) for row in rows])
         else:
-            cells = [
-                (r["name"], "ready" if r["ready"] else "not fetched", r["source"]) for r in rows
-            ]
-            show(screens.text_table(("set", "state", "source"), cells))
+            cells = [(name, "ready" if ready else "not fetched", by) for name, ready, by in rows]
+            show(Table(("set", "state", "source"), cells))
 
     def _install(self) -> None:
         if self.name == larc.NAME:
@@ -80,14 +65,14 @@ class Pack:
     """Convert tasks to one compact file that loads fast."""
 
     tasks: Tasks
-    out: Annotated[Path, tyro.conf.arg(metavar="FILE", help="The .pack to write.")]
+    out: Annotated[Path, flag("The .pack to write.", "FILE")]
     extra_pairs: ExtraPairs = False
 
     def run(self) -> None:
         tasks = rulevec.load_tasks(self.tasks, extra_pairs=self.extra_pairs)
         check_not_input(self.out, split_source(self.tasks)[:1])
         rulevec.save_pack(tasks, self.out)
-        show(plain(_described(tasks, self.out)))
+        show(_described(tasks, self.out))
 
 
 def _described(tasks: TaskSet, pack: Path) -> str:

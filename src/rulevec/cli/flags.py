@@ -2,54 +2,41 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, fields, make_dataclass
+from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
 
 import tyro
 
-from rulevec.config.recipes import FIXED, Recipe
-from rulevec.config.settings import Method, Preset, Settings
 from rulevec.errors import RulevecError
+from rulevec.pretraining.recipes import FIXED, Recipe
 from rulevec.tasks.labels import load_labels
 from rulevec.tasks.task import Label
-
-TASKS_HELP = (
-    "A file, folder or zip, or a set that `rulevec data` lists, such as arc1/eval. "
-    "Add :ID,ID to pick tasks."
-)
-Tasks = Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASKS", help=TASKS_HELP)]
-Device = Annotated[str, tyro.conf.arg(metavar="D", help="auto, cpu, mps, cuda or cuda:N.")]
-Json = Annotated[bool, tyro.conf.arg(help="Print JSON.", help_behavior_hint="")]
+from rulevec.ttt.settings import Method, Preset, Settings
 
 
-def optional(help: str, metavar: str | None = None) -> Any:
-    """A flag whose default, None, is not worth showing."""
-    return tyro.conf.arg(help=help, metavar=metavar, help_behavior_hint="")
+def flag(help: str, metavar: str | None = None, *, default: bool = False) -> Any:
+    """Its help ends in its default only if `default` is set."""
+    return tyro.conf.arg(help=help, metavar=metavar, help_behavior_hint=None if default else "")
 
 
-Labels = Annotated[
-    tuple[str, ...],
-    optional("CSV files, folders with a folder for each label, or named sets.", "LABELS…"),
-]
-ModelSource = Annotated[
-    str | None,
-    optional("A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one.", "M"),
-]
+T = TypeVar("T")
+Positional = Annotated[T, tyro.conf.Positional]
 
+_TASKS = "A file, folder, zip or named set, such as arc1/eval. Add :ID,ID to pick tasks."
+_MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one."
+_METHOD = "Train the embedding, everything, both in turn, or the second only if unsure."
+_LABELS = "CSV files, folders with a folder for each label, or named sets."
 
-PresetFlag = Annotated[
-    Preset | None, optional("Default: quick; on CUDA the model's own, or standard.")
-]
-MethodFlag = Annotated[
-    Method,
-    tyro.conf.arg(
-        help="Train the embedding, everything, both in turn, or the second only if unsure."
-    ),
-]
-Workers = Annotated[int, optional("Start this many worker processes.", "N")]
-Scheduler = Annotated[str | None, optional("Join this Dask cluster.", "ADDRESS")]
-ExtraPairs = Annotated[bool, optional("Also use pairs under a task's other keys, such as arc-gen.")]
+Tasks = Annotated[Positional[str], flag(_TASKS, "TASKS")]
+Out = Annotated[Path | None, flag("Keep the work in this folder, or resume it.", "DIR")]
+ModelSource = Annotated[str | None, flag(_MODEL, "M")]
+Device = Annotated[str, flag("auto, cpu, mps, cuda or cuda:N.", "D", default=True)]
+Json = Annotated[bool, flag("Print JSON.")]
+LabelSources = Annotated[tuple[str, ...], flag(_LABELS, "LABELS…")]
+MethodFlag = Annotated[Method, flag(_METHOD, default=True)]
+PresetFlag = Annotated[Preset | None, flag("How long to fit. Default: quick; standard on CUDA.")]
+ExtraPairs = Annotated[bool, flag("Also use pairs under a task's other keys, such as arc-gen.")]
 
 
 def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
@@ -65,11 +52,11 @@ def _flags_for(options: Any, without: Collection[str] = ()) -> type:
     """A dataclass with the same fields, in which None leaves the preset's value."""
     types = get_type_hints(options)
     flags = [
-        (f.name, Annotated[types[f.name] | None, optional(f.metadata["help"])], None)
+        (f.name, Annotated[types[f.name] | None, flag(f.metadata["help"])], None)
         for f in fields(options)
         if f.name not in without
     ]
-    about = {"__doc__": "Each replaces the value of the preset or the model."}
+    about = {"__doc__": "Seldom needed. Each replaces the value of the preset or the model."}
     return make_dataclass(f"{options.__name__}Flags", flags, namespace=about, frozen=True)
 
 
@@ -82,41 +69,26 @@ else:
     RecipeFlags, FinetuningFlags = _flags_for(Recipe), _flags_for(Recipe, FIXED)
 
 
-def given(flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in asdict(flags).items() if value is not None}
+@dataclass(frozen=True)
+class Cluster:
+    """For large sets of tasks."""
+
+    workers: Annotated[int | None, flag("Start this many worker processes.", "N")] = None
+    scheduler: Annotated[str | None, flag("Join this Dask cluster.", "ADDRESS")] = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fitting:
-    """The flags of every command that fits tasks."""
+@dataclass(frozen=True)
+class Shards(Cluster):
+    """For large sets of tasks."""
 
-    tasks: Tasks
-    preset: PresetFlag = None
-    model: ModelSource = None
-    device: Device = "auto"
-    json: Json = False
-    settings: SettingsFlags = field(default_factory=SettingsFlags)
+    shard: Annotated[str | None, flag("Do one of N shares, for merge to join.", "I/N")] = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Running(Fitting):
-    """The flags of every command that makes a run."""
-
-    out: Annotated[Path | None, optional("Keep the run in this folder, or resume it.", "RUN")] = (
-        None
-    )
-    workers: Workers = 0
-    scheduler: Scheduler = None
-    shard: Annotated[
-        str | None, optional("Do one of N shares of the tasks, for merge to join.", "I/N")
-    ] = None
-
-    def options(self) -> dict[str, Any]:
-        """The keywords of `solve`, `embed` and `similar` that the flags stand for."""
-        own = ("preset", "out", "workers", "scheduler")
-        found = {name: getattr(self, name) for name in own} | given(self.settings)
-        if self.shard is None:
-            return found
-        if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", self.shard)):
-            raise RulevecError(f"shard must be I/N, such as 0/8, not {self.shard!r}")
-        return found | {"shard": (int(match[1]), int(match[2]))}
+def given(*groups: Any) -> dict[str, Any]:
+    """The keywords that these groups of flags stand for."""
+    found = {name: x for group in groups for name, x in asdict(group).items() if x is not None}
+    if "shard" not in found:
+        return found
+    if not (match := re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", found["shard"])):
+        raise RulevecError(f"shard must be I/N, such as 0/8, not {found['shard']!r}")
+    return found | {"shard": (int(match[1]), int(match[2]))}

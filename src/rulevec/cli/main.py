@@ -1,65 +1,38 @@
 """Choosing the command, and turning mistakes into one line and exit status 2."""
 
+import difflib
 import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import tyro
 
 import rulevec
-from rulevec.cli.analysing import Export, Probe, Project, Retrieval
-from rulevec.cli.applying import Apply
-from rulevec.cli.auditing import Audit
-from rulevec.cli.benching import Bench
-from rulevec.cli.comparing import Overlap
+from rulevec.cli.audit import Audit, Explain, Overlap, Show
+from rulevec.cli.bench import Bench, Doctor, Reproduce
 from rulevec.cli.data import Data, Pack
-from rulevec.cli.doctor import Doctor
-from rulevec.cli.explaining import Explain
-from rulevec.cli.fitting import Embed, Solve
-from rulevec.cli.judging import Compare, Merge, Rerank, Score
 from rulevec.cli.output import tell
-from rulevec.cli.reporting import Report
-from rulevec.cli.reproducing import Reproduce
-from rulevec.cli.searching import Library, Similar
-from rulevec.cli.training import Finetune, Pretrain
-from rulevec.cli.viewing import Show
+from rulevec.cli.pretrain import Finetune, Pretrain
+from rulevec.cli.probe import Export, Probe, Project, Retrieval
+from rulevec.cli.score import Compare, Report, Rerank, Score
+from rulevec.cli.similar import Library, Similar
+from rulevec.cli.solve import Apply, Embed, Merge, Solve
 from rulevec.errors import RulevecError, RulevecWarning
 
-COMMANDS: dict[str, Callable[..., Any]] = {
-    "solve": Solve,
-    "embed": Embed,
-    "similar": Similar,
-    "explain": Explain,
-    "audit": Audit,
-    "apply": Apply,
-    "report": Report,
-    "score": Score,
-    "compare": Compare,
-    "rerank": Rerank,
-    "merge": Merge,
-    "show": Show,
-    "overlap": Overlap,
-    "pretrain": Pretrain,
-    "finetune": Finetune,
-    "data": Data,
-    "library": Library,
-    "pack": Pack,
-    "probe": Probe,
-    "retrieval": Retrieval,
-    "project": Project,
-    "export": Export,
-    "reproduce": Reproduce,
-    "bench": Bench,
-    "doctor": Doctor,
+GROUPS: dict[str, list[type[Any]]] = {
+    "Answer tasks": [Solve, Apply, Merge],
+    "Find related rules": [Similar, Embed, Library],
+    "Check tasks": [Show, Explain, Audit, Overlap],
+    "Judge any solver's answers": [Score, Compare, Rerank, Report],
+    "Study embeddings": [Probe, Retrieval, Project, Export, Reproduce],
+    "Train a model": [Finetune, Pretrain],
+    "Look after data and the machine": [Data, Pack, Doctor, Bench],
 }
-
-DESCRIPTION = """Learn a vector for an ARC task's rule, answer the task, and find similar rules.
-
-Try: rulevec solve arc1/eval:27f8ce4f"""
+COMMANDS = {command.__name__.lower(): command for group in GROUPS.values() for command in group}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,16 +49,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    if arguments == ["--version"]:
-        print(f"rulevec {rulevec.__version__}")
+    name, *rest = arguments or ["--help"]
+    if name in ("--version", "--help", "-h"):
+        print(f"rulevec {rulevec.__version__}" if name == "--version" else _overview())
         return 0
-    command = tyro.extras.subcommand_cli_from_dict(
-        COMMANDS,
-        prog="rulevec",
-        description=DESCRIPTION,
-        args=arguments or ["--help"],
-        config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
-    )
+    if name not in COMMANDS:
+        (close,) = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0)
+        tell(f"error: there is no command {name!r}; did you mean {close}? See rulevec --help")
+        return 2
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
+    command = tyro.cli(COMMANDS[name], prog=f"rulevec {name}", args=rest, config=config)
     try:
         with warnings.catch_warnings(action="default", category=RulevecWarning):
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
@@ -99,6 +72,14 @@ def _run(arguments: list[str]) -> int:
         tell("interrupted" + (f"; the same command resumes the work in {kept}" if resumes else ""))
         return 130
     return 0
+
+
+def _overview() -> str:
+    lines = ["Learn a vector for an ARC task's rule, answer the task, and find similar rules."]
+    for title, commands in GROUPS.items():
+        lines += ["", title, *(f"  {c.__name__.lower():10} {c.__doc__}" for c in commands)]
+    lines += ["", "Try: rulevec solve arc1/eval:27f8ce4f", "Flags: rulevec COMMAND --help"]
+    return "\n".join(lines)
 
 
 def _with_flag(message: str, command: Any) -> str:

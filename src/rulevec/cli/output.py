@@ -2,47 +2,39 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import asdict
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from rulevec.pictures.screens import text_table
-from rulevec.pictures.terminal import plain
+from rulevec.display import Part, Table, printable
+from rulevec.display.terminal import render
+from rulevec.model.neighbours import NeighboursByTask
 from rulevec.tasks import larc
 
 
-def show(*parts: RenderableType) -> None:
+def show(*parts: Part) -> None:
+    """A plain line is never folded, so that a path in it can be copied."""
     console = Console(highlight=False)
     for part in parts:
-        console.print(part)
-
-
-def show_line(text: str) -> None:
-    """Never folded, so that a path in it can be copied."""
-    Console(highlight=False).print(plain(text, "dim"), soft_wrap=True)
-
-
-def show_columns(rows: Sequence[Sequence[str]]) -> None:
-    """For tens of thousands of rows, over which a table of rich's would take half a minute."""
-    cells = {text: plain(text) for text in set().union(*rows)}
-    widths = [max(cells[text].cell_len for text in set(each)) for each in zip(*rows, strict=True)]
-
-    @cache
-    def padded(text: str, width: int) -> str:
-        return cells[text].plain + " " * (width - cells[text].cell_len)
-
-    print(*("  ".join(map(padded, row, widths)).rstrip() for row in rows), "", sep="\n")
+        console.print(render(part), soft_wrap=isinstance(part, str))
 
 
 def show_words(ids: Iterable[str]) -> None:
     """What people said these tasks' rules are, if LARC is fetched."""
     words = larc.descriptions()
     if rows := [(id, words[id]) for id in ids if id in words]:
-        show(text_table(("rule", f"in words, from {larc.CREDIT}"), rows), "")
+        show(Table(("rule", f"in words, from {larc.CREDIT}"), rows))
+
+
+def described(found: NeighboursByTask) -> dict[str, list[dict[str, Any]]]:
+    """As JSON, with those words."""
+    words = larc.descriptions()
+    extra = {id: {"description": text, "credit": larc.CREDIT} for id, text in words.items()}
+    return {id: [asdict(n) | extra.get(n.id, {}) for n in each] for id, each in found.items()}
 
 
 def show_json(data: Any) -> None:
@@ -50,12 +42,12 @@ def show_json(data: Any) -> None:
 
 
 def tell(message: str) -> None:
-    print(f"rulevec: {plain(message).plain}", file=sys.stderr)
+    print(f"rulevec: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager
-def progress_bar(label: str, unit: str = "tasks") -> Iterator[Callable[..., None]]:
-    """A bar on a terminal. In a log, a line for each tenth of the work."""
+def progress_bar(label: str, unit: str = "tasks", first: str = "") -> Iterator[Callable[..., None]]:
+    """A bar on a terminal. In a log, a line for each tenth. `first` is told as the work begins."""
     console = Console(stderr=True)
     bar = Progress(
         TextColumn(label),
@@ -73,7 +65,10 @@ def progress_bar(label: str, unit: str = "tasks") -> Iterator[Callable[..., None
     logged = 0
 
     def update(done: float, total: int, note: str = "") -> None:
-        nonlocal logged
+        nonlocal logged, first
+        if first:
+            tell(first)
+            first = ""
         bar.start()  # only now, so that a mistake found before any work is the only line
         bar.update(line, completed=done, total=total, description=note)
         before, logged = logged, 10 * int(done) // total

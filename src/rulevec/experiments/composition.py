@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import rulevec
-from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
+from rulevec.display.figures import panels
+from rulevec.experiments.context import COMPARED, TITLES, Context
 from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.pictures.figures import panels
+from rulevec.experiments.table import Measure, pairs_right, share
 
 BLUE = 1
 PAPER = {
@@ -50,7 +51,7 @@ def run(context: Context) -> Iterator[Measure]:
     depths: dict[str, list[int]] = {}
     for method in COMPARED:
         tasks = test if method == "embed" else test[:: context.size.control_every]
-        fitted = context.fit(model, tasks, method, "test", answer=True)
+        fitted = context.solve(model, tasks, method, "test")
         depths[method], switches, moves = [], [], []
         for id, neighbours in fitted.neighbours(model.embeddings, len(train)).items():
             right, up, colour = labels[id]

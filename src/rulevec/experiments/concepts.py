@@ -7,9 +7,10 @@ import numpy as np
 
 import rulevec
 from rulevec import Embeddings, RulevecError, TaskSet
-from rulevec.experiments.context import COMPARED, Context, Measure, share
+from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.results.exports import write_csv
+from rulevec.experiments.table import Measure, share
+from rulevec.storage.tables import write_csv
 
 PAPER = {"embed": 60.6, "full": 6.2}  # "near chance"
 PAPER_AGREEMENT = {"arc1/train": 35.0, "arc1/eval": 36.3}
@@ -35,14 +36,14 @@ def run(context: Context) -> Iterator[Measure]:
     given = _given_concepts(context, tasks)
     model = context.pretrain(tasks)
     for method in COMPARED:
-        fitted = context.fit(model, tasks, method, "all", answer=False).embeddings
+        fitted = context.embed(model, tasks, method)
         ranks = rulevec.retrieval_ranks(fitted, model.embeddings).values()
         yield from share("top1", method, [rank == 1 for rank in ranks])
         yield from share("probe", method, _probed(fitted, tasks, context.seed), PAPER[method])
 
     if context.size.finetuning is not None:  # the paper pre-trains, which takes a GPU
         tuned = context.finetune(tasks, **context.size.finetuning)
-        fitted = context.embed(tuned, tasks, "finetuned-embed").embeddings
+        fitted = context.embed(tuned, tasks, "embed", "finetuned")
         hits = _probed(fitted, tasks, context.seed)
         yield from share("probe_finetuned", "embed", hits, PAPER["embed"])
 
@@ -59,13 +60,10 @@ def run(context: Context) -> Iterator[Measure]:
         yield from share(f"agreement {source}", "embed", hits, paper)
         for number, part in enumerate(np.array_split(hits, 4), 1):
             published = PAPER_CLOSEST[source] if number == 1 else None
-            yield from share(
-                f"agreement {source} quartile {number}", "embed", part.tolist(), published
-            )
+            yield from share(f"agreement {source} quartile {number}", "embed", part, published)
     if context.pictures:
-        write_csv(
-            context.pictures / "concepts-nearest.csv", ["id", "concept", "task", "similarity"], rows
-        )
+        headings = ["id", "concept", "task", "similarity"]
+        write_csv(context.pictures / "concepts-nearest.csv", headings, rows)
 
 
 def _probed(fitted: Embeddings, tasks: TaskSet, seed: int) -> list[bool]:

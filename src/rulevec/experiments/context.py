@@ -1,22 +1,19 @@
-"""What an experiment works with: models and runs that are kept on disk, and its measurements."""
+"""What an experiment works with: models and runs that are kept on disk."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
 import rulevec
 from rulevec import Model, Run, Task, TaskSet
-from rulevec.analysis.scores import wilson
-from rulevec.config.settings import Method
+from rulevec.display import figures
 from rulevec.experiments.scales import Name, Scale, ScaleName, Size
-from rulevec.pictures import figures
+from rulevec.model.embeddings import Embeddings
+from rulevec.ttt.settings import Method
 
 Progress = Callable[[float, int, str], None]
 """Called with the work done and in all, in steps or tasks, and the name of the piece of work."""
@@ -25,85 +22,11 @@ COMPARED: tuple[Method, ...] = ("embed", "full")
 TITLES = {"embed": "Embed-TTT", "full": "Full-TTT"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measure:
-    """One figure from one seed."""
-
-    metric: str
-    method: str
-    value: float
-    tasks: int
-    paper: float | None = None
-    interval: tuple[float, float] | None = None
-
-
-def share(
-    metric: str, method: str, hits: Collection[float], paper: float | None = None
-) -> list[Measure]:
-    """The mean of one 0..1 outcome a task, in percent, with its 95% interval. None for no tasks."""
-    if not hits:
-        return []
-    e = wilson(fmean(hits), len(hits))
-    interval = (e.low, e.high)
-    return [
-        Measure(
-            metric=metric,
-            method=method,
-            value=e.value,
-            tasks=len(hits),
-            paper=paper,
-            interval=interval,
-        )
-    ]
-
-
-def mean(metric: str, method: str, values: ArrayLike, paper: float | None = None) -> Measure:
-    """Of one number for each task, with its 95% interval."""
-    numbers = np.asarray(values, float)
-    value, margin = float(numbers.mean()), 1.96 * float(numbers.std()) / len(numbers) ** 0.5
-    interval = (value - margin, value + margin)
-    return Measure(
-        metric=metric,
-        method=method,
-        value=value,
-        tasks=len(numbers),
-        paper=paper,
-        interval=interval,
-    )
-
-
-def gain(metric: str, method: str, run: Run, base: Run, paper: float | None = None) -> Measure:
-    """How many points of pass@2 `run` has over `base`, on its tasks, with a paired interval."""
-    tasks = [result.task for result in run.results.values()]
-    found = rulevec.compare(run, base, tasks, attempted=True)
-    e = found.difference
-    return Measure(
-        metric=metric,
-        method=method,
-        value=e.value,
-        tasks=found.tasks,
-        paper=paper,
-        interval=(e.low, e.high),
-    )
-
-
-def tasks_right(run: Run, k: int = 2) -> list[bool]:
-    return [right == 1 for right in pairs_right(run, k).values()]
-
-
-def pairs_right(run: Run, k: int = 1) -> dict[str, float]:
-    """Each task's share of test inputs that one of `k` attempts gets right."""
-    scores = {id: rulevec.score(run, result.task) for id, result in run.results.items()}
-    return {
-        id: (s.pass_at_1 if k == 1 else s.pass_at_2).pair.value / 100 for id, s in scores.items()
-    }
-
-
 def smallest(tasks: TaskSet, count: int | None) -> TaskSet:
     """The `count` tasks whose largest demonstration grid has the fewest cells, in their order."""
 
     def size(task: Task) -> int:
-        return max(len(g.cells) for pair in task.train for g in (pair.input, pair.output) if g)
+        return max(len(g.cells) for pair in task.train for g in pair.grids)
 
     chosen = {task.id for task in sorted(tasks, key=size)[:count]}
     return TaskSet((task for task in tasks if task.id in chosen), tasks.labels)
@@ -127,47 +50,30 @@ class Context:
 
     def pretrain(self, tasks: TaskSet, part: str = "model", **settings: Any) -> Model:
         folder = self.work / self.name / part
-        return rulevec.pretrain(
-            self.scale.recipe,
-            tasks,
-            out=folder,
-            seed=self.seed,
-            device=self.device,
-            progress=self._progress_of(folder),
-            **self.size.training | settings,
-        )
+        options = self.size.training | settings | self._keeping(folder)
+        return rulevec.pretrain(self.scale.recipe, tasks, device=self.device, **options)
 
     def finetune(self, tasks: TaskSet, **settings: Any) -> Model:
         """The ARC model, with these rules too."""
-        folder = self.work / self.name / "finetuned"
-        return rulevec.finetune(
-            replace(self.arc_model, defaults={**self.arc_model.defaults, **self.scale.arc_fit}),
-            tasks,
-            out=folder,
-            old=self.arc_tasks("arc1/train"),
-            seed=self.seed,
-            progress=self._progress_of(folder),
-            embed_progress=self._progress_of(folder),
-            **settings,
-        ).model
+        model = replace(self.arc_model, defaults={**self.arc_model.defaults, **self.scale.arc_fit})
+        settings |= self._keeping(self.work / self.name / "finetuned")
+        settings |= {"old": self.arc_tasks("arc1/train"), "embed_progress": settings["progress"]}
+        return rulevec.finetune(model, tasks, **settings).model
 
-    def fit(
-        self,
-        model: Model,
-        tasks: Iterable[Task],
-        method: Method,
-        part: str,
-        *,
-        answer: bool,
-        **settings: Any,
+    def solve(
+        self, model: Model, tasks: Iterable[Task], method: Method, part: str, **own: Any
     ) -> Run:
-        """Fit tasks on a model that this experiment pre-trained."""
-        folder = self.work / self.name / f"{part}-{method}"
-        return self._run(model, tasks, method, folder, answer, self.size.fit | settings)
+        """With a model that this experiment pre-trained."""
+        options = self._fitting(method, self.work / self.name / f"{part}-{method}")
+        return rulevec.solve(model, tasks, **options, **self.size.fit | own)
 
-    def embed(self, model: Model, tasks: TaskSet, part: str) -> Run:
-        """With the model's own defaults."""
-        return self._run(model, tasks, "embed", self.work / self.name / part, False, {})
+    def embed(
+        self, model: Model, tasks: Iterable[Task], method: Method, part: str = "all"
+    ) -> Embeddings:
+        """A model that was fine-tuned takes its own defaults."""
+        options = self._fitting(method, self.work / self.name / f"{part}-{method}")
+        own = {} if part == "finetuned" else self.size.fit
+        return rulevec.embed(model, tasks, **options, **own).embeddings
 
     @cached_property
     def arc_model(self) -> Model:
@@ -182,45 +88,26 @@ class Context:
         return tasks[1 if every > 1 else 0 :: every]
 
     def arc_run(
-        self,
-        source: str,
-        method: Method,
-        tasks: TaskSet | None = None,
-        name: str = "",
-        **settings: Any,
+        self, source: str, method: Method, tasks: TaskSet | None = None, name: str = "", **own: Any
     ) -> Run:
         """Solve a set with the ARC model. Experiments share these runs, by their `name`."""
         tasks = self.arc_tasks(source, sample=method != "embed") if tasks is None else tasks
-        parts = [name] if name else [method, *(f"{k}{v}" for k, v in settings.items())]
+        parts = [name] if name else [method, *(f"{k}{v}" for k, v in own.items())]
         name = "-".join([*source.split("/"), *parts])
-        options = self.scale.arc_fit | settings
-        return self._run(self.arc_model, tasks, method, self.work / "arc" / name, True, options)
+        options = self._fitting(method, self.work / "arc" / name) | self.scale.arc_fit | own
+        return rulevec.solve(self.arc_model, tasks, **options)
 
-    def _run(
-        self,
-        model: Model,
-        tasks: Iterable[Task],
-        method: Method,
-        folder: Path,
-        answer: bool,
-        settings: dict[str, Any],
-    ) -> Run:
-        return (rulevec.solve if answer else rulevec.embed)(
-            model,
-            tasks,
-            method=method,
-            preset=self.scale.preset,
-            seed=self.seed,
-            order="given",  # as in the paper
-            out=folder,
-            progress=self._progress_of(folder),
-            **settings,
+    def _fitting(self, method: Method, folder: Path) -> dict[str, Any]:
+        """Demonstrations keep their order, as in the paper."""
+        return {"method": method, "preset": self.scale.preset, "order": "given"} | self._keeping(
+            folder
         )
 
-    def _progress_of(self, folder: Path) -> Callable[..., None]:
-        """For fitting and for training, whose metrics are not shown."""
-        name = f"{self.name}, seed {self.seed}, {folder.name}"
-        return lambda done, total, *_: self.progress(done, total, name)
+    def _keeping(self, folder: Path) -> dict[str, Any]:
+        def progress(done: float, total: int, *_: object) -> None:
+            self.progress(done, total, f"{self.name}, seed {self.seed}, {folder.name}")
+
+        return {"out": folder, "seed": self.seed, "progress": progress}
 
     def draw(self, name: str, make: Callable[[], Figure]) -> None:
         if self.pictures:

@@ -13,10 +13,11 @@ from matplotlib.patches import Patch
 
 import rulevec
 from rulevec import Model, TaskSet
-from rulevec.experiments.context import COMPARED, Context, Measure, pairs_right, share
+from rulevec.display.figures import panels
+from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.moves import rules_within
 from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY_FIT, Size
-from rulevec.pictures.figures import panels
+from rulevec.experiments.table import Measure, pairs_right, share
 
 Move = tuple[int, int]
 
@@ -68,27 +69,22 @@ def run(context: Context) -> Iterator[Measure]:
     rules, ring = rules_within(context.size.reach), _ring(context.size.reach)
     seen, outcomes = splits(context.size.reach, context.seed), {}
     for split, moves in seen.items():
-        train = rulevec.generate(
-            {m: rule for m, rule in rules.items() if m in moves}, seed=context.seed
-        )
+        train = rulevec.generate({m: rules[m] for m in rules if m in moves}, seed=context.seed)
         unseen = {move: rule for move, rule in rules.items() if move not in moves}
         test = rulevec.generate(unseen, split="test", tasks=context.size.tasks, seed=context.seed)
         model = context.pretrain(train, split, **LONGER.get((context.scale_name, split), {}))
         for method in COMPARED:
             tasks = test if method == "embed" else test[:: 2 * context.size.control_every]
             by_move: dict[Any, list[float]] = defaultdict(list)
-            for id, right in pairs_right(
-                context.fit(model, tasks, method, split, answer=True)
-            ).items():
+            for id, right in pairs_right(context.solve(model, tasks, method, split)).items():
                 by_move[test.labels[id]].append(right)
             solved = {move: fmean(rights) for move, rights in by_move.items()}
             if split == "ring":
-                yield from share(
-                    "ring_inside", method, [s for m, s in solved.items() if _radius(m) < ring]
-                )
-                yield from share(
-                    "ring_outside", method, [s for m, s in solved.items() if _radius(m) > ring]
-                )
+                for name, side in (("ring_inside", -1), ("ring_outside", 1)):
+                    some = [
+                        x for move, x in solved.items() if np.sign(_radius(move) - ring) == side
+                    ]
+                    yield from share(name, method, some)
             else:
                 yield from share(split, method, solved.values())
             if method == "embed":
@@ -104,20 +100,17 @@ def _adding(
     """Two ways to make one step more than the ring out of moves on it. The paper found none."""
     known = {train.labels[id]: embedding for id, embedding in model.embeddings.items()}
     tasks = {move: test[id] for id, move in test.labels.items()}
-    beyond, sums = [], []
+    beyond, sums, fit = [], [], context.size.fit
+    views = {"views": fit.get("views", 8), "scale": fit.get("embed_scale", 0)}
     for x, y, turn in product((1, -1), (ring, -ring), (1, -1)):
         edge, step, none, goal = ((x * length, y)[::turn] for length in (ring, 1, 0, ring + 1))
         added = known[edge] + known[step] - known[none]
-        views = {
-            "views": context.size.fit.get("views", 8),
-            "scale": context.size.fit.get("embed_scale", 0),
-        }
         answers = [rulevec.apply(model, added, pair.input, **views) for pair in tasks[goal].test]
         pairs = zip(answers, tasks[goal].test, strict=True)
         sums.append(fmean(bool(ranked) and ranked[0].grid == pair.output for ranked, pair in pairs))
         beyond.append(tasks[goal])
     yield from share("added_vectors", "embed", sums, 0.0)
-    in_sequence = context.fit(model, beyond, "embed", "ring-depth2", answer=True, depth=2)
+    in_sequence = context.solve(model, beyond, "embed", "ring-depth2", depth=2)
     yield from share("added_in_sequence", "embed", pairs_right(in_sequence).values(), 0.0)
 
 
@@ -135,36 +128,23 @@ def _picture(seen: dict[str, set[Move]], outcomes: dict[str, dict[Move, float]])
     for axes, (split, solved) in zip(maps, outcomes.items(), strict=True):
         axes.scatter(*np.transpose(list(seen[split])), c="0.6", marker="s", s=110)
         percents = [100 * value for value in solved.values()]
-        dots = axes.scatter(
-            *np.transpose(list(solved)), c=percents, cmap="RdYlGn", vmin=0, vmax=100, s=80
-        )
+        x, y = np.transpose(list(solved))
+        dots = axes.scatter(x, y, c=percents, cmap="RdYlGn", vmin=0, vmax=100, s=80)
         axes.set(title=f"{split}: {len(seen[split])} training moves", xlabel="right", ylabel="up")
         axes.locator_params(integer=True)
         for move, percent in zip(solved, percents, strict=True):
             groups[_aligned(move, seen[split])].append(percent)
     figure.colorbar(dots, label="% solved by Embed-TTT")
     colours = {True: "tab:blue", False: "tab:orange"}
+    style = {"widths": 0.9, "showextrema": False, "showmeans": True}
     for (count, inside), values in groups.items():
-        parts = violins.violinplot(
-            [values],
-            [count],
-            widths=0.9,
-            side="low" if inside else "high",
-            showextrema=False,
-            showmeans=True,
-        )
+        parts = violins.violinplot([values], [count], side="low" if inside else "high", **style)
         parts["bodies"][0].set(facecolor=colours[inside], alpha=0.5)
         parts["cmeans"].set(color=colours[inside])
-    violins.set(
-        xlabel="aligned training moves", ylim=(-5, 105), xticks=sorted({c for c, _ in groups})
-    )
-    handles = [Patch(color=colour) for colour in colours.values()]
+    counts = sorted({count for count, _ in groups})
+    violins.set(xlabel="aligned training moves", ylim=(-5, 105), xticks=counts)
+    handles = [Patch(color=c, label="inside" if key else "outside") for key, c in colours.items()]
     violins.legend(
-        handles,
-        ["inside", "outside"],
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=2,
-        frameon=False,
+        handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
     )
     return figure

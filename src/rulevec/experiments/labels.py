@@ -6,9 +6,10 @@ from typing import Any, get_args
 
 import rulevec
 from rulevec import Neighbour, TaskSet
-from rulevec.experiments.context import Context, Measure, share
-from rulevec.results.embeddings import By
+from rulevec.experiments.context import Context
+from rulevec.experiments.table import Measure, share
 from rulevec.tasks.task import names_in
+from rulevec.tools.similar.library import By
 
 Names = Mapping[str, set[str]]
 
@@ -44,15 +45,9 @@ def _nearest(
     """Each task's nearest training task other than itself."""
     options: dict[str, Any] = context.scale.arc_fit | {"preset": context.scale.preset, "seed": seed}
     options.pop("voters", None)  # nothing is answered
-    found = rulevec.similar(
-        context.arc_model,
-        tasks,
-        top=2,
-        by=by,
-        out=context.work / context.name / f"{part}-seed{seed}",
-        progress=lambda done, total: context.progress(done, total, f"labels, {part}, seed {seed}"),
-        **options,
-    )
+    options["out"] = context.work / context.name / f"{part}-seed{seed}"
+    options["progress"] = lambda done, total: context.progress(done, total, f"labels, {part}")
+    found = rulevec.similar(context.arc_model, tasks, top=2, by=by, **options)
     return {id: next(n for n in two if n.id != id) for id, two in found.items() if two}
 
 
@@ -72,4 +67,4 @@ def _chance(metric: str, tasks: TaskSet, names: Names) -> Measure:
         for id in tasks.ids
         if id in names
     ]
-    return Measure(metric=metric, method="chance", value=100 * fmean(rates), tasks=len(rates))
+    return Measure(metric, "chance", 100 * fmean(rates), len(rates))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import rulevec
-from rulevec.experiments.context import COMPARED, Context, Measure, share
+from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
+from rulevec.experiments.table import Measure, share
 
 PAPER = {
     "probe_table": {"embed": 100.0, "full": 6.7},  # "at chance"
@@ -27,7 +28,7 @@ def run(context: Context) -> Iterator[Measure]:
     labels = train.labels | test.labels
     model = context.pretrain(train)
     for method in COMPARED:
-        fitted = context.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        fitted = context.embed(model, [*train, *test], method)
         tables = {"probe_table": model.embeddings, "probe_refit": fitted.subset(train.ids)}
         for metric, table in tables.items():
             guesses = rulevec.probe(fitted.subset(test.ids), labels, fit_on=table).predictions

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from rulevec import BackboneStage, Embeddings, Run
-from rulevec.experiments.context import Context, Measure, gain, mean, share, tasks_right
+from rulevec.experiments.context import Context
 from rulevec.experiments.scales import Size
-from rulevec.results.embeddings import unit
+from rulevec.experiments.table import Measure, gain, mean, share, solved
+from rulevec.model.embeddings import unit
 
 SOURCE = "arc1/eval"
 SIZES = {"cpu": Size(control_every=2)}
@@ -21,26 +22,25 @@ def run(context: Context) -> Iterator[Measure]:
     for done in (context.arc_run(SOURCE, "embed", tasks), full):
         yield from _geometry(done, table)
 
-    yield from share("pass@2", "full", tasks_right(full))
+    yield from share("pass@2", "full", solved(full).values())
     fewer = tasks[:: context.size.control_every]
     for name, start in (("random", "random"), ("zero", np.zeros_like(table.centre))):
         frozen = context.arc_run(
             SOURCE, "full", fewer, f"frozen-{name}", stages=[BackboneStage()], start=start
         )
-        yield from share("pass@2", f"frozen at {name}", tasks_right(frozen))
+        yield from share("pass@2", f"frozen at {name}", solved(frozen).values())
         yield gain("pass@2 over full", f"frozen at {name}", frozen, full)
 
 
 def _geometry(run: Run, table: Embeddings) -> Iterator[Measure]:
     """Lengths and cosines are taken from the origin, where a random start lies."""
     paths = [result.path for result in run.results.values() if result.path is not None]
-    if not paths:  # a run of rulevec 0.1
+    if not paths:  # an older run
         return
     starts, ends = (np.array([path[place] for path in paths]) for place in (0, -1))
     usual, method = np.linalg.norm(table.vectors, axis=1).mean(), run.settings["method"]
     yield mean("length_over_training", method, np.linalg.norm(ends, axis=1) / usual)
     yield mean("length_moved_over_training", method, np.linalg.norm(ends - starts, axis=1) / usual)
-    yield mean(
-        "cosine_to_nearest_training", method, (unit(ends) @ unit(table.vectors).T).max(axis=1)
-    )
+    cosines = unit(ends) @ unit(table.vectors).T
+    yield mean("cosine_to_nearest_training", method, cosines.max(axis=1))
     yield mean("cosine_to_start", method, (unit(ends) * unit(starts)).sum(axis=1))

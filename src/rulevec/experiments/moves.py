@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 import rulevec
 from rulevec import Embeddings, TaskSet
-from rulevec.analysis.projections import Projection
-from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, mean, share
+from rulevec.display.figures import panels
+from rulevec.experiments.context import COMPARED, TITLES, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.pictures.figures import panels
+from rulevec.experiments.table import Measure, mean, share
 
 PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
 
 Points = NDArray[np.float64]  # (task, 2)
+Moves = NDArray[np.int64]  # (task, right | up)
 
 SIZES = {
     "paper": PAPER_SIZE,
@@ -54,30 +55,24 @@ def run(context: Context) -> Iterator[Measure]:
     model = context.pretrain(train)
     refitted, mapped = {}, {}
     for method in COMPARED:
-        fitted = context.fit(model, [*train, *test], method, "all", answer=False).embeddings
+        fitted = context.embed(model, [*train, *test], method)
         refitted[method] = fitted.subset(train.ids)
         for metric, table in (("rmse_table", model.embeddings), ("rmse_refit", refitted[method])):
             result = rulevec.probe(fitted.subset(test.ids), labels, regression=True, fit_on=table)
-            paper = PAPER.get((metric, method))
-            yield Measure(
-                metric=metric, method=method, value=result.value, tasks=len(test), paper=paper
-            )
+            yield Measure(metric, method, result.value, len(test), PAPER.get((metric, method)))
         mapped[method] = np.array(list(result.predictions.values()))
-        yield from share(
-            "atoms", method, atoms(refitted[method], train), PAPER.get(("atoms", method))
-        )
+        hits = atoms(refitted[method], train)
+        yield from share("atoms", method, hits, PAPER.get(("atoms", method)))
         for name, values in similarity_to_parts(refitted[method], train).items():
             yield mean(f"cosine_to_{name}", method, values)
         fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
-        yield Measure(metric="pca_r2", method=method, value=fit, tasks=len(train))
-    context.draw(
-        "geometry",
-        partial(_geometry, refitted["embed"], mapped, train, test, context.scale.projection),
-    )
+        yield Measure("pca_r2", method, fit, len(train))
+    plane = rulevec.project(refitted["embed"], method=context.scale.projection)[0]
+    context.draw("geometry", partial(_geometry, plane, mapped, _moves(train), _moves(test)))
     context.draw("pca", partial(_components, refitted, _moves(train)))
 
 
-def _moves(tasks: TaskSet) -> NDArray[np.int64]:
+def _moves(tasks: TaskSet) -> Moves:
     return np.array([tasks.labels[id] for id in tasks.ids])
 
 
@@ -88,9 +83,7 @@ def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
     for move, similarities in zip(moves, table.similarities(table), strict=True):
         if move.all():
             order = moves[np.argsort(-similarities)]
-            atoms = [
-                order[(order[:, 1 - axis] == 0) & (order[:, axis] != 0), axis] for axis in (0, 1)
-            ]
+            atoms = [order[(order[:, 1 - n] == 0) & (order[:, n] != 0), n] for n in (0, 1)]
             hits.append(move[0] in atoms[0][:2] and move[1] in atoms[1][:2])
     return hits
 
@@ -100,7 +93,7 @@ def similarity_to_parts(table: Embeddings, tasks: TaskSet) -> dict[str, list[flo
     moves, similarities = _moves(tasks), table.similarities(table)
     rows = {tuple(move): row for row, move in enumerate(moves)}
 
-    def to_parts(move: NDArray[np.int64], parts: NDArray[np.int64]) -> float:
+    def to_parts(move: Moves, parts: Moves) -> float:
         return float(similarities[rows[*move], [rows[parts[0], 0], rows[0, parts[1]]]].mean())
 
     composed = moves[np.abs(moves).min(axis=1) > 1]
@@ -110,31 +103,24 @@ def similarity_to_parts(table: Embeddings, tasks: TaskSet) -> dict[str, list[flo
     }
 
 
-def _plane_fit(points: Points, moves: NDArray[np.int64]) -> float:
+def _plane_fit(points: Points, moves: Moves) -> float:
     """R² of the best affine map from the plane to the moves: 1 for a perfect grid."""
     design = np.column_stack([points, np.ones(len(points))])
     errors = design @ np.linalg.lstsq(design, moves)[0] - moves
     return float(1 - errors.var(axis=0).sum() / moves.var(axis=0).sum())
 
 
-def _geometry(
-    table: Embeddings,
-    mapped: dict[Any, Points],
-    train: TaskSet,
-    test: TaskSet,
-    projection: Projection,
-) -> Figure:
+def _geometry(plane: Points, mapped: dict[Any, Points], moves: Moves, tested: Moves) -> Figure:
     """Figure 4."""
-    moves = _moves(train)
     x, y = ((moves - moves.min()) / np.ptp(moves)).T
     colours = np.column_stack([x, y, 1 - (x + y) / 2])
     figure, ((truth, umap, *maps),) = panels(1, 4)
     truth.scatter(*moves.T, c=colours, marker="s")
     truth.set(title="The moves", xlabel="right", ylabel="up")
-    umap.scatter(*rulevec.project(table, method=projection)[0].T, c=colours)
-    umap.set(title=f"{projection.upper()}, Embed-TTT", xticks=[], yticks=[])
+    umap.scatter(*plane.T, c=colours)
+    umap.set(title="In a plane, Embed-TTT", xticks=[], yticks=[])
     for axes, (method, points) in zip(maps, mapped.items(), strict=True):
-        errors = np.linalg.norm(points - _moves(test), axis=1)
+        errors = np.linalg.norm(points - tested, axis=1)
         axes.scatter(*moves.T, c="0.85", marker="s")
         dots = axes.scatter(*points.T, c=errors, cmap="RdYlGn_r", vmin=0, vmax=3, s=14)
         axes.set(title=f"Linear map, {TITLES[method]}")
@@ -142,15 +128,14 @@ def _geometry(
     return figure
 
 
-def _components(tables: dict[Any, Embeddings], moves: NDArray[np.int64]) -> Figure:
+def _components(tables: dict[Any, Embeddings], moves: Moves) -> Figure:
     """Figures 9 and 10."""
     figure, rows = panels(2, 4, (3.4, 2.8))
     for row, (method, table) in zip(rows, tables.items(), strict=True):
         (points,) = rulevec.project(table)
         for axis, name in enumerate(("right", "up")):
-            figure.colorbar(
-                row[axis].scatter(*points.T, c=moves[:, axis], cmap="coolwarm", s=18), label=name
-            )
+            dots = row[axis].scatter(*points.T, c=moves[:, axis], cmap="coolwarm", s=18)
+            figure.colorbar(dots, label=name)
             row[axis].set(title=f"{TITLES[method]}: PCA", xticks=[], yticks=[])
             row[2 + axis].scatter(*moves.T, c=points[:, axis], cmap="PuOr", marker="s", s=170)
             row[2 + axis].set(

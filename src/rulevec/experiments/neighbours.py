@@ -1,17 +1,25 @@
 """Neighbours (section 4.2, Figures 3 and 8): evaluation tasks beside their nearest known rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from scipy.stats import bootstrap
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import rulevec
-from rulevec import Neighbour
-from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
-from rulevec.experiments.predictors import auroc, signals
-from rulevec.pictures.figures import draw_grid, panels
+from rulevec import Neighbour, Run
+from rulevec.display import PALETTE
+from rulevec.display.figures import panels
+from rulevec.experiments.context import COMPARED, TITLES, Context
+from rulevec.experiments.table import Measure, share, solved
+from rulevec.model.embeddings import unit
+from rulevec.seeds import stream
 
 # Evaluation tasks, and the training tasks that the paper's figures show nearest to them.
 PAPER_PAIRS = {
@@ -29,7 +37,9 @@ PAPER_PAIRS = {
     "73182012": "2013d3e2",
     "c663677b": "29ec7d0e",
 }
-_SHOWN = 8
+_SHOWN, _NEAREST, _FOLDS = 8, 5, 5
+
+Numbers = NDArray[Any]
 
 
 def run(context: Context) -> Iterator[Measure]:
@@ -39,15 +49,15 @@ def run(context: Context) -> Iterator[Measure]:
         known, unseen = (context.arc_run(source, method) for source in ("arc1/train", "arc1/eval"))
         nearest = {id: ns[0] for id, ns in unseen.neighbours(known.embeddings, 1).items() if ns}
         closest[method] = sorted(nearest.items(), key=lambda item: -item[1].similarity)
-        right = pairs_right(unseen, k=2)
-        solved = np.array([right[id] == 1 for id, _ in closest[method]])
+        ids = [id for id, _ in closest[method]]
+        right = np.array(list(map(solved(unseen).get, ids)))
         similarity = np.array([neighbour.similarity for _, neighbour in closest[method]])
-        scatter[method] = similarity, solved
-        for name, signal in signals(unseen, known, [id for id, _ in closest[method]]).items():
-            yield from auroc(name, method, signal, solved)
-        tenth = max(1, len(solved) // 10)
-        yield from share("solved_closest_tenth", method, solved[:tenth].tolist())
-        yield from share("solved_farthest_tenth", method, solved[-tenth:].tolist())
+        scatter[method] = similarity, right
+        for name, signal in _signals(unseen, known, ids, right).items():
+            yield from auroc(f"success_auroc{name}", method, signal, right)
+        tenth = max(1, len(right) // 10)
+        yield from share("solved_closest_tenth", method, right[:tenth])
+        yield from share("solved_farthest_tenth", method, right[-tenth:])
         if PAPER_PAIRS.keys() <= nearest.keys():
             hits = [nearest[id].id == expected for id, expected in PAPER_PAIRS.items()]
             yield from share(
@@ -57,34 +67,75 @@ def run(context: Context) -> Iterator[Measure]:
     context.draw("success", partial(_success, scatter))
 
 
+def _signals(unseen: Run, known: Run, ids: Sequence[str], right: Numbers) -> dict[str, Numbers]:
+    """What could tell, without a task's answer, whether `unseen` solved it."""
+    table, training = unseen.embeddings.subset(ids), known.embeddings
+    right_before = np.array(list(map(solved(known).get, training.ids)))
+    to_training, to_others = training.similarities(table), table.similarities(table)
+    np.fill_diagonal(to_others, -np.inf)
+    best = ([(r[0].confidence or 0) if r else 0 for r in unseen.results[id].ranked()] for id in ids)
+    found = {
+        "": to_training.max(axis=1),
+        "_training_outcomes": _among_nearest(to_training, right_before),
+        "_other_outcomes": _among_nearest(to_others, right),
+        "_confidence": np.array(list(map(min, best))),
+    }
+    if min(right.sum(), (~right).sum()) >= _FOLDS:
+        model, x = LogisticRegression(class_weight="balanced"), unit(table.vectors - table.centre)
+        found["_classifier"] = cross_val_predict(
+            model, x, right, cv=_FOLDS, method="decision_function"
+        )
+    return found
+
+
+def _among_nearest(similarities: Numbers, right: Numbers) -> Numbers:
+    """The share that was solved. The last is never taken, as it may be the task itself."""
+    nearest = np.argsort(-similarities, axis=1)[:, : max(1, min(_NEAREST, len(right) - 1))]
+    return np.asarray(right[nearest].mean(axis=1))
+
+
+def auroc(metric: str, method: str, signal: Numbers, right: Numbers) -> Iterator[Measure]:
+    """With a 95% bootstrap interval. It needs both solved and unsolved tasks."""
+
+    def area(above: Numbers, below: Numbers) -> float:
+        return float(np.sign(above[:, None] - below).mean() + 1) / 2
+
+    groups = signal[right], signal[~right]
+    if min(map(len, groups)) > 1:
+        options = {
+            "n_resamples": 500,
+            "method": "percentile",
+            "random_state": stream(0, "bootstrap"),
+        }
+        low, high = bootstrap(groups, area, **options).confidence_interval
+        yield Measure(metric, method, area(*groups), len(right), interval=(low, high))
+
+
 def _pairs(closest: dict[Any, list[tuple[str, Neighbour]]]) -> Figure:
     """Figures 3 and 8: the closest pairs of each method, a demonstration of each task."""
     known, unseen = rulevec.load_tasks("arc1/train"), rulevec.load_tasks("arc1/eval")
     figure = Figure(figsize=(11, 1.35 * _SHOWN), layout="constrained")
-    for half, (method, pairs) in zip(
-        figure.subfigures(1, 2, squeeze=False, wspace=0.1)[0], closest.items(), strict=True
-    ):
+    (halves,) = figure.subfigures(1, 2, squeeze=False, wspace=0.1)
+    for half, (method, pairs) in zip(halves, closest.items(), strict=True):
         half.suptitle(f"{TITLES[method]}: evaluation task, nearest training task")
         rows = half.subplots(min(_SHOWN, len(pairs)), 4, squeeze=False)
         for row, (id, neighbour) in zip(rows, pairs, strict=False):
-            shown = (unseen[id].train[0], known[neighbour.id].train[0])
-            grids = [grid for pair in shown for grid in (pair.input, pair.output) if grid]
+            grids = unseen[id].train[0].grids + known[neighbour.id].train[0].grids
             titles = (id, "→", f"{neighbour.id} ({neighbour.similarity:.2f})", "→")
             for axes, grid, title in zip(row, grids, titles, strict=True):
-                draw_grid(axes, grid)
+                axes.imshow(grid, ListedColormap(PALETTE), vmin=0, vmax=9, interpolation="nearest")
+                axes.set_axis_off()
                 axes.set_title(title, fontsize="small")
     return figure
 
 
 def _success(scatter: dict[Any, tuple[Any, Any]]) -> Figure:
     figure, (row,) = panels(1, 2, (4.5, 3))
-    for axes, (method, (similarity, solved)) in zip(row, scatter.items(), strict=True):
-        parts = [similarity[solved], similarity[~solved]]
-        axes.hist(
-            parts, 16, stacked=True, color=["tab:green", "0.75"], label=["solved", "not solved"]
-        )
+    for axes, (method, (similarity, right)) in zip(row, scatter.items(), strict=True):
+        parts, names = [similarity[right], similarity[~right]], ["solved", "not solved"]
+        axes.hist(parts, 16, stacked=True, color=["tab:green", "0.75"], label=names)
         axes.set(
-            title=TITLES[method], xlabel="similarity to the nearest training task", ylabel="tasks"
+            title=TITLES[method], xlabel="similarity to the nearest known rule", ylabel="tasks"
         )
         axes.legend()
     return figure

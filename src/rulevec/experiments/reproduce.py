@@ -9,14 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
-from rulevec.arguments import public
-from rulevec.config.fields import bounded, checked
+from rulevec.arguments import bounded, checked, public
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.experiments import table
 from rulevec.experiments.context import Context, Progress
 from rulevec.experiments.scales import SCALES, Name, ScaleName, Size
-from rulevec.results.confidence import UNCALIBRATED
 from rulevec.storage.folders import claimed
+from rulevec.ttt.confidence import UNCALIBRATED
 
 _DRAW_MAPS = {"moves", "retrieval"}
 

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 import rulevec
 from rulevec import Embeddings
-from rulevec.analysis.projections import Projection
-from rulevec.experiments.context import COMPARED, TITLES, Context, Measure, pairs_right, share
-from rulevec.pictures.figures import panels
+from rulevec.display.figures import panels
+from rulevec.experiments.context import COMPARED, TITLES, Context
+from rulevec.experiments.table import Measure, share, solved
+from rulevec.tools.analysis.geometry import Projection
 
 # The paper does not say for which k its two retrieval figures hold.
 PAPER = {
@@ -27,12 +28,12 @@ def run(context: Context) -> Iterator[Measure]:
     for method in COMPARED:
         done = context.arc_run("arc1/train", method)
         fitted[method] = done.embeddings
-        ranks, right = rulevec.retrieval_ranks(done.embeddings, table), pairs_right(done, k=2)
+        ranks, right = rulevec.retrieval_ranks(done.embeddings, table), solved(done)
         outcomes = {
             "top1": [rank == 1 for rank in ranks.values()],
             "top5": [rank <= 5 for rank in ranks.values()],
-            "top1_solved": [rank == 1 for id, rank in ranks.items() if right[id] == 1],
-            "top1_failed": [rank == 1 for id, rank in ranks.items() if right[id] < 1],
+            "top1_solved": [rank == 1 for id, rank in ranks.items() if right[id]],
+            "top1_failed": [rank == 1 for id, rank in ranks.items() if not right[id]],
         }
         for metric, hits in outcomes.items():
             yield from share(metric, method, hits, PAPER.get((metric, method)))
@@ -47,10 +48,7 @@ def run(context: Context) -> Iterator[Measure]:
         curve = rulevec.neighbourhood_overlap(some, table, range(1, min(51, len(some))))
         curves[f"{TITLES[method]}, {len(some)} tasks"] = curve, len(some)
         if 10 in curve:
-            paper = PAPER.get((metric, method))
-            yield Measure(
-                metric=metric, method=method, value=curve[10], tasks=len(some), paper=paper
-            )
+            yield Measure(metric, method, curve[10], len(some), PAPER.get((metric, method)))
     context.draw("map", partial(_picture, table, fitted, curves, context.scale.projection))
 
 

@@ -1,27 +1,19 @@
 """What the experiments share at each scale: for a test, for a CPU, or as in the paper.
 
-Each experiment holds its own `SIZES`. docs/experiments.md gives the reasons for their values.
+Each experiment holds its own `SIZES`.
 """
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from rulevec.analysis.projections import Projection
-from rulevec.config.recipes import RecipeName
-from rulevec.config.settings import Preset
+from rulevec.pretraining.recipes import RecipeName
+from rulevec.tools.analysis.geometry import Projection
+from rulevec.ttt.settings import Preset
 
 ScaleName = Literal["toy", "cpu", "paper"]
+OnOwnModels = Literal["lucd", "moves", "interpolation", "composition"]
 Name = Literal[
-    "motivation",
-    "lucd",
-    "moves",
-    "interpolation",
-    "composition",
-    "retrieval",
-    "neighbours",
-    "concepts",
-    "transfer",
-    "labels",
+    "motivation", OnOwnModels, "retrieval", "neighbours", "concepts", "transfer", "labels"
 ]
 
 # Settings that several of the experiments' own models begin from.

@@ -1,26 +1,74 @@
-"""Measures gathered over seeds into rows, and the rows as `results.json` and `results.md`."""
+"""What an experiment measures, and its rows over all seeds as `results.json` and `results.md`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from statistics import median
-from typing import TYPE_CHECKING, Any, get_args
+from statistics import fmean, median
+from typing import Any, NamedTuple, Self, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+import rulevec
 from rulevec.experiments.scales import Name
-from rulevec.storage.files import read_versioned, write_bytes, write_json
-from rulevec.storage.outputs import check_replaceable, head
+from rulevec.runner.results import Run, marks
+from rulevec.storage.files import check_replaceable, head, write_bytes
+from rulevec.storage.formats import Format
+from rulevec.tools.judging.scores import Estimate, wilson
 
-if TYPE_CHECKING:
-    from rulevec.experiments.context import Measure
-
-FORMAT, VERSION = "rulevec-results", 1
+EXPERIMENTS = Format("rulevec-results", 1, "delete it, and run the same command")
 RESULTS, TABLE = "results.json", "results.md"
 HEADINGS = ("experiment", "metric", "method", "ours", "spread", "paper", "tasks", "seeds", "scale")
 
 Row = dict[str, Any]
 
 
-def gather(experiment: str, scale: str, measures: Iterable[tuple[int, "Measure"]]) -> list[Row]:
+class Measure(NamedTuple):
+    """One figure from one seed."""
+
+    metric: str
+    method: str
+    value: float
+    tasks: int
+    paper: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, metric: str, method: str, e: Estimate, tasks: int, paper: float | None) -> Self:
+        return cls(metric, method, e.value, tasks, paper, (e.low, e.high))
+
+
+def share(
+    metric: str, method: str, hits: Collection[float], paper: float | None = None
+) -> Iterator[Measure]:
+    """The mean of one 0..1 outcome a task, in percent, with its 95% interval, if there are any."""
+    if len(hits):
+        yield Measure.of(metric, method, wilson(fmean(hits), len(hits)), len(hits), paper)
+
+
+def mean(metric: str, method: str, values: ArrayLike) -> Measure:
+    """Of one number for each task, with its 95% interval."""
+    numbers = np.asarray(values, float)
+    value, margin = float(numbers.mean()), 1.96 * float(numbers.std()) / len(numbers) ** 0.5
+    return Measure(metric, method, value, len(numbers), interval=(value - margin, value + margin))
+
+
+def gain(metric: str, method: str, run: Run, base: Run, paper: float | None = None) -> Measure:
+    """How many points of pass@2 `run` has over `base`, on its tasks, with a paired interval."""
+    found = rulevec.compare(run, base, [r.task for r in run.results.values()], attempted=True)
+    return Measure.of(metric, method, found.difference, found.tasks, paper)
+
+
+def pairs_right(run: Run, k: int = 1) -> dict[str, float]:
+    """Each task's share of test inputs that one of `k` attempts gets right."""
+    return {id: fmean(marks(r.task, r.attempts(), k)) for id, r in run.results.items()}
+
+
+def solved(run: Run, k: int = 2) -> dict[str, bool]:
+    return {id: right == 1 for id, right in pairs_right(run, k).items()}
+
+
+def gather(experiment: str, scale: str, measures: Iterable[tuple[int, Measure]]) -> list[Row]:
     """The median over seeds. The spread is their range, or for one seed a 95% interval."""
     groups: dict[tuple[str, str], dict[int, Measure]] = defaultdict(dict)
     for seed, measure in measures:
@@ -50,10 +98,11 @@ def gather(experiment: str, scale: str, measures: Iterable[tuple[int, "Measure"]
 def store(folder: Path, rows: list[Row]) -> None:
     """Add `rows`, in place of any earlier ones of the same experiments."""
     path, fresh = folder / RESULTS, {row["experiment"] for row in rows}
-    earlier = read_versioned(path, FORMAT, VERSION).get("rows", []) if path.exists() else []
-    rows = [row for row in earlier if row["experiment"] not in fresh] + rows
+    if path.exists():
+        with EXPERIMENTS.read(path) as earlier:
+            rows = [row for row in earlier["rows"] if row["experiment"] not in fresh] + rows
     rows.sort(key=lambda row: get_args(Name).index(row["experiment"]))
-    write_json(path, {"format": FORMAT, "version": VERSION, "rows": rows}, indent=1)
+    EXPERIMENTS.write(path, {"rows": rows}, indent=1)
     lines = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, rows)]
     check_replaceable(folder / TABLE, "a table of results", lambda p: b"| experiment |" in head(p))
     write_bytes(folder / TABLE, "".join(f"| {' | '.join(line)} |\n" for line in lines).encode())

@@ -5,9 +5,10 @@ from typing import Any
 
 import rulevec
 from rulevec import Run
-from rulevec.config.settings import Method
-from rulevec.experiments.context import Context, Measure, gain, share, smallest, tasks_right
+from rulevec.experiments.context import Context, smallest
 from rulevec.experiments.scales import Size
+from rulevec.experiments.table import Measure, gain, share, solved
+from rulevec.ttt.settings import Method
 
 # pass@1 and pass@2, where the paper's text gives them.
 Published = tuple[float | None, float | None]
@@ -55,14 +56,8 @@ def _scores(name: str, run: Run, paper: Published) -> Iterator[Measure]:
     """The task score, for which every test input must be right, and ConceptARC's by pair too."""
     method = run.settings["method"]
     for k, published in enumerate(paper, 1):
-        yield from share(f"{name} pass@{k}", method, tasks_right(run, k), published)
+        yield from share(f"{name} pass@{k}", method, solved(run, k).values(), published)
     if name.startswith("conceptarc"):
         scores = rulevec.score(run, [result.task for result in run.results.values()])
         for k, e in enumerate((scores.pass_at_1.pair, scores.pass_at_2.pair), 1):
-            yield Measure(
-                metric=f"{name} by pair pass@{k}",
-                method=method,
-                value=e.value,
-                tasks=scores.tasks,
-                interval=(e.low, e.high),
-            )
+            yield Measure.of(f"{name} by pair pass@{k}", method, e, scores.tasks, None)

@@ -1,1 +1,1 @@
-"""The VARC backbone, its canvas, and the files that hold its weights."""
+"""A model: the canvas, the network, the embeddings that steer it, and its loss."""

@@ -9,12 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rulevec.model.backend import Kernel
-from rulevec.model.dropout import Dropout
+from rulevec.model.backend import Dropout, Kernel
 from rulevec.model.packing import Tokens
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Pattern:
     """Which tokens attend to which, and how each is rotated."""
 
@@ -34,10 +33,8 @@ class Pattern:
     @cached_property
     def mask(self) -> Tensor:  # (query, key), of a padded pack
         assert self.keys.offsets is not None
-        samples = self.keys.samples
-        is_key = (
-            torch.arange(len(samples), device=samples.device) < self.keys.offsets[1::2][samples]
-        )
+        samples, ends = self.keys.samples, self.keys.offsets[1::2]
+        is_key = torch.arange(len(samples), device=samples.device) < ends[samples]
         return (samples[:, None] == samples) & is_key
 
 
@@ -92,9 +89,8 @@ def exact(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -
     q_sizes = [count * length for count, length, _ in stretches]
     k_sizes = [count * length for count, _, length in stretches]
     results = []
-    for (count, _, _), *parts in zip(
-        stretches, q.split(q_sizes), k.split(k_sizes), v.split(k_sizes), strict=True
-    ):
+    pieces = q.split(q_sizes), k.split(k_sizes), v.split(k_sizes)
+    for (count, _, _), *parts in zip(stretches, *pieces, strict=True):
         q_, k_, v_ = (part.unflatten(0, (count, -1)) for part in parts)
         if dropout.p:  # torch's would draw from its global generator
             results.append(written_out(q_, k_, v_, dropout).flatten(0, 1))

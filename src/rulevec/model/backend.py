@@ -1,13 +1,16 @@
-"""How a device computes: its precision, its attention kernel, and whether it replays graphs."""
+"""How a device computes: its precision, its attention kernel, its graphs and its random numbers."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
-from typing import Literal, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
+import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 P = ParamSpec("P")
@@ -43,13 +46,6 @@ def selected(device: torch.device) -> AbstractContextManager[object]:
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
-def relative_error(found: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The largest among the pairs of tensors, or NaN."""
-    pairs = zip(found, expected, strict=True)
-    errors = [(a.float() - b.float()).norm() / (b.float().norm() + 1e-20) for a, b in pairs]
-    return float(torch.stack(errors).max())
-
-
 @contextmanager
 def without_autocast() -> Iterator[None]:
     with ExitStack() as stack:
@@ -67,3 +63,55 @@ def in_default_modes(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return run
+
+
+def generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+class Dropout:
+    def __init__(self, p: float = 0.0) -> None:
+        self.p = p
+        self.generator: torch.Generator | None = None
+
+    def seed(self, rng: np.random.Generator, device: torch.device) -> None:
+        self.generator = generator(rng, device) if self.p else None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not self.p:
+            return x
+        if x.device.type != "cpu" or torch.compiler.is_compiling():
+            return F.dropout(x, self.p)
+        kept = torch.empty_like(x).bernoulli_(1 - self.p, generator=self.generator)
+        return x * kept.div_(1 - self.p)
+
+    @contextmanager
+    def drawing(self, device: torch.device) -> Iterator[None]:
+        """A GPU's fused kernels know only its global generator, so ours stands in for it."""
+        if self.generator is None or device.type == "cpu":
+            yield
+            return
+        module = torch.get_device_module(device)
+        with DEVICE_LOCK:
+            theirs = module.get_rng_state(device)
+            module.set_rng_state(self.generator.get_state(), device)
+            try:
+                yield
+            finally:
+                self.generator.set_state(module.get_rng_state(device))
+                module.set_rng_state(theirs, device)
+
+
+NO_DROPOUT = Dropout()
+
+
+def upload(values: Tensor | NDArray[Any], device: torch.device) -> Tensor:
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
+    if device.type == "cpu":
+        return tensor
+    return upload_into(torch.empty_like(tensor, device=device), tensor)
+
+
+def upload_into(target: Tensor, source: Tensor) -> Tensor:
+    """Only from pinned memory does a copy to a CUDA device not wait for it."""
+    return target.copy_(source.pin_memory() if target.is_cuda else source, target.is_cuda)

@@ -1,17 +1,16 @@
-"""Placing grids on the canvas, and reading an answer off it."""
+"""Placing a pair on the canvas, and reading an answer off it."""
 
-from collections.abc import Callable
-from typing import NamedTuple, SupportsInt
+from typing import NamedTuple
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rulevec.errors import RulevecError
 from rulevec.tasks.grid import COLOURS, Grid, Shape, trusted_grid
+from rulevec.tasks.variants import IDENTITY, Variant
 
-BACKGROUND = 10
-BORDER = 11
-SYMBOLS = 12
+BACKGROUND, BORDER, SYMBOLS = 10, 11, 12  # the symbols 0 to 9 are the colours
 
 
 class Placement(NamedTuple):
@@ -20,6 +19,17 @@ class Placement(NamedTuple):
     scale: int
     top: int
     left: int
+
+
+class Sample(NamedTuple):
+    """A placed pair, and the row of the embedding that is to explain it."""
+
+    input: Grid
+    target: Grid
+    placement: Placement
+    row: int
+    variant: Variant = IDENTITY
+    """Applied to the grids as they are painted."""
 
 
 def longest_side(canvas: int) -> int:
@@ -36,51 +46,34 @@ def check_fits(grid: Grid, place: str, canvas: int) -> None:
         )
 
 
-def extent(one: Shape, other: Shape) -> Shape:
-    """The smallest shape that covers both."""
-    (a, b), (c, d) = one, other
-    return a if a > c else c, b if b > d else d
-
-
-def draw_placement(
-    integers: Callable[[int], SupportsInt], shape: Shape, canvas: int, max_scale: int = 0
-) -> Placement:
-    """VARC's random placement. `integers(n)` draws from `range(n)`; a `max_scale` of 0 is any."""
-    room, (height, width) = longest_side(canvas), shape
-    largest = room // (height if height > width else width)
-    scale = 1 + int(integers(max_scale if 0 < max_scale < largest else largest))
-    top = 1 + int(integers(room - scale * height or 1))
-    return Placement(scale, top, 1 + int(integers(room - scale * width or 1)))
-
-
-def paint(
-    cells: Tensor,  # the cells of all grids, end to end
-    grids: Tensor,  # (sample, input | target, first cell | row step | column step | height | width)
-    growths: Tensor,  # (sample, input | target, zoom | tiles down | tiles across | frame)
-    colours: Tensor,  # (sample, input | target, colour), each grid's recolouring
-    placements: Tensor,  # (sample, scale | top | left)
+def place(
+    x: Grid,
+    y: Grid,
+    row: int,
+    rng: np.random.Generator,
     canvas: int,
-) -> tuple[Tensor, Tensor]:  # inputs and targets, (sample, row, column) symbols
-    """Turn, grow and place every grid in one gather. A target gets a border, right and below."""
-    first, steps, sides = grids[..., None].split([1, 2, 2], dim=2)
-    zoom, tiles, frame = growths[..., None].split([1, 2, 1], dim=2)
-    scale, corner = placements[:, None, :1, None], placements[:, None, 1:, None]
-    # The axes of these are (sample, input | target, row | column, pixel along it).
-    pixel, rim = torch.arange(canvas, device=cells.device) - corner, frame.sign()
-    cell = (pixel // scale - rim) // zoom
-    offset = cell % sides.clamp(min=1) * steps
-    length = (sides * zoom * tiles + 2 * rim) * scale
+    max_scale: int,  # 0 for any
+    variant: Variant = IDENTITY,
+) -> Sample:
+    """VARC's random placement: one scale and one offset for both grids."""
+    shape = tuple(map(max, x.shape, y.shape))
+    room, (height, width) = longest_side(canvas), shape[::-1] if variant.transpose else shape
+    largest = room // max(height, width)
+    scale = 1 + int(rng.integers(min(max_scale or largest, largest)))
+    top = 1 + int(rng.integers(room - scale * height or 1))
+    left = 1 + int(rng.integers(room - scale * width or 1))
+    return Sample(x, y, Placement(scale, top, left), row, variant)
 
-    def area(along: Tensor) -> Tensor:
-        return along[..., 0, :, None] & along[..., 1, None, :]
 
-    inside = area((pixel >= 0) & (pixel < length))
-    index = first + offset[..., 0, :, None] + offset[..., 1, None, :]
-    painted = colours.gather(2, cells[index].long().flatten(2)).view_as(index)
-    painted = torch.where(area((cell >= 0) & (cell < sides * tiles)), painted, frame)
-    inputs, targets = torch.where(inside, painted, BACKGROUND).unbind(1)
-    border = area((pixel >= 0) & (pixel <= length) & (length > 0)) & ~inside
-    return inputs, torch.where(border[:, 1], BORDER, targets)
+def paint(sample: Sample, canvas: int) -> NDArray[np.int64]:  # (input | target, row, column)
+    """The target gets a border on its right and below, which is how a backbone states a size."""
+    scale, top, left = sample.placement
+    canvases = np.full((2, canvas, canvas), BACKGROUND)
+    for painted, grid, border in zip(canvases, (sample.input, sample.target), (0, 1), strict=True):
+        pixels = np.asarray(sample.variant.apply(grid)).repeat(scale, 0).repeat(scale, 1)
+        pixels = np.pad(pixels, (0, border), constant_values=BORDER)
+        painted[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+    return canvases
 
 
 def read_shape(logits: Tensor, placement: Placement) -> Shape | None:  # (row, column, symbol)
@@ -107,8 +100,8 @@ def read_cells(logits: Tensor, placement: Placement, shape: Shape) -> Tensor:
 def read_answer(logits: Tensor, placement: Placement) -> tuple[Grid, float] | None:
     """The grid on a predicted canvas and its log-probability, or None if it has no border."""
     shape = read_shape(logits, placement)
-    if shape is None:
+    if shape is None or not logits.sum().isfinite():
         return None
     best = read_cells(logits, placement, shape).max(-1)
-    cells = best.indices.byte().cpu().numpy().tobytes()
+    cells = bytes(best.indices.flatten().tolist())
     return trusted_grid(shape, cells), float(best.values.log().sum())

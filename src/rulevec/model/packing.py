@@ -1,8 +1,8 @@
 """Packed tokens: only the patches that matter, of all samples, laid end to end.
 
-Only the task token and the patches that touch the input are keys. Any other patch is read by no
-one, so unless its own logits are wanted it changes neither the loss nor a gradient, and is dropped.
-The dense canvas is the case in which every patch is wanted.
+This is the ViT's own claim, and holds for no backbone that reads a patch's neighbours. Only the
+task token and the patches that touch the input are keys. Any other patch is read by no one, so
+unless its own logits are wanted it changes neither the loss nor a gradient, and is dropped.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rulevec.model.canvas import BACKGROUND
+from rulevec.model.canvas import BACKGROUND, SYMBOLS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +54,8 @@ class Pack:
         """(wanted token, pixel in patch, symbol) to (sample, row, column, symbol), 0 elsewhere."""
         (count, slots), side, patch = self.is_wanted.shape, self.canvas // self.patch, self.patch
         rows = self.wanted.samples * slots + self.wanted.slots
-        dense: Tensor = logits.new_zeros(count * slots, *logits.shape[1:]).index_copy(
-            0, rows, logits
-        )
+        dense: Tensor = logits.new_zeros(count * slots, *logits.shape[1:])
+        dense = dense.index_copy(0, rows, logits)
         dense = dense.unflatten(0, (count, slots)) * self.is_wanted[..., None, None]
         dense = dense[:, 1:].view(count, side, side, patch, patch, -1).transpose(2, 3)
         return dense.reshape(count, self.canvas, self.canvas, -1)
@@ -130,3 +129,7 @@ def _patches(canvases: Tensor, patch: int) -> Tensor:
     side = canvas // patch
     blocks = canvases.reshape(count, side, patch, side, patch, *rest).transpose(2, 3)
     return blocks.reshape(count, side**2, patch**2, *rest)
+
+
+def one_hot(symbols: Tensor) -> Tensor:
+    return (symbols[..., None] == torch.arange(SYMBOLS, device=symbols.device)).float()

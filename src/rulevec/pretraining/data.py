@@ -2,24 +2,23 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulevec.config.recipes import Recipe
 from rulevec.errors import RulevecError, warn
-from rulevec.model.canvas import draw_placement, extent, longest_side
-from rulevec.model.samples import Sample, place
-from rulevec.model.variant_rows import VariantRows
-from rulevec.seeds import Draws, stream
-from rulevec.tasks.derived import Derivation, draw_derivations
+from rulevec.model.canvas import Sample, longest_side, place
+from rulevec.model.model import VariantRows
+from rulevec.pretraining.derived import Derivation, draw_derivations
+from rulevec.pretraining.recipes import Recipe
+from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import load_tasks
-from rulevec.tasks.task import TaskSet
-from rulevec.tasks.variants import Variant, draw_variants
+from rulevec.tasks.task import Pair, TaskSet
+from rulevec.tasks.variants import IDENTITY, Variant, draw_variants
 
 Example = tuple[Grid, Grid, int]  # input, output, the task's number
 
@@ -59,14 +58,7 @@ def gather(
     tested = any(pair.output for tasks in sets for task in tasks for pair in task.test)
     for tasks, repeat in zip(sets, repeats, strict=True):
         for task in tasks:
-            train, test = (
-                [
-                    (p.input, p.output)
-                    for p in pairs
-                    if p.output and max(*p.input.shape, *p.output.shape) <= limit
-                ]
-                for pairs in (task.train, task.test)
-            )
+            train, test = fitting_pairs(task.train, limit), fitting_pairs(task.test, limit)
             oversize[task.id] += len(task.train) - len(train)
             if not tested and len(train) >= _PLENTY:
                 test = [train.pop()]
@@ -111,28 +103,26 @@ def gather(
     )
 
 
+def fitting_pairs(pairs: Iterable[Pair], limit: int) -> list[tuple[Grid, Grid]]:
+    answered = ((pair.input, pair.output) for pair in pairs if pair.output)
+    return [(x, y) for x, y in answered if max(*x.shape, *y.shape) <= limit]
+
+
 def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
     """The next pairs of shuffled epochs. A task has rows for its variants, then derived rules."""
-    draws, rows, limit = (
-        Draws(stream(recipe.seed, "batch", step)),
-        recipe.rows,
-        longest_side(recipe.canvas),
-    )
-    samples, integers = [], draws.integers
-    variant: Variant | Derivation
+    rng, limit, samples = stream(recipe.seed, "batch", step), longest_side(recipe.canvas), []
     for index in _indices(recipe.seed, len(corpus.examples), step * recipe.batch, recipe.batch):
         x, y, task = corpus.examples[index]
-        count = len(corpus.variants[task])
-        number = 1 + integers(count - 1) if count > 1 and draws.random() >= _IDENTITY_SHARE else 0
-        variant, shape = corpus.variants[task][number], extent(x.shape, y.shape)
-        shape = shape[::-1] if variant.transpose else shape
-        if recipe.derived and draws.random() < _DERIVED_SHARE:
-            derived = corpus.derivations[task][chosen := integers(recipe.derived)]
-            if max(grown := derived.extent(x.shape, y.shape)) <= limit:
-                x, y = (y, x) if derived.swaps else (x, y)
-                variant, shape, number = derived, grown, recipe.variants + chosen
-        placement = draw_placement(integers, shape, recipe.canvas, recipe.max_scale)
-        samples.append(Sample(x, y, placement, task * rows + number, variant))
+        count, number = len(corpus.variants[task]), 0
+        if count > 1 and rng.random() >= _IDENTITY_SHARE:
+            number = 1 + int(rng.integers(count - 1))
+        variant = corpus.variants[task][number]
+        if recipe.derived and rng.random() < _DERIVED_SHARE:
+            chosen = int(rng.integers(recipe.derived))
+            if derived := corpus.derivations[task][chosen].apply(x, y, limit):
+                (x, y), variant, number = derived, IDENTITY, recipe.variants + chosen
+        row = task * recipe.rows + number
+        samples.append(place(x, y, row, rng, recipe.canvas, recipe.max_scale, variant))
     return samples
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from rulevec.model.devices import find_device, pick_device
+from rulevec.engine.devices import find_device, pick_device
 
 
 @dataclass(frozen=True, kw_only=True)

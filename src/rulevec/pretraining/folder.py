@@ -12,26 +12,17 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from rulevec.config.recipes import ADDED
+from rulevec.checkpoints.folder import MODEL_FILE
 from rulevec.errors import RulevecError
-from rulevec.model import checkpoint
-from rulevec.storage.files import (
-    decode,
-    explained,
-    parse_json,
-    read_bytes,
-    read_versioned,
-    remove,
-    write_bytes,
-    write_json,
-)
+from rulevec.storage import upgrade
+from rulevec.storage.files import decode, parse_json, read_bytes, remove, write_bytes
 from rulevec.storage.folders import check_same, claimed
+from rulevec.storage.formats import Content, Format
 
-FORMAT, VERSION = "rulevec-pretraining", 1
+PRETRAINING = Format("rulevec-pretraining", 1, "restore it, or give --replace to begin again")
 MANIFEST, CHECKPOINT, METRICS = "pretraining.json", "checkpoint.safetensors", "metrics.jsonl"
 
 _CHECKSUM = "sha256"
-_DAMAGED = "damaged; restore it, or give --replace to begin again"
 
 # These leave the weights as they are, up to rounding.
 _FREE_SETTINGS = {"token_budget", "check_every"}
@@ -52,21 +43,17 @@ def open_folder(
         if replace and (folder / MANIFEST).exists() and not _is_under_way(folder, identity, steps):
             write_metrics(folder, [])  # first, or the old model would pass for the new one
             remove(folder / CHECKPOINT)
-            _write_manifest(folder, identity)
+            PRETRAINING.write(folder / MANIFEST, identity, indent=1)
         elif not (folder / MANIFEST).exists():
-            _write_manifest(folder, identity)
+            PRETRAINING.write(folder / MANIFEST, identity, indent=1)
         _check_identity(folder, identity)
         yield
 
 
-def _write_manifest(folder: Path, identity: dict[str, Any]) -> None:
-    write_json(folder / MANIFEST, {"format": FORMAT, "version": VERSION, **identity}, indent=1)
-
-
 def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
-    found = read_versioned(folder / MANIFEST, FORMAT, VERSION)
+    found = began_with(folder)
     remedy = "use the same settings to resume it, choose another folder, or give --replace"
-    check_same(folder, ADDED | found, identity, _FREE_SETTINGS, remedy)
+    check_same(folder, upgrade.recipe_to_resume(found) | found, identity, _FREE_SETTINGS, remedy)
 
 
 def _is_under_way(folder: Path, identity: dict[str, Any], steps: int) -> bool:
@@ -83,19 +70,19 @@ def _is_last(row: Metrics, steps: int) -> bool:
     return bool(row.get("step") == row.get("steps", steps))
 
 
-def began_with(folder: Path) -> dict[str, Any] | None:
+def began_with(folder: Path) -> Content:
     """The manifest of the pre-training in `folder`, if there is one."""
-    path = folder / MANIFEST
-    return read_versioned(path, FORMAT, VERSION) if os.path.exists(path) else None
+    if not os.path.exists(folder / MANIFEST):
+        return {}
+    with PRETRAINING.read(folder / MANIFEST) as found:
+        return found
 
 
 def save(folder: Path, state: dict[str, Tensor], history: list[Metrics]) -> None:
     """The checkpoint holds the metrics too, so a kill cannot leave the two out of step."""
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
     text = json.dumps(history)
-    tensors[_CHECKSUM] = torch.tensor(
-        list(_checksum(tensors, text)), dtype=torch.uint8, device="cpu"
-    )
+    tensors[_CHECKSUM] = torch.frombuffer(bytearray(_checksum(tensors, text)), dtype=torch.uint8)
     write_bytes(folder / CHECKPOINT, safetensors.torch.save(tensors, {"history": text}))
     write_metrics(folder, history)
 
@@ -109,7 +96,7 @@ def _checksum(tensors: dict[str, Tensor], history: str) -> bytes:
 
 def finished_without_checkpoint(folder: Path, steps: int) -> Metrics | None:
     """The last metrics, if the folder holds a finished model whose checkpoint was deleted."""
-    if (folder / CHECKPOINT).exists() or not (folder / checkpoint.MANIFEST).exists():
+    if (folder / CHECKPOINT).exists() or not (folder / MODEL_FILE).exists():
         return None
     path = folder / METRICS
     lines = read_bytes(path).splitlines() if path.exists() else [b"{}"]
@@ -135,21 +122,18 @@ def restore(folder: Path, state: dict[str, Tensor]) -> list[Metrics]:
     if not path.exists():
         return []
     tensors, history = _read_checkpoint(path)
-    if any(name not in tensors or tensors[name].shape != x.shape for name, x in state.items()):
-        raise RulevecError(f"{path}: {_DAMAGED}")
-    for name, tensor in state.items():
-        tensor.copy_(tensors[name])
+    with PRETRAINING.intact(path):
+        for name, tensor in state.items():
+            if tensors[name].shape != tensor.shape:
+                raise ValueError(f"{name} has another shape")
+            tensor.copy_(tensors[name])
     return history
 
 
 def _read_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[Metrics]]:
-    try:
-        with explained("read", path), safetensors.safe_open(path, "np") as file:
-            tensors = {name: torch.from_numpy(file.get_tensor(name)) for name in list(file.keys())}
-            text = file.metadata()["history"]
-        stated = tensors.pop(_CHECKSUM, None)  # checkpoints of rulevec 0.1 have none
+    with PRETRAINING.intact(path), safetensors.safe_open(path, "np") as file:
+        tensors = {name: torch.from_numpy(file.get_tensor(name)) for name in list(file.keys())}
+        text, stated = file.metadata()["history"], tensors.pop(_CHECKSUM, None)
         if stated is not None and bytes(stated.tolist()) != _checksum(tensors, text):
-            raise ValueError("the checksum differs")
+            raise ValueError("its checksum differs")
         return tensors, list(json.loads(text))
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise RulevecError(f"{path}: {_DAMAGED}") from error

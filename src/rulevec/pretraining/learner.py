@@ -1,4 +1,4 @@
-"""A backbone with a task table: what is trained, and its loss."""
+"""A backbone with a task table: what pre-training trains."""
 
 import copy
 from collections.abc import Collection, Sequence
@@ -7,19 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rulevec.config.recipes import SHAPE, Recipe
-from rulevec.model.architecture import Architecture
-from rulevec.model.backbone import Backbone
-from rulevec.model.batches import MicroBatch
-from rulevec.model.dropout import Dropout, generator
-from rulevec.model.forward import forward, mean_losses
+from rulevec.model.backend import generator
 from rulevec.model.model import Model, assemble, stored_weights
+from rulevec.model.vit import Architecture, ViT
+from rulevec.pretraining.recipes import SHAPE, Recipe
 from rulevec.seeds import stream
 
 
 class Learner(nn.Module):
-    keep: Tensor
-    add: Tensor
     frozen: Tensor
 
     def __init__(
@@ -29,9 +24,7 @@ class Learner(nn.Module):
         self.recipe, self.ids = recipe, ids
         random = generator(stream(recipe.seed, "weights"))
         if start is None:
-            self.backbone = Backbone(
-                Architecture(**{name: getattr(recipe, name) for name in SHAPE})
-            )
+            self.backbone = ViT(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
             self.backbone.init_weights(random, recipe.init)
         else:
             self.backbone = copy.deepcopy(start.backbone).cpu()
@@ -51,8 +44,6 @@ class Learner(nn.Module):
         self.variants = nn.Parameter(variants)
         self.requires_grad_()
         self.variants.requires_grad_(recipe.rows > 1)
-        for name in ("keep", "add"):
-            self.register_buffer(name, zeros(recipe.batch, recipe.width), persistent=False)
         is_frozen = tasks.new_tensor([[id in frozen] for id in ids]).bool()
         self.register_buffer("frozen", is_frozen, persistent=False)
 
@@ -60,16 +51,8 @@ class Learner(nn.Module):
         tasks = torch.where(self.frozen, self.tasks.detach(), self.tasks)
         return (tasks[:, None] + self.variants).flatten(0, 1)
 
-    def forward(self, batch: MicroBatch, dropout: Dropout) -> Tensor:
-        """A micro-batch's part of the step's loss, with the noise that `draw_noise` last drew."""
-        keep, add = (part.index_select(0, batch.numbers) for part in (self.keep, self.add))
-        embeddings = keep * self.table().index_select(0, batch.rows) + add
-        output = forward(self.backbone, embeddings[:, None], batch, dropout)
-        return mean_losses(output, batch, 1, self.recipe.foreground)
-
-    @torch.no_grad()
-    def draw_noise(self, step: int, steps: int) -> None:
-        """Smoothing, noise and dropout for a step's embeddings, as `keep × embedding + add`.
+    def shaken(self, rows: Tensor, step: int, steps: int) -> Tensor:  # (sample, width)
+        """The embeddings of a step's samples, under smoothing, noise and dropout.
 
         Smoothing moves an embedding a random part of the way to a random point near the mean. The
         backbone then learns a slope from the mean to every task, which test-time search follows.
@@ -78,14 +61,18 @@ class Learner(nn.Module):
         chance, way, (near, noise), survival = self._random(stream(recipe.seed, "shake", step))
         share = recipe.smoothing if step >= recipe.smoothing_from * steps else 0.0
         way = (way * (chance < share))[:, None]
-        std, mean = torch.std_mean(table, 0, correction=0)
+        std, mean = torch.std_mean(table.detach(), 0, correction=0)
         kept = (survival >= recipe.task_dropout).float() / (1 - recipe.task_dropout)
-        self.keep.copy_(kept * (1 - way))
-        self.add.copy_(kept * (way * (mean + std * near) + recipe.task_noise * noise))
+        added = way * (mean + std * near) + recipe.task_noise * noise
+        shaken: Tensor = kept * (1 - way) * table.index_select(0, rows) + kept * added
+        return shaken
 
     def _random(self, rng: np.random.Generator) -> list[Tensor]:
         """Uniform, uniform, normal and uniform. A GPU draws its own, faster than the host could."""
-        rows, like = self.keep.shape[:1], self.keep
+        rows, like = (
+            (self.recipe.batch,),
+            self.tasks.new_empty(self.recipe.batch, self.recipe.width),
+        )
         if like.device.type == "cpu":
             drawn = rng.random(rows), rng.random(rows)
             normal = rng.standard_normal((2, *like.shape), np.float32)

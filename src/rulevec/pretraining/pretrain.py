@@ -1,23 +1,50 @@
-"""The entry point: tasks in, a model folder out."""
+"""Training into a folder: resuming, the loop with its checks, and the model at the end."""
 
 import dataclasses
+import math
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from rulevec.arguments import public
-from rulevec.config.recipes import ADDED, RecipeName, resolve_recipe
-from rulevec.errors import RulevecError, at
+from rulevec.checkpoints.folder import write_model
+from rulevec.checkpoints.load import load_model
+from rulevec.engine.devices import move
+from rulevec.errors import RulevecError, RulevecWarning, at, counted, needs_extra, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
-from rulevec.pretraining.distributed import joined
+from rulevec.pretraining.data import gather
+from rulevec.pretraining.distributed import World, joined
 from rulevec.pretraining.folder import (
+    Metrics,
     began_with,
+    finished_without_checkpoint,
+    open_folder,
+    restore,
+    save,
+    write_metrics,
 )
-from rulevec.pretraining.job import Job, Report, check_not_replaced, deadline_in
+from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
+from rulevec.pretraining.trainer import Trainer
+from rulevec.storage import upgrade
+from rulevec.storage.files import check_not_input
+from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.task import Task, TaskSet, as_tasks
+
+OnMetrics = Callable[[int, int, Metrics], object]
+"""Called with the steps done, the steps in all, and the latest row of `metrics.jsonl`."""
+
+_LOOK_EVERY = 50  # steps between the waits for a GPU, which tell the losses and the true time
+_DIVERGED = "training diverged at step {}; lower the learning rates"
 
 
 @public
@@ -34,7 +61,7 @@ def pretrain(
     replace: bool = False,
     device: str = "auto",
     tensorboard: bool = False,
-    progress: Report | None = None,
+    progress: OnMetrics | None = None,
     **settings: Any,
 ) -> Model:
     """Train a model on the demonstrations of `data`, into the folder `out`.
@@ -49,31 +76,20 @@ def pretrain(
         raise RulevecError("finish needs minutes, the time by which the schedule is to end")
     sets = as_sets(data, "data")
     if repeats and (len(repeats) != len(sets) or not all(1 <= n <= 10_000 for n in repeats)):
-        raise RulevecError(
-            f"repeats must be a number from 1 to 10000 for each of the {len(sets)} sets"
-        )
+        raise RulevecError("repeats must be a number from 1 to 10000 for each set")
     folder = Path(out).expanduser()
     check_not_replaced(start, folder)
     with joined(device) as world:
-        began = None if replace else began_with(folder)
-        if began:  # it goes on as it began, also in what its command could not yet say
-            settings = {name: ADDED[name] for name in ADDED.keys() - began.keys()} | settings
+        if not replace and (began := began_with(folder)):  # it goes on as it began
+            settings = upgrade.recipe_to_resume(began) | settings
+            if start and not began.get("start_variants"):
+                start = dataclasses.replace(start, variant_rows=None)
         recipe = resolve_recipe(preset, world.device.type, **settings | _shape_of(start, settings))
-        if start and began and not began.get("start_variants"):
-            start = dataclasses.replace(start, variant_rows=None)
-        counts = repeats or [1] * len(sets)
-        job = Job(
-            recipe=recipe,
-            sets=sets,
-            repeats=counts,
-            start=start,
-            folder=folder,
-            replace=replace,
-            finish=finish,
+        training = Training(
+            recipe, sets, repeats or [1] * len(sets), start, folder, replace, finish
         )
-        return dataclasses.replace(
-            job.run(world, deadline, progress, tensorboard), asked_device=device
-        )
+        model = training.run(world, deadline, progress, tensorboard)
+    return dataclasses.replace(model, asked_device=device)
 
 
 def as_sets(data: Task | Iterable[Task] | Sequence[TaskSet], name: str) -> list[TaskSet]:
@@ -89,3 +105,148 @@ def _shape_of(start: Model | None, settings: dict[str, Any]) -> dict[str, Any]:
         if settings.get(name, value) != value:
             raise RulevecError(f"{name} is {value} in the model to start from, and cannot change")
     return shape
+
+
+@dataclass(frozen=True)
+class Training:
+    recipe: Recipe
+    sets: Sequence[TaskSet]
+    repeats: Sequence[int]
+    start: Model | None
+    folder: Path
+    replace: bool
+    finish: bool = False
+    """Whether the schedule is shortened so that it ends by the deadline."""
+    kept: Sequence[str] | None = None
+    """For fine-tuning, the rules of `start` whose rows stay as they are, even without pairs."""
+
+    def run(
+        self, world: World, deadline: float, progress: OnMetrics | None, tensorboard: bool = False
+    ) -> Model:
+        folder, start, leads = self.folder, self.start, world.rank == 0
+        known, ids = (start.variant_rows, start.embeddings.ids) if start else (None, ())
+        with warnings.catch_warnings(action=None if leads else "ignore", category=RulevecWarning):
+            corpus = gather(self.sets, self.repeats, self.recipe, known, self.kept)
+            if start and (dropped := set(ids) - set(corpus.ids)):
+                warn(
+                    f"the new model drops {counted(len(dropped), 'rule')} of the model "
+                    f"{start.name}, as the data lacks them; finetune keeps them"
+                )
+        trainer = Trainer(corpus, self.recipe, start, world)
+        with ExitStack() as stack:
+            log = _tensorboard(folder) if tensorboard and leads else None
+            if leads:
+                origin = start and start.embeddings.backbone[:12]
+                identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(self.recipe)}
+                identity["start_variants"] = True if known else None
+                opened = open_folder(folder, identity, trainer.steps, replace=self.replace)
+                stack.enter_context(opened)
+            world.agree(True)  # the others read the folder only once it is known to be this run's
+            if last := finished_without_checkpoint(folder, trainer.steps):
+                if progress is not None and leads:
+                    progress(last["step"], last["step"], last)
+                return load_model(folder, device=str(world.device))
+            history, report = restore(folder, trainer.state()), progress if leads else None
+            for row in _steps(trainer, history, deadline, self.finish, report):
+                if leads:
+                    save(folder, trainer.state(), history)
+                if log:
+                    log(row)
+            model = self._model(trainer)
+            if leads:
+                write_metrics(folder, history)
+                write_model(model, folder)
+        move(model.backbone, world.device)
+        return model
+
+    def _model(self, trainer: Trainer) -> Model:
+        model = trainer.to_model(self.folder.resolve().name)
+        exposure = Exposure.of(task for tasks in self.sets for task in tasks)
+        return dataclasses.replace(
+            model,
+            folder=self.folder.resolve(),
+            exposure=exposure | (self.start or model).exposure,
+            defaults=self.start.defaults if self.start and self.kept else model.defaults,
+        )
+
+
+def check_not_replaced(start: Model | None, folder: Path) -> None:
+    check_not_input(folder, [start.folder] if start and start.folder else [])
+
+
+def deadline_in(minutes: float | None) -> float:
+    if minutes is not None and not minutes > 0:
+        raise RulevecError(f"minutes must be above 0, not {minutes}")
+    return time.monotonic() + 60 * (minutes or math.inf)
+
+
+def _steps(
+    trainer: Trainer,
+    history: list[Metrics],
+    deadline: float,
+    finish: bool,
+    progress: OnMetrics | None,
+) -> Iterator[Metrics]:
+    """Go on from the end of `history`. At each validation, add a row to it and yield that."""
+    done, planned = history[-1]["step"] if history else 0, trainer.steps
+    trainer.steps = most = history[-1].get("steps", planned) if history else planned
+    look_every = 1 if trainer.world.device.type == "cpu" else _LOOK_EVERY
+    pending: list[Tensor] = []
+    losses: list[float] = []
+    looks: list[tuple[float, int]] = []
+
+    def report() -> None:
+        if progress is not None:
+            progress(done, trainer.steps, history[-1] if history else {})
+
+    report()
+    while done < trainer.steps:
+        pending.append(trainer.step(done))
+        done += 1
+        due, late = done == trainer.steps or done % trainer.recipe.check_every == 0, False
+        if due or len(pending) == look_every:
+            for step, loss in enumerate(torch.cat(pending).tolist(), done + 1 - len(pending)):
+                if not math.isfinite(loss):
+                    raise RulevecError(_DIVERGED.format(step))
+                losses.append(loss)
+            pending.clear()
+            if not finish:
+                late = bool(trainer.world.agree(time.monotonic() > deadline))
+            elif done < trainer.steps:
+                looks.append((time.monotonic(), done))
+                trainer.steps = trainer.world.agree(_last_step(looks, deadline, most))
+        if due or late:
+            if not trainer.is_sound(done):  # the last update is the one that no loss has shown
+                raise RulevecError(_DIVERGED.format(done))
+            length = {"steps": trainer.steps} if trainer.steps < planned else {}
+            history.append({"step": done, **length, "loss": fmean(losses), **trainer.validate()})
+            losses.clear()
+            yield history[-1]
+        report()
+        if late:
+            return
+
+
+def _last_step(looks: Sequence[tuple[float, int]], deadline: float, most: int) -> int:
+    """The step at which the deadline falls. At least one is left, to end at a rate of 0.
+
+    The pace is that of the later half of the steps so far, as the first ones compile.
+    """
+    (then, earlier), (now, done) = looks[(len(looks) - 1) // 2], looks[-1]
+    if now >= deadline:
+        return done + 1
+    left = (deadline - now) * (done - earlier) / (now - then) if now > then else math.inf
+    return done + max(1, int(min(left, most - done)))
+
+
+def _tensorboard(folder: Path) -> Callable[[Metrics], None]:
+    with needs_extra("tensorboard"):
+        from torch.utils.tensorboard import SummaryWriter
+
+    def log(row: Metrics) -> None:
+        with SummaryWriter(folder / "tensorboard") as writer:
+            for name, value in row.items():
+                if name not in ("step", "steps") and value is not None:
+                    writer.add_scalar(name, value, row["step"])
+
+    return log

@@ -4,26 +4,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rulevec.config.recipes import Recipe
+from rulevec.engine.compiled import compiled
+from rulevec.engine.devices import move
+from rulevec.engine.packed import PackedPasses
 from rulevec.errors import RulevecError
-from rulevec.model.backbone import Backbone
-from rulevec.model.batches import MicroBatch, micro_batches
-from rulevec.model.compiled import compiled
-from rulevec.model.devices import move
-from rulevec.model.forward import batch_outputs, mean_losses, read_answers
-from rulevec.model.model import Model, stored_weights
-from rulevec.model.samples import Sample
-from rulevec.model.variant_rows import VariantRows
-from rulevec.optim.optimizers import AdamW, Muon, Optimizer
-from rulevec.optim.schedules import warmup_stable_decay
-from rulevec.optim.step import Stepper
+from rulevec.model.backend import Dropout, upload
+from rulevec.model.canvas import Sample, read_answer
+from rulevec.model.model import Model, VariantRows, stored_weights
+from rulevec.model.passes import Passes
+from rulevec.optim import AdamW, Optimizer, Optimizing
 from rulevec.pretraining import data
 from rulevec.pretraining.distributed import World
 from rulevec.pretraining.learner import Learner
+from rulevec.pretraining.muon import Muon
+from rulevec.pretraining.recipes import Recipe
 from rulevec.seeds import stream
 
 _WORTH_COMPILING = 500_000  # samples
@@ -36,9 +36,7 @@ class Trainer:
         self, corpus: data.Corpus, recipe: Recipe, start: Model | None, world: World
     ) -> None:
         if recipe.batch < world.world_size:
-            raise RulevecError(
-                f"a batch of {recipe.batch} cannot be shared by {world.world_size} ranks"
-            )
+            raise RulevecError(f"{world.world_size} ranks cannot share a batch of {recipe.batch}")
         self.corpus, self.recipe, self.world = corpus, recipe, world
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
         self.learner = learner = Learner(recipe, corpus.ids, start, corpus.frozen).to(world.device)
@@ -46,15 +44,18 @@ class Trainer:
         if self.steps * recipe.batch >= _WORTH_COMPILING:
             learner.backbone = compiled(learner.backbone)
         self.optimizers = _optimizers(learner, recipe)
-        self.stepper = Stepper(
-            learner,
-            learner.backbone,
-            [weight for weight in learner.parameters() if weight.requires_grad],
-            self.optimizers,
-            dropout=recipe.dropout,
-            max_grad_norm=recipe.clip,
+        weights = [weight for weight in learner.parameters() if weight.requires_grad]
+        self.optimizing = Optimizing(weights, self.optimizers, recipe.clip)
+        self.checking = PackedPasses(
+            learner.backbone, recipe.canvas, token_budget=recipe.token_budget
+        )
+        self.passes = replace(
+            self.checking,
+            foreground=recipe.foreground,
+            dropout=Dropout(recipe.dropout),
             replay=True,
-            all_reduce=world.all_reduce if world.world_size > 1 else None,
+            snug=True,
+            share=slice(world.rank, None, world.world_size),
         )
 
     def state(self) -> dict[str, Tensor]:
@@ -66,22 +67,25 @@ class Trainer:
         }
         return stored_weights(self.learner) | moments
 
-    def micro_batches(self, step: int) -> list[MicroBatch]:
-        """This rank's share of the step's batch, which is all that the host has to prepare."""
-        backbone, budget = self.learner.backbone, self.recipe.token_budget
-        batches = [data.batch(self.corpus, self.recipe, step)]
-        mine = slice(self.world.rank, None, self.world.world_size)
-        return list(
-            micro_batches(batches, backbone.config, backbone.backend, budget, snug=True, share=mine)
-        )
-
     def step(self, step: int) -> Tensor:
         """Learn from one batch. Its loss stays on the device."""
-        recipe, world = self.recipe, self.world
-        self.learner.draw_noise(step, self.steps)
-        self.stepper.dropout.seed(stream(recipe.seed, "dropout", step, world.rank), world.device)
-        share = warmup_stable_decay(step, self.steps, recipe.warmup, recipe.cooldown, recipe.fall)
-        return self.stepper.step(self.micro_batches(step), share).losses
+        world, samples = self.world, data.batch(self.corpus, self.recipe, step)
+        rows = upload(np.array([sample.row for sample in samples]), world.device)
+        samples = [sample._replace(row=number) for number, sample in enumerate(samples)]
+        self.passes.dropout.seed(
+            stream(self.recipe.seed, "dropout", step, world.rank), world.device
+        )
+
+        def backward() -> Tensor:
+            embeddings = self.learner.shaken(rows, step, self.steps)
+            losses = self.passes.backward(embeddings[:, None], [samples])
+            if world.world_size > 1:
+                grads = [w.grad for w in self.optimizing.weights if w.grad is not None]
+                world.all_reduce([losses, *grads])
+            return losses
+
+        self.optimizing.scale_rates(warmup_stable_decay(step, self.steps, self.recipe))
+        return self.optimizing.step(backward)
 
     def to_model(self, name: str) -> Model:
         model = replace(self.learner.to_model(name), defaults=self.recipe.fitting_defaults())
@@ -90,41 +94,44 @@ class Trainer:
         if not varied:
             return model
         vectors = self.learner.table().detach().cpu().unflatten(0, (len(corpus.ids), -1)).numpy()
-        variants = {corpus.ids[row]: corpus.variants[row] for row in varied}
-        return replace(model, variant_rows=VariantRows.of(variants, vectors[varied, :count]))
+        codes = [[list(variant.code) for variant in corpus.variants[row]] for row in varied]
+        rows = VariantRows(
+            numbers={corpus.ids[row]: number for number, row in enumerate(varied)},
+            changes=np.array(codes, np.uint8),
+            vectors=vectors[varied, :count],
+        )
+        return replace(model, variant_rows=rows)
 
     @torch.no_grad()
     def is_sound(self, step: int) -> bool:
         """Whether the state, and the loss on a few of this step's pairs, are finite numbers."""
         samples, table = data.batch(self.corpus, self.recipe, step)[:4], self.learner.table()
-        outputs = batch_outputs(
-            self.learner.backbone, table[:, None], [samples], self.recipe.token_budget
-        )
-        sums = [mean_losses(*each, 1).sum() for each in outputs]
-        return bool(torch.stack(sums + [x.sum() for x in self.state().values()]).isfinite().all())
+        numbers = [self.checking.losses(table[:, None], [samples]), *self.state().values()]
+        return bool(torch.stack([each.sum() for each in numbers]).isfinite().all())
 
     @torch.no_grad()
     def validate(self) -> dict[str, float | None]:
-        samples, learner = data.held_out(self.corpus, self.recipe), self.learner
-        loss, accuracy = evaluate(
-            learner.backbone, learner.table(), samples, self.recipe.token_budget
-        )
+        samples, table = data.held_out(self.corpus, self.recipe), self.learner.table()
+        loss = float(self.checking.losses(table[:, None], [samples])) if samples else None
+        accuracy = exactly_right(self.checking, table, samples)
         return {"held_out_loss": loss, "held_out_accuracy": accuracy}
 
 
 @torch.no_grad()
-def evaluate(
-    backbone: Backbone, table: Tensor, samples: Sequence[Sample], token_budget: int
-) -> tuple[float, float] | tuple[None, None]:
-    """The loss, and the percentage of `samples` that one view gets exactly right."""
+def exactly_right(passes: Passes, table: Tensor, samples: Sequence[Sample]) -> float | None:
+    """The percentage of `samples` that one view gets exactly right."""
     if not samples:
-        return None, None
-    loss, right = 0.0, 0
-    for output, batch in batch_outputs(backbone, table[:, None], [samples], token_budget):
-        loss += float(mean_losses(output, batch, 1))
-        for sample, answer in read_answers(output, batch, samples):
-            right += answer is not None and answer[0] == sample.target
-    return loss, 100 * right / len(samples)
+        return None
+    drawn = passes.logits(table[:, None], samples)
+    answers = [(read_answer(logits, s.placement), s.target) for s, logits in drawn]
+    return 100 * fmean(answer is not None and answer[0] == target for answer, target in answers)
+
+
+def warmup_stable_decay(step: int, steps: int, recipe: Recipe) -> float:
+    """A linear rise, a plateau, and a fall to 0 over the last share `cooldown` of the steps."""
+    rise = (step + 1) / max(1, recipe.warmup * steps)
+    left = min(1, (steps - step) / max(1, recipe.cooldown * steps))
+    return min(rise, left if recipe.fall == "linear" else (1 - math.cos(math.pi * left)) / 2)
 
 
 def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
@@ -141,7 +148,6 @@ def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
         adamw([learner.tasks], lr=recipe.task_rate, weight_decay=recipe.task_decay),
     ]
     if recipe.rows > 1:
-        chosen.append(
-            adamw([learner.variants], lr=recipe.variant_rate, weight_decay=recipe.task_decay)
-        )
+        rate, decay = recipe.variant_rate, recipe.task_decay
+        chosen.append(adamw([learner.variants], lr=rate, weight_decay=decay))
     return chosen

@@ -1,1 +1,1 @@
-"""Getting a whole task set done: in groups, within memory and time, here or on a cluster."""
+"""One loop over a task set, for any job: workers, failures, locks, progress and the deadline."""

@@ -1,26 +1,26 @@
-"""A run's groups on Dask workers. They get the model and the tasks by message, and use no disk."""
+"""A job's groups on Dask workers. They get the model and the tasks by message, and use no disk."""
 
+import copy
 import logging
+import math
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
+from rulevec.engine.devices import move, pick_device
 from rulevec.errors import RulevecError, RulevecWarning, needs_extra, warn
-from rulevec.model.devices import move, pick_device
-from rulevec.model.model import Model, assemble, stored_weights
-from rulevec.model.variant_rows import VariantRows
-from rulevec.results.run import Result
-from rulevec.runner.groups import Group
-from rulevec.runner.plan import Plan
-from rulevec.ttt.pace import Report
-from rulevec.ttt.procedure import Procedure
+from rulevec.runner.pace import Report
+from rulevec.runner.plan import Job, Plan
+from rulevec.runner.results import Result
+from rulevec.runner.worker import Work, Worker
+from rulevec.ttt.methods import Fitter
 
 with needs_extra("cluster"):
     import dask.config
@@ -30,54 +30,52 @@ with needs_extra("cluster"):
 _GRACE = 10.0  # seconds past a time limit for results that are on their way
 
 
-class Works(Protocol):
-    def results(self, group: Group, seconds: float, /) -> Iterator[Result]: ...
+_ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`
 
 
 @contextmanager
 def executor(
-    model: Model,
-    procedure: Procedure,
-    plan: Plan,
-    make_worker: Callable[[Model], Works],
-    size: Callable[..., int],
-) -> Iterator[Callable[[Group, Report], Iterator[Result]]]:
-    """`size(work, workers=…)` says how many tasks a worker is given at a time."""
-    if procedure.on_step:
+    fitter: Fitter, plan: Plan, *, compiles: bool
+) -> Iterator[Callable[..., Iterator[Result]]]:
+    if fitter.loop.on_step:
         raise RulevecError("on_step cannot reach this process from workers; leave one of them out")
-    resident = Resident.of(model, plan.workers, make_worker)
-    with _client(plan) as client, _installed(client, resident, plan) as name:
-        yield partial(_results, client, name, plan, size)
+    name = f"rulevec-{uuid.uuid4().hex}"
+    with _client(plan) as client:
+        client.register_plugin(Resident.of(fitter, plan.workers, compiles=compiles), name=name)
+        try:
+            yield partial(_results, client, name, plan)
+        finally:
+            if plan.scheduler and client.status == "running":
+                client.unregister_worker_plugin(name)
 
 
 def _results(
-    client: Any, name: str, plan: Plan, size: Callable[..., int], work: Group, report: Report
+    client: Any, name: str, plan: Plan, job: Job, todo: Sequence[Result], _: Report
 ) -> Iterator[Result]:
     """Results as they arrive. Dask gives the group of a worker that died to another."""
-    groups = plan.groups(work, size(work, workers=max(1, len(client.nthreads()))))
-    running: dict[Any, Group] = {}
+    each = math.ceil(len(todo) / max(1, len(client.nthreads())))
+    groups = plan.groups(todo, max(1, min(job.size, each)))
+    running: dict[Any, Sequence[Result]] = {}
     while True:
         # One group for each worker and no more, so that its time is shared out as it starts.
         workers = max(1, len(client.nthreads()))
         while len(running) < workers and (item := next(groups, None)):
             group, seconds = item
-            job = partial(_work, name, group, min(seconds * workers, plan.seconds_left))
-            running[client.submit(job, key=f"{name}-{uuid.uuid4().hex}")] = group
+            call = partial(_work, name, job.work, group, min(seconds * workers, plan.seconds_left))
+            running[client.submit(call, key=f"{name}-{uuid.uuid4().hex}")] = group
         if not running or plan.seconds_left < -_GRACE:
             return
         with suppress(TimeoutError):  # look now and then for workers that have joined
             distributed.wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
         for future in [future for future in running if future.done()]:
-            for result in _collected(future, running.pop(future)):
-                yield result
-                report(1)
+            yield from _collected(future, running.pop(future))
 
 
-def _collected(future: Any, group: Group) -> list[Result]:
+def _collected(future: Any, group: Sequence[Result]) -> list[Result]:
     try:
         results, messages = future.result()
     except distributed.KilledWorker:
-        return [Result(task=task, error="every worker that tried it died") for task in group.tasks]
+        return [Result(task=each.task, error="every worker that tried it died") for each in group]
     finally:
         future.release()  # Dask would compute a result that we hold again, if its worker died
     for message in messages:
@@ -113,66 +111,40 @@ def _client(plan: Plan) -> Iterator[Any]:
             raise RulevecError("lost the scheduler; the same command resumes a kept run") from error
 
 
-@contextmanager
-def _installed(client: Any, resident: "Resident", plan: Plan) -> Iterator[str]:
-    """Give the model to every worker, also to those that join or restart later."""
-    name = f"rulevec-{uuid.uuid4().hex}"
-    client.register_plugin(resident, name=name)
-    try:
-        yield name
-    finally:
-        if plan.scheduler and client.status == "running":
-            client.unregister_worker_plugin(name)
-
-
-@dataclass(kw_only=True)
+@dataclass
 class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
-    """What a Dask worker keeps for a run: its model is loaded, and compiled, once."""
+    """What each Dask worker keeps, also one that joins later: its model is loaded once."""
 
-    parts: tuple[Any, ...]
-    variant_rows: VariantRows | None
-    make_worker: Callable[[Model], Works]
+    fitter: Fitter
     device: str
     local_workers: int
-    worker: Works | None = None
+    compiles: bool
+    worker: Worker | None = None
 
     @classmethod
-    def of(
-        cls, model: Model, local_workers: int, make_worker: Callable[[Model], Works]
-    ) -> "Resident":
+    def of(cls, fitter: Fitter, local_workers: int, *, compiles: bool) -> "Resident":
         """With `auto`, workers on this machine use our kind of device, and others their best."""
-        weights = {
-            key: value.cpu().numpy() for key, value in stored_weights(model.backbone).items()
-        }
-        table, like_ours = model.embeddings, local_workers and model.asked_device == "auto"
-        return cls(
-            parts=(model.name, model.backbone.config, weights, table.ids, table.vectors),
-            variant_rows=model.variant_rows,
-            make_worker=make_worker,
-            device=model.device.type if like_ours else model.asked_device,
-            local_workers=local_workers,
-        )
+        model, asked = fitter.model, fitter.model.asked_device
+        device = model.device.type if local_workers and asked == "auto" else asked
+        on_cpu = replace(model, backbone=copy.deepcopy(model.backbone).cpu())
+        return cls(replace(fitter, model=on_cpu), device, local_workers, compiles)
 
-    def load(self, number: Any) -> Works:
+    def load(self, number: Any) -> Worker:
         device = self.device
         if self.local_workers:  # a local cluster numbers its workers
             torch.set_num_threads(max(1, CPU_COUNT // self.local_workers))
             device = f"cuda:{number % torch.cuda.device_count()}" if device == "cuda" else device
-        name, config, arrays, ids, table = self.parts
-        weights = {key: torch.tensor(array) for key, array in arrays.items()}
-        model = assemble(name, config, weights, ids, torch.tensor(table))
-        move(model.backbone, pick_device(device))
-        return self.make_worker(replace(model, variant_rows=self.variant_rows))
+        move(self.fitter.model.backbone, pick_device(device))
+        return Worker(self.fitter, compiles=self.compiles)
 
 
-_ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`
-
-
-def _work(name: str, group: Group, seconds: float) -> tuple[list[Result], list[str]]:
+def _work(
+    name: str, work: Work, group: Sequence[Result], seconds: float
+) -> tuple[list[Result], list[str]]:
     """The results, and the warnings, which the user would not see in a worker's log."""
     host = distributed.get_worker()
     resident: Any = host.plugins[name]
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True, action="default") as caught:
         resident.worker = resident.worker or resident.load(host.name)
-        results = list(resident.worker.results(group, seconds))
+        results = list(resident.worker.results(work, group, seconds))
     return results, [str(each.message) for each in caught if each.category is RulevecWarning]

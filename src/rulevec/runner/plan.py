@@ -1,4 +1,4 @@
-"""Where a run's work is done, and by when."""
+"""What is to be done with a task set, where, and by when."""
 
 import math
 import time
@@ -6,13 +6,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rulevec.config.fields import bounded, checked
+from rulevec.arguments import bounded, checked
 from rulevec.errors import RulevecError
-from rulevec.runner.groups import Group
-from rulevec.ttt.procedure import Procedure
-from rulevec.ttt.stages import cost
+from rulevec.runner.pace import cost
+from rulevec.runner.results import Result
+from rulevec.runner.worker import Work
+from rulevec.ttt.methods import Fitter
 
 _WORTH_COMPILING = 600_000  # forward passes of a sample, or about 40 tasks by `standard`
+
+
+@dataclass(frozen=True)
+class Job:
+    """One round over the tasks."""
+
+    work: Work
+    size: int = 1
+    """The most tasks that share their passes."""
+    share: float = 1.0
+    """Of all the work on a task, where there are several rounds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,22 +50,21 @@ class Plan:
     def seconds_left(self) -> float:
         return (self.time_limit or math.inf) - (time.monotonic() - self.start)
 
-    def groups(self, work: Group, size: int) -> Iterator[tuple[Group, float]]:
+    def groups(self, todo: Sequence[Result], size: int) -> Iterator[tuple[Sequence[Result], float]]:
         """Each group with its share of the time that is left when it is asked for.
 
         So what one group does not use goes to the others. They end when the time is up.
         """
-        for first in range(0, len(work.tasks), size):
+        for first in range(0, len(todo), size):
             if self.seconds_left <= 0:
                 return
-            tasks = work.tasks[first : first + size]
-            yield work.of(tasks), self.seconds_left * len(tasks) / (len(work.tasks) - first)
+            group = todo[first : first + size]
+            yield group, self.seconds_left * len(group) / (len(todo) - first)
 
-    def worth_compiling(self, procedure: Procedure, tasks: int) -> bool:
+    def worth_compiling(self, fitter: Fitter, tasks: int) -> bool:
         """Compiling takes tens of seconds, and would bypass the hooks of a user's stage."""
-        loop = procedure.loop()
-        work = tasks * sum(cost(stage, loop) for stage in procedure.stages)
-        return work >= _WORTH_COMPILING and self.seconds_left > 300 and not procedure.own_stages
+        work = tasks * sum(cost(stage, fitter.loop) for stage in fitter.stages)
+        return work >= _WORTH_COMPILING and self.seconds_left > 300 and not fitter.own_stages
 
 
 def _read_shard(shard: Sequence[int]) -> tuple[int, int]:

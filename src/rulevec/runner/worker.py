@@ -1,86 +1,62 @@
-"""One process's part of a run: a group of tasks in, their results out, whatever goes wrong."""
+"""One process's part of a job: some tasks in, their results out, whatever goes wrong."""
 
-import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from rulevec.errors import RulevecError, first_line, warn
-from rulevec.model.compiled import compiled
-from rulevec.model.model import Model
-from rulevec.results.run import Result, waypoints
-from rulevec.runner.groups import TYPICAL_TOKENS, Group
+from rulevec.engine.compiled import compiled
+from rulevec.errors import DivergedError, first_line, warn
+from rulevec.runner.identity import runs_users_code
+from rulevec.runner.pace import Pace, Report
+from rulevec.runner.results import Result
 from rulevec.tasks.task import Task
-from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.pace import Pace, Report
-from rulevec.ttt.procedure import Procedure
+from rulevec.ttt.methods import Fitter
+
+TYPICAL_TOKENS = 128  # of one sample
+
+Work = Callable[[Fitter, Sequence[Result], Pace], Iterable[Result]]
+"""From what is known of some tasks so far, a new result for each, in order."""
 
 
 class Worker:
     """It remembers the token budget that fitted in memory, and how long answering takes."""
 
-    def __init__(
-        self, model: Model, procedure: Procedure, *, answers: bool, compiles: bool
-    ) -> None:
-        self.model = replace(model, backbone=compiled(model.backbone)) if compiles else model
-        self.procedure, self.answers = procedure, answers
-        self.answered, self.answering = 0, 0.0  # tasks, and their seconds
+    def __init__(self, fitter: Fitter, *, compiles: bool) -> None:
+        backbone = compiled(fitter.model.backbone) if compiles else fitter.model.backbone
+        self.fitter = replace(fitter, model=replace(fitter.model, backbone=backbone))
+        self.answering: list[float] = []
 
     def results(
-        self, group: Group, seconds: float = math.inf, report: Report | None = None
+        self, work: Work, group: Sequence[Result], seconds: float, report: Report | None = None
     ) -> Iterator[Result]:
         """A result for each task, in order. Steps are left out where `seconds` would not do."""
-        end, waiting = time.monotonic() + seconds, list(group.tasks)
+        end, waiting = time.monotonic() + seconds, list(group)
         while waiting:
+            pace = Pace(report, (end - time.monotonic()) / len(waiting), self.answering)
             try:
-                for result in self._attempt(group.of(tuple(waiting)), end, report):
+                for result in work(self.fitter, tuple(waiting), pace):
                     del waiting[0]
                     yield result
                 return
+            except DivergedError as error:
+                cause, can_shrink = str(error), False
             except (RuntimeError, MemoryError) as error:  # what torch raises
                 cause = first_line(error) if str(error) else "out of memory"
-                budget = self.procedure.settings.token_budget // 2
+                budget = self.fitter.settings.token_budget // 2
                 can_shrink = "out of memory" in cause and 2 * budget > TYPICAL_TOKENS
-                if self.procedure.runs_users_code and not can_shrink:
+                if runs_users_code(self.fitter) and not can_shrink:
                     raise
             # Only here, outside the handler, has the traceback let go of the tensors.
             if can_shrink:
-                self.procedure = self.procedure.but(token_budget=budget)
+                self.fitter = self.fitter.but(token_budget=budget)
                 warn(f"out of memory; going on with a token budget of {budget}")
             elif len(waiting) == 1:
-                yield Result(task=waiting.pop(), error=cause)
+                yield Result(task=waiting.pop().task, error=cause)
             else:  # find the task that is to blame
                 while waiting:
                     share = (end - time.monotonic()) / len(waiting)
-                    yield from self.results(group.of([waiting.pop(0)]), share, report)
+                    yield from self.results(work, [waiting.pop(0)], share, report)
 
-    def _attempt(self, group: Group, end: float, report: Report | None) -> Iterator[Result]:
-        seconds = (end - time.monotonic()) / len(group.tasks)
-        pace = Pace(report, seconds - self.answering / max(1, self.answered))
-        if group.begun:
-            fits = self.procedure.finish(self.model, list(group.begun.values()), pace)
-        else:
-            fit = self.procedure.begin if group.first_stage_only else self.procedure.fit
-            fits = fit(self.model, group.tasks, pace)
-        for task in group.tasks:
-            yield self._result(task, next(fits))
 
-    def _result(self, task: Task, fitted: Fitted) -> Result:
-        try:
-            fitted.check_finite()
-        except RulevecError as error:
-            return Result(task=task, error=str(error))
-        start = time.monotonic()
-        candidates = tuple(fitted.predict(pair.input) for pair in task.test if self.answers)
-        self.answered += 1
-        self.answering += time.monotonic() - start
-        return Result(
-            task=task,
-            candidates=candidates,
-            vectors=fitted.vectors.cpu().numpy(),
-            path=waypoints(fitted.path),
-            variants=tuple(fitted.variants),
-            losses=fitted.losses,
-            stages=fitted.stages,
-            steps_left_out=fitted.steps_left_out,
-        )
+def one_by_one(do: Callable[[Fitter, Task, Pace], Result]) -> Work:
+    return lambda fitter, group, pace: (do(fitter, each.task, pace) for each in group)

@@ -1,1 +1,1 @@
-"""Atomic files, resumable folders and downloads."""
+"""Files that are written whole or not at all, their formats, and folders of long work."""

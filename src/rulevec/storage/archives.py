@@ -35,9 +35,8 @@ def files_at(path: Path, suffixes: Collection[str], within: str | None = None) -
         else:
             try:
                 with zipfile.ZipFile(path) as archive:
-                    members = {
-                        PurePath(m.filename): m for m in archive.infolist() if not m.is_dir()
-                    }
+                    listed = (member for member in archive.infolist() if not member.is_dir())
+                    members = {PurePath(member.filename): member for member in listed}
                     chosen = {path / name: members[name] for name in wanted(members)}
                     for name, member in chosen.items():
                         check_size(member.file_size, str(name))

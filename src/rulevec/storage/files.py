@@ -1,9 +1,9 @@
-"""Reading JSON, checking format versions, and writing a file whole or not at all."""
+"""Reading a file within limits, and writing one whole or not at all."""
 
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -85,22 +85,6 @@ def read_json(path: Path) -> Any:
     return parse_json(decode(read_bytes(path), str(path)), str(path))
 
 
-def read_versioned(path: Path, name: str, version: int) -> dict[str, Any]:
-    """Read a JSON object that declares the format `name`, at `version` or below."""
-    return check_version(read_json(path), path, name, version)
-
-
-def check_version(data: Any, path: Path, name: str, version: int) -> dict[str, Any]:
-    if not isinstance(data, dict) or data.get("format") != name:
-        raise RulevecError(f"{path}: not a {name} file")
-    if data.get("version") not in range(1, version + 1):
-        raise RulevecError(
-            f"{path}: format version {data.get('version')!r}, but this rulevec reads up to "
-            f"{version}; upgrade rulevec"
-        )
-    return data
-
-
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace `path` atomically: a full disk or a kill leaves the old content."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -124,3 +108,26 @@ def write_json(path: Path, data: Any, *, indent: int | None = None) -> None:
 def remove(path: Path) -> None:
     with explained("remove", path):
         path.unlink(missing_ok=True)
+
+
+def check_not_input(out: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """An output never replaces an input. A link counts as what it leads to."""
+    sources = filter(os.path.exists, map(os.path.expanduser, inputs))
+    if os.path.exists(out) and any(os.path.samefile(source, out) for source in sources):
+        raise RulevecError(f"{out} is an input, which would be lost; choose another --out")
+
+
+def check_replaceable(path: Path, kind: str, is_one: Callable[[Path], bool]) -> None:
+    """Refuse a file that holds something else than `kind`. Where `is_one` fails, it does."""
+    with explained("write", path):
+        if not os.path.isfile(path) or not path.stat().st_size:
+            return
+    with suppress(Exception):  # a reader that meets another format can raise nearly anything
+        if is_one(path):
+            return
+    raise RulevecError(f"{path} exists and is not {kind}; choose another name, or delete it")
+
+
+def head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rulevec.errors import RulevecError
-from rulevec.storage.downloads import cache_folder, download
+from rulevec.storage.cache import cache_folder, download
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack, write_pack
 from rulevec.tasks.task import TaskSet
@@ -87,7 +87,7 @@ def checksum(tasks: TaskSet) -> str:
     for id in sorted(tasks.ids):
         digest.update(ascii((id, tasks.labels.get(id))).encode())
         for part in (tasks[id].train, tasks[id].test):
-            grids = ([g for g in (pair.input, pair.output) if g] for pair in part)
+            grids = (pair.grids for pair in part)
             rows = [
                 [(g.shape, g.cells) for g in two]
                 for two in grids

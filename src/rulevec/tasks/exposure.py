@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rulevec.errors import RulevecError
-from rulevec.storage.files import read_versioned, write_json
+from rulevec.storage.formats import Format
 from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Task
 
-FORMAT, VERSION, FILE = "rulevec-exposure", 1, "exposure.json"
+EXPOSURE, EXPOSURE_FILE = Format("rulevec-exposure", 1, "restore it, or delete it"), "exposure.json"
 _RECORDED = 10  # demonstrations of a task; generated tasks have thousands
 
 
@@ -22,10 +21,8 @@ class Exposure:
     @classmethod
     def of(cls, tasks: Iterable[Task]) -> "Exposure":
         shown = [Task(task.id, task.train[:_RECORDED]) for task in tasks]
-        return cls(
-            ids=frozenset(task.id for task in shown),
-            digests=frozenset().union(*map(digests, shown)),
-        )
+        found = frozenset[str]().union(*map(digests, shown))
+        return cls(ids=frozenset(task.id for task in shown), digests=found)
 
     def __or__(self, other: "Exposure") -> "Exposure":
         return Exposure(ids=self.ids | other.ids, digests=self.digests | other.digests)
@@ -35,18 +32,14 @@ class Exposure:
         some = Task(task.id, task.train[:_RECORDED], task.test[:_RECORDED])
         return task.id in self.ids or bool(self.digests and self.digests & digests(some))
 
+    def write(self, folder: Path) -> None:
+        content = {"ids": sorted(self.ids), "digests": sorted(self.digests)}
+        EXPOSURE.write(folder / EXPOSURE_FILE, content)
 
-def write_exposure(exposure: Exposure, folder: Path) -> None:
-    content = {"ids": sorted(exposure.ids), "digests": sorted(exposure.digests)}
-    write_json(folder / FILE, {"format": FORMAT, "version": VERSION, **content})
-
-
-def read_exposure(folder: Path) -> Exposure:
-    """Empty for a folder that has no record."""
-    if not os.path.exists(folder / FILE):
-        return Exposure()
-    data = read_versioned(folder / FILE, FORMAT, VERSION)
-    try:
-        return Exposure(ids=frozenset(data["ids"]), digests=frozenset(data["digests"]))
-    except (KeyError, TypeError) as error:
-        raise RulevecError(f"{folder / FILE}: damaged; restore it, or delete it") from error
+    @classmethod
+    def read(cls, folder: Path) -> "Exposure":
+        """Empty for a folder that has no record."""
+        if not os.path.exists(folder / EXPOSURE_FILE):
+            return cls()
+        with EXPOSURE.read(folder / EXPOSURE_FILE) as data:
+            return cls(ids=frozenset(data["ids"]), digests=frozenset(data["digests"]))

@@ -24,14 +24,10 @@ def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = Fal
     if path.suffix == SUFFIX and not os.path.isdir(path):
         return read_pack(path)
     with files_at(path, _SUFFIXES, within) as found:
-        files = {
-            p: read for p, read in found.items() if p.name != "sample_submission.json" or p == path
-        }
-        if (
-            os.path.isfile(path)
-            and os.path.isfile(answers := _solutions_of(path))
-            and answers != path
-        ):
+        wanted = (each for each in found if each.name != "sample_submission.json" or each == path)
+        files = {each: found[each] for each in wanted}
+        answers = _solutions_of(path) if os.path.isfile(path) else path
+        if answers != path and os.path.isfile(answers):
             files |= unzipped({answers: partial(read_bytes, Path(answers))})
         return _read(files, path, Parser(extra_pairs))
 
@@ -72,15 +68,11 @@ def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
             if other in (task, task.without_answers()):
                 tasks[task.id], origins[task.id] = task, path
     if not tasks:
-        raise next(
-            iter(strays.values()),
-            RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files"),
-        )
+        empty = RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files")
+        raise next(iter(strays.values()), empty)
     if strays:
-        warn(
-            f"{source}: skipped {counted(len(strays), 'file')} without tasks: "
-            f"{some([path.name for path in strays])}"
-        )
+        names = some([path.name for path in strays])
+        warn(f"{source}: skipped {counted(len(strays), 'file')} without tasks: {names}")
     for message in parser.warnings():
         warn(f"{source}: {message}")
     folders = {id: path.parent.name for id, path in origins.items()}
@@ -92,11 +84,8 @@ def _is_faulty_task(data: bytes, content: Any, path: PurePath) -> bool:
     if content is not None:
         return resembles_tasks(content)
     letters = data.replace(b"\0", b"").lower()  # whatever its encoding
-    return (
-        path.suffix.lower() == ".parquet"
-        or bool(re.search(rb"\b(input|output|train)\W{0,3}:", letters))
-        or not letters.strip()
-    )
+    has_keys = re.search(rb"\b(input|output|train)\W{0,3}:", letters)
+    return path.suffix.lower() == ".parquet" or bool(has_keys) or not letters.strip()
 
 
 def _parse(data: bytes, path: PurePath) -> Any:
@@ -106,12 +95,8 @@ def _parse(data: bytes, path: PurePath) -> Any:
         return parse_json(decode(data, str(path)), str(path))
     text = decode(data, str(path))
     check_items(text, str(path), lines=True)
-    lines = re.split(r"\r\n?|\n", text)
-    return [
-        parse_json(line, str(path), first_line=number)
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-    ]
+    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    return [parse_json(line, str(path), first_line=n) for n, line in lines if line.strip()]
 
 
 def _parquet(data: bytes, path: PurePath) -> Any:
@@ -124,9 +109,8 @@ def _parquet(data: bytes, path: PurePath) -> Any:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         columns = [group.column(n) for group in groups for n in range(group.num_columns)]
         # Compression can hide any size. A cell would take two bytes as JSON.
-        check_size(
-            sum(max(2 * c.num_values, c.total_uncompressed_size) for c in columns), str(path)
-        )
+        sizes = (max(2 * c.num_values, c.total_uncompressed_size) for c in columns)
+        check_size(sum(sizes), str(path))
         rows = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise RulevecError(f"{path}: not a readable Parquet file; save it again") from error

@@ -1,6 +1,6 @@
 """Tasks made from known rules: any family of your own, and the paper's three."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import Literal, NamedTuple, TypeVar
@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rulevec.arguments import public
-from rulevec.config.fields import checked
+from rulevec.arguments import checked, public
 from rulevec.errors import at
 from rulevec.seeds import stream
 from rulevec.tasks.task import Label, Pair, Task, TaskSet
@@ -98,15 +97,9 @@ def _move(right: int, up: int, colour: int) -> Rule:
 
 def _lucd(name: str) -> Cells:
     """Nothing, left, up, and growing to a cross or a square. They commute."""
-    square = list(product((-1, 0, 1), repeat=2))
+    square = list(product((-1, 0, 1), (-1, 0, 1)))
     cross = [(y, x) for y, x in square if not (y and x)]
-    steps: dict[str, Sequence[tuple[int, ...]]] = {
-        "N": [(0, 0)],
-        "L": [(0, -1)],
-        "U": [(-1, 0)],
-        "C": cross,
-        "D": square,
-    }
+    steps = {"N": [(0, 0)], "L": [(0, -1)], "U": [(-1, 0)], "C": cross, "D": square}
     first, second = (steps[letter] for letter in name)
     return frozenset((a + c, b + d) for (a, b), (c, d) in product(first, second))
 

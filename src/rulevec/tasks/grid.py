@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from rulevec.display import Figure, Gallery, Part
+from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError, at
-from rulevec.tasks import svg
 
 COLOURS = 10
 MAX_SIDE = 256
@@ -20,7 +21,7 @@ _SPELLINGS: dict[object, int] = {key: c for c in range(COLOURS) for key in (c, s
 
 
 @dataclass(frozen=True, order=True, init=False, repr=False, slots=True)
-class Grid:
+class Grid(Displayed):
     """A rectangle of colours 0-9, from nested lists or an array. Hashable, so voting is counting.
 
     >>> grid = Grid([[1, 0, 0], [2, 2, 0]])
@@ -71,8 +72,8 @@ class Grid:
     def __repr__(self) -> str:
         return f"Grid({self.tolist()})"
 
-    def _repr_html_(self) -> str:
-        return svg.grid(self.tolist())
+    def display(self) -> Iterator[Part]:
+        yield Gallery([Figure([], [self])])
 
 
 def as_grid(value: Grid | ArrayLike, name: str) -> Grid:

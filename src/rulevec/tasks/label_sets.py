@@ -4,17 +4,19 @@ import ast
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rulevec.errors import RulevecError
-from rulevec.storage.downloads import cache_folder, download
-from rulevec.storage.files import decode, read_bytes, read_versioned, write_json
+from rulevec.storage.cache import cache_folder, download
+from rulevec.storage.files import decode, read_bytes
+from rulevec.storage.formats import Format
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label, Tags, names_in
 
-FORMAT, VERSION = "rulevec-labels", 1
+LABELS = Format("rulevec-labels", 1, "delete it")
 URL = (
     "https://github.com/neoneye/ARC-Interactive/raw/"
     "96ed4b237021864511e7780a06ab9910aaa6b3b7/webroot"
@@ -47,16 +49,18 @@ def cached(name: str) -> Path:
 
 
 def load_label_set(name: str) -> dict[str, Label]:
-    try:
-        stored = read_versioned(cached(name), FORMAT, VERSION)
-    except RulevecError:  # a copy that is absent or damaged is fetched
-        file = LABEL_SETS[name].file
-        remedy = f"get it another way, then run: rulevec data {name} --source FILE"
-        with TemporaryDirectory() as folder:
-            register(name, read_script(download(f"{URL}/{file}", Path(folder, file), remedy)))
-        stored = read_versioned(cached(name), FORMAT, VERSION)
-    labels = stored.get("labels", {})
-    return {id: Tags(names) if len(names) > 1 else names[0] for id, names in labels.items()}
+    with suppress(RulevecError):  # a copy that is absent or damaged is fetched
+        return _read(name)
+    file = LABEL_SETS[name].file
+    remedy = f"get it another way, then run: rulevec data {name} --source FILE"
+    with TemporaryDirectory() as folder:
+        register(name, read_script(download(f"{URL}/{file}", Path(folder, file), remedy)))
+    return _read(name)
+
+
+def _read(name: str) -> dict[str, Label]:
+    with LABELS.read(cached(name)) as stored:
+        return {id: Tags(x) if len(x) > 1 else x[0] for id, x in stored["labels"].items()}
 
 
 def read_script(path: Path) -> dict[str, Label]:
@@ -87,8 +91,7 @@ def register(name: str, labels: Mapping[str, Label]) -> None:
         raise RulevecError(f"these are not the {name}: they label {len(found)} of its tasks")
     # A tag that nearly all tasks have names their set, and says nothing of their rules.
     counts = Counter(label for names in found.values() for label in names)
-    kept = {
-        id: sorted(n for n in found[id] if counts[n] < 0.9 * len(found)) for id in sorted(found)
-    }
+    telling = {name for name, count in counts.items() if count < 0.9 * len(found)}
+    kept = {id: sorted(found[id] & telling) for id in sorted(found)}
     content = {"credit": about.credit, "labels": {id: names for id, names in kept.items() if names}}
-    write_json(cached(name), {"format": FORMAT, "version": VERSION, **content})
+    LABELS.write(cached(name), content)

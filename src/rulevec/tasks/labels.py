@@ -54,10 +54,8 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
 def warn_of_unmatched(labels: Mapping[str, Label], ids: Collection[str]) -> None:
     known = set(ids)
     if unmatched := [str(id) for id in labels if id not in known]:
-        warn(
-            f"left out the labels of {counted(len(unmatched), 'id')} that no task has: "
-            f"{some(unmatched)}"
-        )
+        count = counted(len(unmatched), "id")
+        warn(f"left out the labels of {count} that no task has: {some(unmatched)}")
 
 
 def _gathered(rows: Iterable[tuple[str, Label]]) -> dict[str, Label]:
@@ -112,14 +110,9 @@ def _from_json(content: Any) -> list[tuple[str, Label]]:
     if not all(item is None or isinstance(item, str | int | float) for item in items):
         raise RulevecError("has no labels; expected {id: label} or {label: [ids]}")
     by_id = all(re.fullmatch("[0-9a-f]{8}", without_json(key)) for key in content)
-    if (
-        not by_id
-        and all(isinstance(v, list) for v in values)
-        and all(isinstance(i, str) for i in items)
-    ):
-        return [
-            (id.strip(), normalize("NFC", label)) for label, ids in content.items() for id in ids
-        ]
+    are_lists = all(isinstance(v, list) for v in values) and all(isinstance(i, str) for i in items)
+    if are_lists and not by_id:
+        return [(id.strip(), normalize("NFC", name)) for name in content for id in content[name]]
     rows: list[tuple[str, Label]] = []
     for id, value in content.items():
         parts = value if isinstance(value, list) else [] if value is None else [value]

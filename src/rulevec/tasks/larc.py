@@ -11,10 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rulevec.errors import RulevecError
-from rulevec.storage.downloads import cache_folder, download
-from rulevec.storage.files import decode, read_bytes, read_versioned, write_json
+from rulevec.storage.cache import cache_folder, download
+from rulevec.storage.files import decode, read_bytes
+from rulevec.storage.formats import Format
 
-NAME, FORMAT, VERSION = "larc", "rulevec-descriptions", 1
+NAME, DESCRIPTIONS = "larc", Format("rulevec-descriptions", 1, "run rulevec data larc again")
 CREDIT = "LARC (Acquaviva et al.), CC BY 4.0"
 URL = (
     "https://github.com/samacqua/LARC/raw/068abeaa4563c2ff56cd5276e09fd99e8c17cfec/dataset/summary"
@@ -34,7 +35,8 @@ def descriptions() -> dict[str, str]:
     """By task id. Empty until LARC is fetched, which is never done unasked."""
     if not os.path.exists(cached()):
         return {}
-    return dict(read_versioned(cached(), FORMAT, VERSION).get("descriptions", {}))
+    with DESCRIPTIONS.read(cached()) as stored:
+        return dict(stored["descriptions"])
 
 
 def fetch() -> dict[str, str]:
@@ -54,8 +56,7 @@ def register(source: Path) -> dict[str, str]:
         best = {}
     if checksum(best) != CHECKSUM:
         raise RulevecError(f"{source}: these tables are not the published LARC's")
-    content = {"format": FORMAT, "version": VERSION, "credit": CREDIT, "descriptions": best}
-    write_json(cached(), content, indent=1)
+    DESCRIPTIONS.write(cached(), {"credit": CREDIT, "descriptions": best}, indent=1)
     return best
 
 

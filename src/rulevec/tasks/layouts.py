@@ -1,6 +1,7 @@
 """Recognising tasks in parsed JSON, in the layouts that people bring."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from rulevec.errors import RulevecError, at, counted
@@ -23,12 +24,11 @@ class Parser:
         self.left_out: Counter[str] = Counter()  # pairs, by their key
 
     def warnings(self) -> list[str]:
-        nulls = [f"read {self.null_cells} null cells as black (0)"] * bool(self.null_cells)
-        return nulls + [
-            f"left out {counted(count, 'pair')} under {key!r}; pack, pretrain and overlap use them "
-            "with --extra-pairs"
-            for key, count in self.left_out.items()
-        ]
+        found = [f"read {self.null_cells} null cells as black (0)"] if self.null_cells else []
+        remedy = "pack, pretrain and overlap use them with --extra-pairs"
+        for key, count in self.left_out.items():
+            found.append(f"left out {counted(count, 'pair')} under {key!r}; {remedy}")
+        return found
 
     def tasks(self, value: Any, name: str) -> list[Task]:
         """Every task in one file's content. `name` is the id of a task that stands alone."""
@@ -64,10 +64,8 @@ class Parser:
             with at(f"record {index}"):
                 id = field(record, _ID_KEYS)
                 if _is_wrapped(record):
-                    id, record = (
-                        id or without_json(str(field(record, ("name",)))),
-                        field(record, ("data",)),
-                    )
+                    id = id or without_json(str(field(record, ("name",))))
+                    record = field(record, ("data",))
                 if id is None:
                     id = name if len(records) == 1 else f"{name}-{index}"
                 tasks.append(self.task(record, str(id)))
@@ -102,12 +100,9 @@ class Parser:
             if source is None:
                 raise RulevecError(f'{part}[{index}]: a pair is an object with an "input" grid')
             unanswered = target is None or (part == "test" and target in ([], [[]]))
-            pairs.append(
-                Pair(
-                    self.grid(source, f"{part}[{index}].input"),
-                    None if unanswered else self.grid(target, f"{part}[{index}].output"),
-                )
-            )
+            source = self.grid(source, f"{part}[{index}].input")
+            target = None if unanswered else self.grid(target, f"{part}[{index}].output")
+            pairs.append(Pair(source, target))
         return pairs
 
     def grid(self, rows: Any, place: str) -> Grid:
@@ -152,14 +147,11 @@ def resembles_tasks(value: Any) -> bool:
         nested = (isinstance(p, list | dict) and (not p or _has_grid(p)) for p in pairs)
         return any(nested) or (_is_wrapped(value) and is_task(field(value, ("data",))))
 
-    inner = (
-        list(value.values())
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, list)
-        else []
-    )
-    return is_task(value) or any(map(is_task, inner)) or _is_pairs(value)
+    return is_task(value) or any(map(is_task, _inner(value))) or _is_pairs(value)
+
+
+def _inner(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def without_json(name: str) -> str:
@@ -170,8 +162,7 @@ def _has_grid(value: Any, depth: int = 5) -> bool:
     """Whether a list of lists lies somewhere inside."""
     if isinstance(value, list) and any(isinstance(item, list) for item in value):
         return True
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and any(_has_grid(item, depth - 1) for item in inner)
+    return depth > 0 and any(_has_grid(item, depth - 1) for item in _inner(value))
 
 
 def _is_pairs(value: Any) -> bool:

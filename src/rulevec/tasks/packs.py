@@ -2,7 +2,6 @@
 
 import io
 import json
-import lzma
 import os
 import zipfile
 from collections.abc import Iterable
@@ -12,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError, at
-from rulevec.storage.files import check_size, check_version, explained, write_bytes
-from rulevec.storage.outputs import check_replaceable, head
+from rulevec.errors import RulevecError
+from rulevec.storage.files import check_replaceable, check_size, head, write_bytes
+from rulevec.storage.formats import Format
 from rulevec.tasks.grid import COLOURS, MAX_SIDE, trusted_grid
 from rulevec.tasks.task import Pair, Task, TaskSet, as_tasks
 
-FORMAT, VERSION, SUFFIX = "rulevec-pack", 1, ".pack"
+PACK, SUFFIX = Format("rulevec-pack", 1, "make or fetch it again"), ".pack"
 _INDEX = "pack.json"
 
 
@@ -39,9 +38,7 @@ def write_pack(tasks: TaskSet, path: Path) -> None:
     ]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_LZMA) as archive:
-        archive.writestr(
-            _INDEX, json.dumps({"format": FORMAT, "version": VERSION, "tasks": entries})
-        )
+        archive.writestr(_INDEX, json.dumps(PACK.stamped({"tasks": entries})))
         for number, task in enumerate(tasks):
             grids = [grid for pair in task.train + task.test for grid in (pair.input, pair.output)]
             shapes = np.array([grid.shape if grid else (0, 0) for grid in grids], "<u2")
@@ -50,19 +47,17 @@ def write_pack(tasks: TaskSet, path: Path) -> None:
 
 
 def read_pack(path: Path) -> TaskSet:
-    try:
-        with explained("read", path), zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                check_size(member.file_size, f"{path}/{member.filename}")
-            index = check_version(json.loads(archive.read(_INDEX)), path, FORMAT, VERSION)
-            with at(str(path)):
-                tasks = [
-                    _task(archive.read(str(number)), entry["id"], entry["train"], entry["test"])
-                    for number, entry in enumerate(index["tasks"])
-                ]
+    with PACK.intact(path):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        for member in archive.infolist():
+            check_size(member.file_size, f"{path}/{member.filename}")
+        with PACK.opened(path, lambda: json.loads(archive.read(_INDEX))) as index:
+            tasks = [
+                _task(archive.read(str(number)), entry["id"], entry["train"], entry["test"])
+                for number, entry in enumerate(index["tasks"])
+            ]
             labels = {e["id"]: e["label"] for e in index["tasks"] if e["label"] is not None}
-    except (zipfile.BadZipFile, lzma.LZMAError, EOFError, KeyError, TypeError, ValueError) as error:
-        raise RulevecError(f"{path}: not a whole pack; make or fetch it again") from error
     return TaskSet(tasks, {id: tuple(x) if isinstance(x, list) else x for id, x in labels.items()})
 
 

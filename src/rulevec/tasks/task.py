@@ -15,12 +15,14 @@ from typing import Any, cast, overload
 from numpy.typing import ArrayLike
 
 from rulevec.arguments import expect
+from rulevec.display import PICTURED, Figure, Gallery, Heading, Part
+from rulevec.display.notebook import Displayed
 from rulevec.errors import ArgumentError, RulevecError
-from rulevec.tasks import svg
 from rulevec.tasks.grid import MAX_SIDE, Grid, as_grid
 
 # A task's rule or concept: a name, several names, or the numbers of a parametric rule.
 Label = str | float | tuple[str | float, ...]
+Labels = Mapping[str, Label]
 
 
 class Tags(tuple[str, ...]):
@@ -49,13 +51,17 @@ class Pair:
             ready = isinstance(rows, Grid) or (name == "output" and rows is None)
             object.__setattr__(self, name, rows if ready else as_grid(rows, name))  # type: ignore[arg-type]
 
+    @property
+    def grids(self) -> list[Grid]:
+        return [self.input] if self.output is None else [self.input, self.output]
+
     def to_json(self) -> dict[str, Any]:
         answer = {} if self.output is None else {"output": self.output.tolist()}
         return {"input": self.input.tolist(), **answer}
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Task:
+class Task(Displayed):
     """Demonstrations of one rule (`train`), and the inputs to apply it to (`test`)."""
 
     id: str
@@ -74,6 +80,10 @@ class Task:
             if pair.output is None:
                 raise RulevecError(f"train[{index}]: a demonstration needs an output")
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self.test) and all(pair.output is not None for pair in self.test)
+
     def without_answers(self) -> "Task":
         return Task(self.id, self.train, (Pair(pair.input) for pair in self.test))
 
@@ -87,13 +97,10 @@ class Task:
     def __repr__(self) -> str:
         return f"<Task {self.id!r}: {len(self.train)} train, {len(self.test)} test>"
 
-    def _repr_html_(self) -> str:
-        captioned = [
-            (f"{part} {index}", list(pair.input), list(pair.output or ()))
-            for part, pairs in (("train", self.train), ("test", self.test))
-            for index, pair in enumerate(pairs)
-        ]
-        return svg.pairs(self.id, captioned)
+    def display(self) -> Iterator[Part]:
+        train = [Figure([f"train {n}"], pair.grids) for n, pair in enumerate(self.train)]
+        test = [Figure([f"test {n}"], pair.grids) for n, pair in enumerate(self.test)]
+        yield from (Heading(self.id), Gallery(train + test))
 
 
 @dataclass(frozen=True)
@@ -114,20 +121,16 @@ class Demonstrations:
         pairs = _from_arckit(pairs)
         if isinstance(pairs, Task):
             return cls.of(pairs)
-        given: list[Any] = [
-            (p.input, p.output) if isinstance(p, Pair) else p for p in _items(pairs, "pairs")
-        ]
+        given = [p.grids if isinstance(p, Pair) else p for p in _items(pairs, "pairs")]
         if not given or not all(isinstance(p, tuple | list) and len(p) == 2 for p in given):
             raise ArgumentError(
-                "pairs must hold at least one Pair or (input, output), or be a task"
+                "pairs must be a task, or hold at least one Pair or (input, output)"
             )
         return cls(tuple((as_grid(x, "pairs"), as_grid(y, "pairs")) for x, y in given))
 
     def sorted(self) -> "Demonstrations":
         """In an order that depends on their content alone."""
-        return Demonstrations(
-            tuple(sorted(self.pairs, key=lambda pair: [(g.shape, g.cells) for g in pair]))
-        )
+        return Demonstrations(tuple(sorted(self.pairs)))
 
     def changed_share(self) -> float:
         """Of an output's cells, those that are not its input's: at least one, and all if resized.
@@ -148,7 +151,7 @@ class Demonstrations:
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
-class TaskSet:
+class TaskSet(Displayed):
     """Tasks with distinct ids, in order. Index it by id, position or slice; iterate for tasks."""
 
     def __init__(self, tasks: Iterable[Task], labels: Mapping[str, Label] | None = None) -> None:
@@ -193,9 +196,10 @@ class TaskSet:
     def __repr__(self) -> str:
         return f"<TaskSet of {len(self)} tasks>"
 
-    def _repr_html_(self) -> str:
-        shown = "".join(task._repr_html_() for task in self[:3])
-        return f"<p>{len(self)} tasks, beginning with:</p>{shown}"
+    def display(self) -> Iterator[Part]:
+        yield f"{len(self)} tasks, beginning with:"
+        for task in self[:PICTURED]:
+            yield from task.display()
 
 
 def as_tasks(tasks: Task | Iterable[Task]) -> TaskSet:

@@ -1,6 +1,6 @@
 """Variants: a symmetry and a recolouring, with an exact inverse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -12,7 +12,7 @@ from rulevec.tasks.grid import COLOURS, Grid, trusted_grid
 from rulevec.tasks.task import Demonstrations
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Variant:
     """Transpose, then flip, then give each cell the colour `colours[colour]`."""
 
@@ -44,43 +44,23 @@ class Variant:
         """Its 13 numbers: transpose, flip rows, flip columns, and the ten colours."""
         return bytes((self.transpose, self.flip_rows, self.flip_columns, *self.colours))
 
-    @cached_property
-    def painting(self) -> bytes:
-        """For the input and the output: the code, a zoom, the tiles each way, and a frame."""
-        return 2 * (self.code + bytes((1, 1, 1, 0)))
-
     def inverse(self) -> "Variant":
         # Undoing the flips before a transpose is undoing them after it, on the other axes.
         flips = (self.flip_rows, self.flip_columns)
         rows, columns = reversed(flips) if self.transpose else flips
-        return Variant(
-            transpose=self.transpose,
-            flip_rows=rows,
-            flip_columns=columns,
-            colours=tuple(self.colours.index(colour) for colour in range(COLOURS)),
-        )
+        colours = tuple(self.colours.index(colour) for colour in range(COLOURS))
+        return Variant(self.transpose, rows, columns, colours)
 
     def of(self, demonstrations: Demonstrations) -> Demonstrations:
-        return Demonstrations(
-            tuple((self.apply(x), self.apply(y)) for x, y in demonstrations.pairs)
-        )
+        pairs = ((self.apply(x), self.apply(y)) for x, y in demonstrations.pairs)
+        return Demonstrations(tuple(pairs))
 
 
 IDENTITY = Variant()
-SYMMETRIES = tuple(
-    Variant(transpose=transpose, flip_rows=rows, flip_columns=columns)
-    for transpose, rows, columns in product((False, True), repeat=3)
-)
+SYMMETRIES = tuple(Variant(*turn) for turn in product((False, True), (False, True), (False, True)))
 """The square's eight, from the identity."""
 
-# (transpose, flip rows, flip columns): VARC's two flips and three rotations.
-_OF_VARC = (
-    (False, False, True),
-    (False, True, False),
-    (True, True, False),
-    (False, True, True),
-    (True, False, True),
-)
+_OF_VARC = [SYMMETRIES[number] for number in (1, 2, 6, 3, 5)]  # two flips and three rotations
 
 
 def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
@@ -91,16 +71,8 @@ def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
     """
     variants = [IDENTITY]
     for index in range(1, count):
-        transpose, rows, columns = _OF_VARC[(index - 1) % len(_OF_VARC)]
-        colours = np.arange(COLOURS)
+        symmetry, colours = _OF_VARC[(index - 1) % len(_OF_VARC)], np.arange(COLOURS)
         if index > len(_OF_VARC):
             stream(seed, name, "colours", index).shuffle(colours[1:])
-        variants.append(
-            Variant(
-                transpose=transpose,
-                flip_rows=rows,
-                flip_columns=columns,
-                colours=tuple(colours.tolist()),
-            )
-        )
+        variants.append(replace(symmetry, colours=tuple(colours.tolist())))
     return variants

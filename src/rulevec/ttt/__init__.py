@@ -1,1 +1,1 @@
-"""Test-time training and prediction. The method itself is in `methods`."""
+"""Test-time training. Begin reading at `methods.py`; docs/code.md goes through it with you."""

@@ -9,9 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from rulevec.model.canvas import Placement
-from rulevec.model.forward import batch_outputs, mean_losses
-from rulevec.model.samples import Sample, place
+from rulevec.model.canvas import Placement, Sample, place
 from rulevec.tasks.grid import COLOURS, Grid
 from rulevec.tasks.variants import SYMMETRIES, Variant
 from rulevec.ttt.fitted import Fitted
@@ -31,9 +29,8 @@ def augmented(
     def changed(sample: Sample) -> Sample:
         colours, own = np.arange(COLOURS), symmetries[sample.row]
         colours[free[sample.row]] = rng.permutation(free[sample.row])
-        return _turned(
-            sample, replace(own[rng.integers(len(own))], colours=tuple(colours.tolist()))
-        )
+        symmetry = own[rng.integers(len(own))]
+        return _turned(sample, replace(symmetry, colours=tuple(colours.tolist())))
 
     for batch in batches:
         yield [changed(sample) if rng.random() < share else sample for sample in batch]
@@ -42,11 +39,10 @@ def augmented(
 @torch.no_grad()
 def kept_symmetries(fit: Fitted, row: int, pairs: Sequence[tuple[Grid, Grid]]) -> list[Variant]:
     """Those under which the embedding's loss stays about as low."""
-    rng, canvas = fit.stream("symmetries", row), fit.backbone.config.canvas
+    rng, canvas = fit.stream("symmetries", row), fit.model.canvas
     samples = [place(x, y, row, rng, canvas, 1) for x, y in pairs[:_JUDGED_ON]]
     batches = [[_turned(sample, symmetry) for sample in samples] for symmetry in SYMMETRIES]
-    outputs = batch_outputs(fit.backbone, fit.vectors, batches, fit.voting.token_budget)
-    losses = torch.stack([mean_losses(*each, len(batches)) for each in outputs]).sum(0).tolist()
+    losses = fit.solver.passes.losses(fit.vectors, batches).tolist()
     limit = _RISE * losses[0] + _SLACK
     return [each for each, loss in zip(SYMMETRIES, losses, strict=True) if not loss > limit]
 

@@ -1,154 +1,96 @@
 """Train a copy of the backbone on all variants of one task; in Full-TTT, the embeddings too."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
-import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rulevec.arguments import public
-from rulevec.config.fields import steps_in
-from rulevec.config.settings import check_overrides, follows
 from rulevec.errors import RulevecError
-from rulevec.model.backbone import Backbone
-from rulevec.optim.optimizers import AdamW
+from rulevec.model.canvas import Sample
+from rulevec.optim import AdamW
 from rulevec.ttt.augmentation import augmented
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer
+from rulevec.ttt.settings import overridden, overrides
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackboneStage:
-    """A field that is not given follows the setting that its default names."""
+    """A field that is not given follows the preset, the model's defaults and the keywords."""
 
     name: str = "backbone"
     trains_embeddings: bool = False
-    steps: int = follows("backbone_steps")
-    epochs: int = follows("backbone_epochs")
-    batch_size: int = follows("backbone_batch")
+    steps: int | None = overrides("backbone_steps")
+    epochs: int | None = overrides("backbone_epochs")
+    batch_size: int | None = overrides("backbone_batch")
     optimizer: MakeOptimizer | None = None
-    lr: float = follows("backbone_rate")
-    weight_decay: float = follows("backbone_decay")
-    max_grad_norm: float = follows("backbone_clip")
-    max_scale: int = follows("backbone_scale")
-    stop_below: float = follows("backbone_stop")
-    augment: float = follows("backbone_augment")
+    lr: float | None = overrides("backbone_rate")
+    weight_decay: float | None = overrides("backbone_decay")
+    max_grad_norm: float | None = overrides("backbone_clip")
+    max_scale: int | None = overrides("backbone_scale")
+    stop_below: float | None = overrides("backbone_stop")
+    augment: float | None = overrides("backbone_augment")
 
     def __post_init__(self) -> None:
-        check_overrides(self)
+        overridden(self)
 
     def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
-        tune = self.tuner(loop)
         for fit in fits:
-            yield tune(fit)
+            backbone = copy.deepcopy(self._source(fit)).requires_grad_()
+            yield self._train(backbone, fit, loop, replay=True)
 
     @public
-    def train(self, backbone: Backbone, fit: Fitted, loop: Loop) -> Fitted:
+    def train(self, backbone: nn.Module, fit: Fitted, loop: Loop) -> Fitted:
         """Train your own copy of `fit.backbone` in place: those parameters that need a gradient."""
         if backbone is fit.backbone:
             raise RulevecError("backbone must be a copy: pass copy.deepcopy(fit.backbone)")
-        return _Training(loop.configure(self), backbone, fit, loop, replay=False).run(fit)
-
-    def tuner(self, loop: Loop) -> Callable[[Fitted], Fitted]:
-        """With CUDA graphs, one copy of the backbone is reset for each task, to keep its graphs."""
-        stage, kept = loop.configure(self), dict[nn.Module, _Training]()
-
-        def tune(fit: Fitted) -> Fitted:
-            source = self._source(fit)
-            training = kept.pop(source, None)
-            if training:
-                training.reset(source, fit)
-            else:
-                kept.clear()
-                backbone = copy.deepcopy(source).requires_grad_()
-                training = _Training(stage, backbone, fit, loop, replay=True)
-            if training.stepper.replays_update:
-                kept[source] = training
-            return training.run(fit)
-
-        return tune
+        return self._train(backbone, fit, loop, replay=False)
 
     def steps_for(self, fit: Fitted, loop: Loop) -> int:
-        stage = loop.configure(self)
-        pairs = len(fit.pairs) * len(fit.variants)
-        return steps_in(stage.steps, stage.epochs, pairs, stage.batch_size)
+        settings = loop.of_stage(self).settings
+        pairs = settings.backbone_epochs * len(fit.pairs) * len(fit.variants)
+        return settings.backbone_steps or math.ceil(pairs / settings.backbone_batch)
 
-    def cost(self, loop: Loop) -> float:
-        """Roughly, in forward passes of one sample, for a task of three pairs."""
-        stage = loop.configure(self)
-        pairs = 3 * loop.defaults["variants"] * stage.epochs or stage.steps * stage.batch_size
-        return float(3 * pairs)
-
-    def _source(self, fit: Fitted) -> Backbone:
+    def _source(self, fit: Fitted) -> nn.Module:
         return fit.backbone
 
+    def _train(self, backbone: nn.Module, fit: Fitted, loop: Loop, *, replay: bool) -> Fitted:
+        loop, name = loop.of_stage(self, self.optimizer), fit.unused_name(self.name)
+        settings, scale = loop.settings, loop.settings.backbone_scale
 
-@dataclass(frozen=True, kw_only=True)
-class PlainStage(BackboneStage):
-    """A second opinion: another copy of the model's own backbone, on the pairs as they are.
-
-    Augmentation guesses which changes keep the rule. This copy answers where the guess is wrong.
-    """
-
-    name: str = "plain"
-    steps: int = follows("plain_steps")
-    epochs: int = 0
-    augment: float = 0.0
-
-    def _source(self, fit: Fitted) -> Backbone:
-        return fit.model.backbone
-
-
-class _Training:
-    """A backbone and embeddings that are trained in place, with their optimizer."""
-
-    def __init__(
-        self, stage: BackboneStage, backbone: Backbone, fit: Fitted, loop: Loop, *, replay: bool
-    ) -> None:
-        self.stage, self.backbone, self.loop = stage, backbone, loop
-        table = fit.vectors.flatten(0, 1).clone().requires_grad_(stage.trains_embeddings)
-        self.embeddings, shape = table.detach().view_as(fit.vectors), fit.vectors.shape
+        # Start.
+        table = fit.vectors.flatten(0, 1).clone().requires_grad_(self.trains_embeddings)
         weights = [weight for weight in (*backbone.parameters(), table) if weight.requires_grad]
         if not weights:
             raise RulevecError("backbone has no parameter that requires a gradient")
-        adamw = partial(AdamW, lr=stage.lr, weight_decay=stage.weight_decay)
-        self.stepper = loop.stepper(
-            backbone,
-            lambda: table.view(shape),
-            weights,
-            stage.optimizer or loop.optimizer or adamw,
-            max_grad_norm=stage.max_grad_norm,
-            replay=replay,
-        )
 
-    @torch.no_grad()
-    def reset(self, source: Backbone, fit: Fitted) -> None:
-        torch._foreach_copy_(list(self.backbone.parameters()), list(source.parameters()))
-        self.embeddings.copy_(fit.vectors)
-        self.stepper.reset()
-
-    def run(self, fit: Fitted) -> Fitted:
-        stage, loop, name = self.stage, self.loop, fit.unused_name(self.stage.name)
-        variants = {number: number for number in range(len(fit.variants))}
-        stream = fit.batches(variants, fit.stream(name), stage.batch_size, stage.max_scale)
-        if stage.augment:
-            stream = augmented(fit, stream, stage.augment, fit.stream(name, "augment"))
-        batches = (loop.micro_batches(self.backbone, [batch]) for batch in stream)
-        steps, identity = stage.steps_for(fit, loop), self.embeddings[None, :1, -1]
-        # A user's loss has a scale of its own, on which no value is known to mean fitted.
-        fitted = 0.0 if loop.loss else stage.stop_below * fit.demonstrations.changed_share()
-        history = loop.train(self.stepper, [fit], name, steps, batches, identity, fitted)
-        if len(history.losses):
-            reused = self.stepper.replays_update
-            fit = fit.after(
-                name,
-                backbone=copy.deepcopy(self.backbone) if reused else self.backbone,
-                vectors=self.embeddings.clone() if stage.trains_embeddings else None,
-                losses=history.losses.ravel().tolist(),
-                path=history.path[1:, 0, 0],
-                max_scale=stage.max_scale,
-                stopped=len(history.losses) + history.left_out < steps,
+        # Batch. It mixes the variants, each of which has its own embedding.
+        variants = {row: row for row in range(len(fit.variants))}
+        batches = fit.batches(variants, fit.stream(name), settings.backbone_batch, scale)
+        if settings.backbone_augment:
+            batches = augmented(
+                fit, batches, settings.backbone_augment, fit.stream(name, "augment")
             )
-        return replace(fit, steps_left_out=fit.steps_left_out + history.left_out)
+
+        # Loss.
+        passes = loop.passes(backbone, fit, name, replay=replay)
+
+        def loss(samples: list[Sample]) -> Tensor:
+            return passes.backward(table.view_as(fit.vectors), [samples])
+
+        # Step, as in VARC. A user's loss has its own scale, on which no value means fitted.
+        adamw = partial(AdamW, lr=settings.backbone_rate, weight_decay=settings.backbone_decay)
+        optimizer = loop.optimizing(weights, adamw, settings.backbone_clip)
+        steps = self.steps_for(fit, loop)
+        enough = 0 if loop.loss else settings.backbone_stop * fit.demonstrations.changed_share()
+        (history,) = loop.train(name, [fit], table, batches, loss, optimizer, steps, enough)
+        if not len(history.losses):
+            return fit
+        outcome = history.outcome()
+        if not self.trains_embeddings:
+            del outcome["vectors"]
+        return fit.after(name, backbone=backbone, max_scale=scale, **outcome)

@@ -1,141 +1,99 @@
-"""Embed-TTT: train a task's embedding on a frozen backbone. Also section 4.3's breadth search."""
+"""Embed-TTT: the backbone is frozen, and only the embedding learns."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, product
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rulevec.config.fields import steps_in
-from rulevec.config.settings import Optimiser, check_overrides, follows
-from rulevec.model.batches import MicroBatch, upload_into
-from rulevec.model.samples import Sample
-from rulevec.optim.optimizers import NormalizedAdam
+from rulevec.model.backend import upload
+from rulevec.model.passes import Batches
+from rulevec.optim import NormalizedAdam
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer
-from rulevec.ttt.starts import other_start, spread_of
+from rulevec.ttt.settings import Optimiser, overridden, overrides
+from rulevec.ttt.starts import Trained, best_of_starts
+
+Batch = tuple[Batches, Tensor]  # the samples of each row, and the noise on each
 
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingStage:
-    """A field that is not given follows the setting that its default names."""
+    """A field that is not given follows the preset, the model's defaults and the keywords."""
 
     name: str = "embedding"
-    steps: int = follows("embed_steps")
-    epochs: int = follows("embed_epochs")
-    batch_size: int = follows("embed_batch")
-    optimizer: Optimiser | MakeOptimizer = follows("embed_optimiser")
-    lr: float = follows("embed_rate")
-    weight_decay: float = follows("embed_decay")
-    noise: float = follows("embed_noise")
-    max_scale: int = follows("embed_scale")
-    starts: int = follows("starts")
+    steps: int | None = overrides("embed_steps")
+    epochs: int | None = overrides("embed_epochs")
+    batch_size: int | None = overrides("embed_batch")
+    optimizer: Optimiser | MakeOptimizer | None = overrides("embed_optimiser")
+    lr: float | None = overrides("embed_rate")
+    weight_decay: float | None = overrides("embed_decay")
+    noise: float | None = overrides("embed_noise")
+    max_scale: int | None = overrides("embed_scale")
+    starts: int | None = overrides("starts")
 
     def __post_init__(self) -> None:
-        check_overrides(self)
+        overridden(self)
 
     def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
-        """The backbone is frozen, so tasks, variants and starts all share its passes."""
-        stage = loop.configure(self)
+        """The backbone is frozen, so fits that take the same steps share its passes."""
+        loop = loop.of_stage(self, self.optimizer)
 
-        def company(fit: Fitted) -> object:
-            # A user's optimizer may couple the rows of its tensor, so it gets one task at a time.
-            alone = fit if loop.optimizer or callable(stage.optimizer) else None
-            return fit.backbone, fit.unused_name(stage.name), stage.steps_for(fit, loop), alone
+        def kind(fit: Fitted) -> object:
+            alone = fit if loop.optimizer else None  # a user's optimizer may couple its rows
+            return fit.backbone, fit.unused_name(self.name), self.steps_for(fit, loop), alone
 
-        for _, together in groupby(fits, company):
-            yield from stage._train(list(together), loop)
+        for _, alike in groupby(fits, kind):
+            yield from best_of_starts(list(alike), self._train, loop)
 
     def steps_for(self, fit: Fitted, loop: Loop) -> int:
-        stage = loop.configure(self)
-        return steps_in(stage.steps, stage.epochs, len(fit.pairs), stage.batch_size)
+        settings = loop.of_stage(self).settings
+        pairs = settings.embed_epochs * len(fit.pairs)
+        return settings.embed_steps or math.ceil(pairs / settings.embed_batch)
 
-    def cost(self, loop: Loop) -> float:
-        """Roughly, in forward passes of one sample, for a task of three pairs."""
-        stage = loop.configure(self)
-        pairs = 3 * stage.epochs or stage.steps * stage.batch_size
-        return float(2 * pairs * loop.defaults["variants"] * stage.starts)
+    def _train(self, fits: Sequence[Fitted], loop: Loop) -> list[Trained]:
+        settings, spread, name = loop.settings, fits[0].model.spread, fits[0].unused_name(self.name)
 
-    def _train(self, fits: list[Fitted], loop: Loop) -> Iterator[Fitted]:
-        backbone, name = fits[0].backbone, fits[0].unused_name(self.name)
-        rows = list(product(fits, range(len(fits[0].variants)), range(self.starts)))
-        firsts = [other_start(fit, v, start) if start else fit.vectors[v] for fit, v, start in rows]
-        table = torch.cat(firsts).requires_grad_()  # (row × depth, width)
-        embeddings = table.detach().view(len(fits), -1, self.starts, *firsts[0].shape)
-        noise, spread = torch.zeros_like(embeddings).flatten(0, 2), spread_of(fits[0].model)
+        # Start. There is a row for each variant of each task, and the rows share nothing.
+        rows = [(fit, variant) for fit in fits for variant in range(len(fit.variants))]
+        table = torch.cat([fit.vectors for fit in fits]).flatten(0, 1).requires_grad_()
+        shape = (len(rows), *fits[0].vectors.shape[1:])
 
-        def batches() -> Iterator[list[MicroBatch]]:
-            """Many embeddings fit three pairs. Under noise, only one in a wide valley does."""
-            label = ["noise"] if name == "embedding" else [name, "noise"]
-            rngs = [fit.stream(*label, variant, start) for fit, variant, start in rows]
+        # Batch. Each row draws a few of its own pairs, places them anew, and draws its own noise.
+        def batches() -> Iterator[Batch]:
+            size, scale = settings.embed_batch, settings.embed_scale
             streams = [
-                fit.batches({row: v}, fit.stream(name, v, start), self.batch_size, self.max_scale)
-                for row, (fit, v, start) in enumerate(rows)
+                fit.batches({row: variant}, fit.stream(name, variant, fit.start), size, scale)
+                for row, (fit, variant) in enumerate(rows)
             ]
-            for step in zip(*streams, strict=True):
-                if self.noise:
-                    drawn = np.stack([r.standard_normal(noise.shape[1:], np.float32) for r in rngs])
-                    upload_into(noise, self.noise * spread * torch.from_numpy(drawn))
-                yield loop.micro_batches(backbone, step)
+            label = ["noise"] if name == "embedding" else [name, "noise"]
+            rngs = [fit.stream(*label, variant, fit.start) for fit, variant in rows]
+            for samples in zip(*streams, strict=True):
+                noise = np.stack([rng.standard_normal(shape[1:], np.float32) for rng in rngs])
+                yield samples, upload(settings.embed_noise * spread * noise, table.device)
 
-        stepper = loop.stepper(
-            backbone,
-            lambda: table.view_as(noise) + noise,
-            [table],
-            self._optimizer(loop, spread),
-            batches=len(rows),
-            replay=True,
-        )
-        steps, identity = self.steps_for(fits[0], loop), embeddings[:, 0, :, -1]
-        history = loop.train(stepper, fits, name, steps, batches(), identity)
-        del stepper  # its graphs hold memory that the next stage needs
-        best = self._best_starts(rows, embeddings.flatten(0, 2), loop).reshape(len(fits), -1)
-        for number, (fit, kept) in enumerate(zip(fits, best.tolist(), strict=True)):
-            curves = history.losses[:, number, range(len(kept)), kept]
-            trained = fit.after(
-                name,
-                vectors=torch.stack([embeddings[number, v, start] for v, start in enumerate(kept)]),
-                losses=curves.mean(axis=1, dtype=float).tolist(),
-                path=history.path[1:, number, kept[0]],
-                max_scale=self.max_scale,
-            )
-            yield replace(
-                trained,
-                path=trained.path if fit.stages else history.path[:, number, kept[0]],
-                tried=history.path[:, number].swapaxes(0, 1),
-                steps_left_out=fit.steps_left_out + history.left_out,
-            )
+        # Loss. Many embeddings fit three pairs. Under noise, only one in a wide valley does.
+        passes = loop.passes(fits[0].backbone, fits[0], name)
 
-    def _optimizer(self, loop: Loop, spread: float) -> MakeOptimizer:
-        if callable(self.optimizer):
-            return self.optimizer
-        adaptive = self.optimizer == "adam"
-        return loop.optimizer or partial(
+        def loss(batch: Batch) -> Tensor:
+            samples, noise = batch
+            return passes.backward(table.view(shape) + noise, samples)
+
+        # Step. The paper names no optimizer, so this one is ours.
+        ours = partial(
             NormalizedAdam,
-            lr=self.lr,
-            weight_decay=self.weight_decay,
+            lr=settings.embed_rate,
+            weight_decay=settings.embed_decay,
             spread=spread,
-            adaptive=adaptive,
+            adaptive=settings.embed_optimiser == "adam",
         )
-
-    @torch.no_grad()
-    def _best_starts(
-        self, rows: Sequence[tuple[Fitted, int, int]], embeddings: Tensor, loop: Loop
-    ) -> np.ndarray:
-        """For each task and variant, the start with the lowest loss on equal placements."""
-        if self.starts == 1:
-            return np.zeros(len(rows), int)
-        backbone = rows[0][0].backbone
-        batches: list[list[Sample]] = [
-            next(
-                fit.batches({row: v}, fit.stream("breadth", v), 2 * len(fit.pairs), self.max_scale)
-            )
-            for row, (fit, v, _) in enumerate(rows)
+        optimizer, steps = loop.optimizing([table], ours), self.steps_for(fits[0], loop)
+        history = loop.train(name, fits, table, batches(), loss, optimizer, steps)
+        return [
+            (fit.after(name, max_scale=settings.embed_scale, **own.outcome()), own.losses)
+            for fit, own in zip(fits, history, strict=True)
         ]
-        losses = embeddings.new_zeros(len(rows))
-        for batch in loop.micro_batches(backbone, batches):
-            losses += loop.losses(backbone, embeddings, len(rows), batch.to(backbone.device))
-        return losses.nan_to_num(torch.inf).view(-1, self.starts).argmin(-1).cpu().numpy()

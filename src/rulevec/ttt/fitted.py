@@ -3,35 +3,41 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError
-from rulevec.model.backbone import Backbone
+from rulevec.display import PICTURED, Part
+from rulevec.display.notebook import Displayed
+from rulevec.engine.packed import passes_of
+from rulevec.errors import DivergedError, RulevecError
 from rulevec.model.backend import in_default_modes
-from rulevec.model.canvas import check_fits
+from rulevec.model.canvas import Sample, check_fits, place
+from rulevec.model.embeddings import Embedding
 from rulevec.model.model import Model
-from rulevec.model.samples import Sample, batch_stream
-from rulevec.results.confidence import estimate_confidences
-from rulevec.results.embeddings import Embedding
-from rulevec.results.stages import StageRecord
-from rulevec.results.votes import Candidate, is_undisputed, pool, with_rival
 from rulevec.seeds import stream
-from rulevec.tasks.grid import Grid, Shape, as_grid
+from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
-from rulevec.ttt import prediction
+from rulevec.ttt.confidence import (
+    StageRecord,
+    estimate_confidences,
+    is_undisputed,
+    pool,
+    with_rival,
+)
+from rulevec.ttt.display import fit_display
 from rulevec.ttt.known_rules import rival_answer
-from rulevec.ttt.likelihood import Likelihood, likelihood
-from rulevec.ttt.prediction import Voting
+from rulevec.ttt.likelihood import Likelihoods, log_likelihood
+from rulevec.ttt.prediction import Solver, Voting
+from rulevec.ttt.votes import Candidate
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Fitted:
+class Fitted(Displayed):
     """A model adapted to one task. A stage never changes one; it makes the next with `after`."""
 
     model: Model
@@ -39,7 +45,7 @@ class Fitted:
     demonstrations: Demonstrations = field(repr=False)
     variants: Sequence[Variant] = field(repr=False)
     vectors: Tensor = field(repr=False)  # (variant, depth, width)
-    backbone: Backbone = field(repr=False)
+    backbone: nn.Module = field(repr=False)
     """The model's own, or this task's copy once a stage has trained it."""
     path: NDArray[np.float32] = field(repr=False)  # (step + 1, width)
     """The embedding before the first step and after each, through all stages."""
@@ -49,23 +55,26 @@ class Fitted:
     """The loss at each step, by the name of the stage."""
     earlier: "Fitted | None" = field(default=None, repr=False)
     """The fit before the last stage, which can spoil an answer that was right."""
-    steps_left_out: int = field(default=0, repr=False)
-    tried: NDArray[np.float32] | None = field(default=None, repr=False)  # (start, step + 1, width)
-    """The path of each start of the identity variant, in an embedding stage."""
-    random_start: bool = field(default=False, repr=False)
+    start: int = field(default=0, repr=False)
+    """Which of several starts it is, while an embedding stage tries them."""
+    tried: Sequence["Fitted"] = field(default=(), repr=False)
+    """Where each of those led."""
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""
     votes: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
     """What `vote` has found so far."""
-    _likelihoods: dict[tuple[Grid, Shape], Likelihood] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _likelihoods: Likelihoods = field(default_factory=dict, init=False, repr=False)
 
     @property
     def embedding(self) -> Embedding:
         """The identity variant's: a turned or recoloured task may have another rule."""
-        vector = self.vectors[0, -1].cpu().numpy().copy()
+        vector = self.vectors[0, -1].numpy(force=True).copy()
         return self.model.embeddings.embedding(vector, self.method)
+
+    @property
+    def solver(self) -> Solver:
+        passes = passes_of(self.backbone, self.model.canvas, self.voting.token_budget)
+        return Solver(passes, self.vectors, self.variants, self.demonstrations, self.voting)
 
     @property
     def pairs(self) -> tuple[tuple[Grid, Grid], ...]:
@@ -79,20 +88,18 @@ class Fitted:
         Where the views agree, the second is that of a rival rule, if one fits the demonstrations.
         """
         grid = as_grid(grid, "grid")
-        check_fits(grid, "the input", self.backbone.config.canvas)
+        check_fits(grid, "the input", self.model.canvas)
         ranked = self.vote(grid)
-        if is_undisputed(ranked) and (rival := rival_answer(self, grid, ranked[0].grid)):
-            return with_rival(ranked, rival)
-        return ranked
+        if not is_undisputed(ranked):
+            return ranked
+        rival = rival_answer(self.model, self.solver, grid, ranked[0].grid)
+        return with_rival(ranked, rival) if rival else ranked
 
     def vote(self, grid: Grid) -> tuple[Candidate, ...]:
         """The answers of this fit's own views."""
         if grid not in self.votes:
-            ranked = prediction.predict(
-                self.backbone, self.vectors, self.variants, self.demonstrations, grid, self.voting
-            )
             views = len(self.variants) * self.voting.views
-            ranked = estimate_confidences(ranked, self.stages, self.losses, views)
+            ranked = estimate_confidences(self.solver.vote(grid), self.stages, self.losses, views)
             if self.earlier and self.voting.pools:
                 ranked = pool(self.earlier.vote(grid), ranked)
             self.votes[grid] = ranked
@@ -107,26 +114,11 @@ class Fitted:
         averaged. Further answers of the same size to the same input cost next to nothing.
         """
         source, answer = as_grid(input, "input"), as_grid(output, "output")
-        canvas = self.backbone.config.canvas
-        check_fits(source, "the input", canvas)
-        check_fits(answer, "the output", canvas)
-        found, fit = [], self
-        while True:
-            found.append(fit._likelihood(source, answer.shape).of(answer))
-            if not (fit.earlier and self.voting.pools):
-                return float(np.logaddexp.reduce(found) - math.log(len(found)))
-            fit = fit.earlier
-
-    def _likelihood(self, grid: Grid, shape: Shape) -> Likelihood:
-        if (grid, shape) not in self._likelihoods:
-            backbone, variants, voting = self.backbone, self.variants, self.voting
-            views = prediction.draw_views(
-                variants, self.demonstrations, grid, shape, voting, backbone.config.canvas
-            )
-            self._likelihoods[grid, shape] = likelihood(
-                backbone, self.vectors, variants, views, voting.token_budget
-            )
-        return self._likelihoods[grid, shape]
+        check_fits(source, "the input", self.model.canvas)
+        check_fits(answer, "the output", self.model.canvas)
+        voters = self.history() if self.voting.pools else [self]
+        found = [log_likelihood(fit.solver, source, answer, fit._likelihoods) for fit in voters]
+        return float(np.logaddexp.reduce(found) - math.log(len(found)))
 
     @public
     def after(
@@ -134,7 +126,7 @@ class Fitted:
         name: str,
         *,
         vectors: Tensor | None = None,
-        backbone: Backbone | None = None,
+        backbone: nn.Module | None = None,
         losses: Sequence[float] = (),
         path: np.ndarray | None = None,
         max_scale: int | None = None,
@@ -156,7 +148,7 @@ class Fitted:
             stopped=bool(stopped),
         )
         vectors = self.vectors if vectors is None else vectors.detach().to(self.vectors)
-        steps = vectors[:1, -1].cpu().numpy() if path is None else np.asarray(path, np.float32)
+        steps = vectors[:1, -1].numpy(force=True) if path is None else np.asarray(path, np.float32)
         return replace(
             self,
             vectors=vectors,
@@ -169,6 +161,10 @@ class Fitted:
             votes={},
         )
 
+    def history(self) -> list["Fitted"]:
+        """This fit and that of each earlier stage, the latest first."""
+        return [self, *(self.earlier.history() if self.earlier else ())]
+
     def unused_name(self, name: str) -> str:
         """A stage that runs again is numbered: `embedding`, `embedding-2` and so on."""
         names = (name if number == 1 else f"{name}-{number}" for number in count(1))
@@ -180,27 +176,30 @@ class Fitted:
     def batches(
         self, variants: Mapping[int, int], rng: np.random.Generator, size: int, max_scale: int
     ) -> Iterator[list[Sample]]:
-        """A batch stream, in which each row of embeddings learns the variant that it is given."""
+        """Shuffled epochs without end, each pair placed anew. A batch may span two epochs.
+
+        `variants` says which variant each row of embeddings learns.
+        """
         pairs = [
             (x, y, row)
             for row, number in variants.items()
             for x, y in self.variants[number].of(self.demonstrations).pairs
         ]
-        canvas = self.backbone.config.canvas
-        return batch_stream(pairs, rng, batch_size=size, canvas=canvas, max_scale=max_scale)
+        order = (index for _ in count() for index in rng.permutation(len(pairs)).tolist())
+        while True:
+            drawn = (pairs[index] for index in islice(order, size))
+            yield [place(x, y, row, rng, self.model.canvas, max_scale) for x, y, row in drawn]
 
     def check_finite(self) -> None:
         losses = [loss for curve in self.losses.values() for loss in curve]
         trained = () if self.backbone is self.model.backbone else self.backbone.parameters()
         weights = (self.vectors, *trained)
         if not (all(map(math.isfinite, losses)) and all(w.isfinite().all() for w in weights)):
-            raise RulevecError(
+            raise DivergedError(
                 "fitting diverged (the loss is not a number); lower the learning rate"
             )
 
-    def _repr_html_(self) -> str:
-        from rulevec.pictures import notebook
-
-        nearest = self.model.embeddings.nearest(self.embedding)
-        answers = [self.vote(x) for x, _ in self.pairs[: notebook.PICTURED]]
-        return notebook.fitted(self.method, self.pairs, answers, self.losses, nearest)
+    def display(self) -> Iterator[Part]:
+        answered = [(x, y, self.vote(x)) for x, y in self.pairs[:PICTURED]]
+        yield from fit_display(self.method, answered, self.losses)
+        yield from self.model.embeddings.nearest(self.embedding).display("Nearest training tasks")

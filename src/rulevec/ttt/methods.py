@@ -5,13 +5,27 @@ learnt the backbone together with an embedding for each training task.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from rulevec.config.settings import Method, Settings
-from rulevec.ttt.backbone_stage import BackboneStage, PlainStage
+from rulevec.arguments import public
+from rulevec.errors import at
+from rulevec.model.backend import in_default_modes
+from rulevec.model.canvas import longest_side
+from rulevec.model.model import Model, Vector
+from rulevec.model.passes import Loss
+from rulevec.tasks.task import Demonstrations, Task, one_task
+from rulevec.tasks.variants import draw_variants
+from rulevec.ttt.backbone_stage import BackboneStage
+from rulevec.ttt.checks import check_task, one_for_each, users_parts, warn_of_large_pairs
+from rulevec.ttt.confidence import warn_if_uncalibrated
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.loop import Loop
-from rulevec.ttt.stages import Stage, UnlessSure, shares_of_work
+from rulevec.ttt.loop import Loop, MakeOptimizer, OnStep, Stage
+from rulevec.ttt.other_stages import PlainStage, UnlessSure
+from rulevec.ttt.prediction import Voting
+from rulevec.ttt.settings import Method, Preset, Settings, Start, resolve
+from rulevec.ttt.starts import first_vectors
 
 METHODS: dict[Method, tuple[Stage, ...]] = {
     # Full-TTT, as in VARC: train a new embedding and the backbone together. The backbone absorbs
@@ -24,20 +38,96 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
     # that it learns to carry the rule out.
     "two-step": (EmbeddingStage(), BackboneStage()),
     # Not in the paper: spare the second stage where the first is sure of its answers.
-    "auto": (EmbeddingStage(), UnlessSure(stage=BackboneStage())),
+    "auto": (EmbeddingStage(), UnlessSure(BackboneStage())),
 }
 
 
-def stages_of(settings: Settings) -> tuple[Stage, ...]:
-    """Not in the paper: `plain_steps` adds a second backbone to the methods that train one."""
-    stages = METHODS[settings.method]
-    if not settings.plain_steps or settings.method == "embed":
-        return stages
-    return *stages, UnlessSure(stage=PlainStage()) if settings.method == "auto" else PlainStage()
+@public
+@in_default_modes
+def adapt(
+    model: Model,
+    task: Task,
+    *,
+    method: Method = "two-step",
+    preset: Preset | None = None,
+    stages: Iterable[Stage] | None = None,
+    start: Start | Vector | None = None,
+    on_step: OnStep | None = None,
+    optimizer: MakeOptimizer | None = None,
+    loss: Loss | None = None,
+    **settings: Any,
+) -> Fitted:
+    """Fit `model` to the demonstrations of one task. The model itself does not change.
+
+    `stages` replaces those of `method`. `start` is the embedding's first value, and `on_step` is
+    given a `Step` after each. `optimizer` makes a torch optimizer from the tensors that a stage
+    trains, and `loss` is a function of logits and targets.
+    """
+    own = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
+    fitter = Fitter.of(model, preset, method=method, stages=stages, **own, **settings)
+    task = one_task(task)
+    warn_of_large_pairs([task], model)
+    with at(f"task {task.id!r}"):
+        check_task(task, model, answers=False)
+        (fitted,) = fitter.fit([task])
+        fitted.check_finite()
+    warn_if_uncalibrated(model.embeddings.backbone, model.name)
+    return fitted
 
 
-def run_stages(stages: Sequence[Stage], fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
-    """Each stage starts from what the one before it left."""
-    for stage, share in zip(stages, shares_of_work(stages, loop), strict=True):
-        fits = stage.run(fits, loop.for_share(share))
-    return iter(fits)
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """A model, with all that a caller chose about fitting it."""
+
+    model: Model
+    loop: Loop
+    own_stages: tuple[Stage, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model, preset: Preset | None = None, **options: Any) -> "Fitter":
+        """From the keywords of `adapt`."""
+        own, stages = users_parts(model, options)
+        settings = resolve(preset, model.defaults, model.on_cuda, **options)
+        return cls(model, Loop(settings=settings, **own), stages)
+
+    def but(self, **changes: Any) -> "Fitter":
+        return replace(self, loop=replace(self.loop, settings=self.settings.but(**changes)))
+
+    @property
+    def settings(self) -> Settings:
+        return self.loop.settings
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """Not in the paper: `plain_steps` adds a second backbone to the methods that train one."""
+        method, steps = self.settings.method, self.settings.plain_steps
+        if self.own_stages or not steps or method == "embed":
+            return self.own_stages or METHODS[method]
+        plain = PlainStage(name="plain", steps=steps, augment=0)
+        return *METHODS[method], UnlessSure(plain) if method == "auto" else plain
+
+    def fit(self, tasks: Sequence[Task], stages: Sequence[Stage] = ()) -> Iterator[Fitted]:
+        """The tasks' fits, in order. Each stage starts from what the one before it left."""
+        loop = replace(self.loop, tasks=[task.without_answers() for task in tasks])
+        fits: Iterable[Fitted] = [self.unfitted(task, number) for number, task in enumerate(tasks)]
+        for stage in stages or self.stages:
+            fits = stage.run(fits, loop)
+        return one_for_each(iter(fits), len(tasks))
+
+    def unfitted(self, task: Task, number: int = 0) -> Fitted:
+        """Where every method begins: the model's own backbone, and a first embedding."""
+        model, settings = self.model, self.settings
+        shown = Demonstrations.of(task, longest_side(model.canvas))
+        shown = shown.sorted() if settings.order == "sorted" else shown
+        vectors = first_vectors(model, self.loop, shown)
+        return Fitted(
+            model=model,
+            method="custom" if self.own_stages else settings.method,
+            demonstrations=shown,
+            variants=draw_variants(shown.fingerprint, settings.variants, settings.seed),
+            vectors=vectors,
+            backbone=model.backbone,
+            path=vectors[:1, -1].numpy(force=True).copy(),
+            voting=Voting.of(settings),
+            number=number,
+        )

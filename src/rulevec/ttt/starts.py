@@ -1,42 +1,87 @@
-"""Where an embedding begins."""
+"""Where an embedding begins, and breadth: trying several starts and keeping the best."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rulevec.model.batches import upload
-from rulevec.model.model import Model
+from rulevec.model.backend import upload
+from rulevec.model.model import RANDOM_STD, Model
+from rulevec.seeds import stream
+from rulevec.tasks.task import Demonstrations
+from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.loop import Loop
+from rulevec.ttt.settings import Settings
 
-if TYPE_CHECKING:
-    from rulevec.ttt.fitted import Fitted
-
-RANDOM_STD = 0.02  # VARC's, for a new embedding
-
-
-def spread_of(model: Model) -> float:
-    """How far a training embedding's numbers typically lie from their mean."""
-    return max(float(model.embeddings.vectors.std(axis=0).mean()), RANDOM_STD)
+Trained = tuple[Fitted, NDArray[np.float32]]
+"""A fit, with the losses (step, variant) of the stage that made it."""
 
 
-def first_start(fit: "Fitted", vector: NDArray[np.float32] | None) -> Tensor:
-    """(variant, depth, width): `vector` for every variant, or without one noise, as in VARC."""
-    shape = fit.vectors.shape
-    if vector is not None:
-        return upload(torch.from_numpy(np.broadcast_to(vector, shape).copy()), fit.model.device)
-    return torch.stack([RANDOM_STD * _noise(fit, variant, 0) for variant in range(shape[0])])
+def first_vectors(model: Model, loop: Loop, shown: Demonstrations) -> Tensor:
+    """(variant, depth, width): the mean training embedding, a user's vector, or VARC's noise."""
+    settings, centre = loop.settings, model.embeddings.centre
+    if _is_random(loop):
+        return RANDOM_STD * _noise(model, settings, shown, start=0)
+    shape = (settings.variants, settings.depth, len(centre))
+    vector = centre if loop.start is None else loop.start
+    return upload(np.broadcast_to(vector, shape).copy(), model.device)
 
 
-def other_start(fit: "Fitted", variant: int, start: int) -> Tensor:  # (depth, width)
+def best_of_starts(
+    fits: Sequence[Fitted], train: Callable[[Sequence[Fitted], Loop], list[Trained]], loop: Loop
+) -> list[Fitted]:
+    """`train` each fit from all its starts at once, as if they were other tasks."""
+    starts = loop.settings.starts
+    trained = train([_from_start(fit, n, loop) for fit in fits for n in range(starts)], loop)
+    if starts == 1:
+        return [fit for fit, _ in trained]
+    return [_best(trained[n : n + starts], loop) for n in range(0, len(trained), starts)]
+
+
+def _from_start(fit: Fitted, start: int, loop: Loop) -> Fitted:
     """New noise if the fit is still its first noise; otherwise a point around where it stands."""
-    noise = _noise(fit, variant, start)
-    if fit.random_start and not fit.stages:
-        return RANDOM_STD * noise
-    return fit.vectors[variant] + spread_of(fit.model) / 2 * noise
+    if start == 0:
+        return fit
+    noise = _noise(fit.model, loop.settings, fit.demonstrations, start)
+    if _is_random(loop) and not fit.stages:
+        vectors = RANDOM_STD * noise
+    else:
+        vectors = fit.vectors + fit.model.spread / 2 * noise
+    path = fit.path if fit.stages else vectors[:1, -1].numpy(force=True)
+    return replace(fit, start=start, vectors=vectors, path=path)
 
 
-def _noise(fit: "Fitted", variant: int, start: int) -> Tensor:
-    drawn = fit.stream("start", variant, start).standard_normal(fit.vectors.shape[1:], np.float32)
-    return upload(torch.from_numpy(drawn), fit.model.device)
+@torch.no_grad()
+def _best(trained: Sequence[Trained], loop: Loop) -> Fitted:
+    """For each variant, the start with the lowest loss on equal placements."""
+    tried, curves = [fit for fit, _ in trained], [curve for _, curve in trained]
+    first, variants = tried[0], range(len(tried[0].variants))
+    size, scale = 2 * len(first.pairs), loop.settings.embed_scale
+    batches = [
+        next(first.batches({v: v}, first.stream("breadth", v), size, scale)) for v in variants
+    ]
+    passes = loop.passes(first.backbone, first, "breadth")
+    losses = torch.stack([passes.losses(fit.vectors, batches) for fit in tried])
+    kept = list(enumerate(losses.nan_to_num(torch.inf).argmin(0).tolist()))
+    curve = np.mean([curves[start][:, v] for v, start in kept], axis=0, dtype=float)
+    return replace(
+        first,
+        vectors=torch.stack([tried[start].vectors[v] for v, start in kept]),
+        losses=first.losses | {first.stages[-1].name: curve.tolist()},
+        path=tried[kept[0][1]].path,
+        tried=tried,
+        votes={},
+    )
+
+
+def _is_random(loop: Loop) -> bool:
+    return loop.start is None and loop.settings.start == "random"
+
+
+def _noise(model: Model, settings: Settings, shown: Demonstrations, start: int) -> Tensor:
+    shape, names = (settings.depth, len(model.embeddings.centre)), (shown.fingerprint, "start")
+    rngs = (stream(settings.seed, *names, variant, start) for variant in range(settings.variants))
+    return upload(np.stack([rng.standard_normal(shape, np.float32) for rng in rngs]), model.device)

@@ -1,0 +1,62 @@
+"""What the measurements share: each task's outcome is kept as it comes, so a command resumes.
+
+The published outcomes are in docs/outcomes. With `--outcomes docs/outcomes` a script prints its
+table from them without fitting anything; by default it measures anew, into `runs/`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import tyro
+
+import rulevec
+from rulevec import TaskSet
+from rulevec.storage.files import write_bytes
+from rulevec.tools.judging.scores import wilson
+
+Row = dict[str, Any]
+
+Outcomes = Annotated[Path, tyro.conf.arg(name="outcomes", help="The folder of outcomes.")]
+
+RUNS = Path("runs")
+TOGETHER = 16  # tasks, as many as `embed` fits in the same passes
+
+
+def chosen(source: str, tasks: str) -> TaskSet:
+    """`tasks` is START:STEP, for every STEP-th task from START."""
+    start, step = map(int, tasks.split(":"))
+    return rulevec.load_tasks(source)[start::step]
+
+
+def keywords(choice: str) -> dict[str, Any]:
+    """From `method=embed,embed_steps=20`."""
+    pairs = (each.split("=") for each in choice.split(","))
+    return {name: json.loads(value) if value[0].isdigit() else value for name, value in pairs}
+
+
+def outcomes(
+    path: Path, tasks: TaskSet, measure: Callable[[TaskSet], Iterable[Row]], together: int = 1
+) -> list[Row]:
+    """A row for each task. `measure` is given those that the file lacks, a few at a time."""
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    rows = {row["id"]: row for row in map(json.loads, lines)}
+    missing = TaskSet(task for task in tasks if task.id not in rows)
+    for first in range(0, len(missing), together):
+        group = missing[first : first + together]
+        rows |= {id: {"id": id, **row} for id, row in zip(group.ids, measure(group), strict=True)}
+        write_bytes(path, "".join(json.dumps(rows[id]) + "\n" for id in sorted(rows)).encode())
+    return [rows[id] for id in tasks.ids]
+
+
+def file_for(folder: Path, *about: object) -> Path:
+    words = (word for each in about for word in re.findall(r"[\w.]+", str(each)))
+    return folder / f"{'-'.join(words)}.jsonl"
+
+
+def percent(hits: Sequence[float]) -> str:
+    """With its 95% interval."""
+    return f"{wilson(fmean(hits), len(hits))} of {len(hits)}" if hits else "none"

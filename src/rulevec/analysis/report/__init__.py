@@ -1,1 +1,0 @@
-"""All that the HTML report shows, as plain data."""

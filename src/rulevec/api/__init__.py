@@ -1,1 +1,0 @@
-"""The entry points: tasks or embeddings in; runs, answers, traces and pages out."""

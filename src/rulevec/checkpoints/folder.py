@@ -1,0 +1,149 @@
+"""The model folder: `model.json`, `weights.safetensors`, a card, and two optional files."""
+
+import hashlib
+import os
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from rulevec.arguments import public
+from rulevec.errors import RulevecError
+from rulevec.model.canvas import longest_side
+from rulevec.model.model import Model, VariantRows, assemble, hash_backbone, stored_weights
+from rulevec.model.vit import Architecture
+from rulevec.storage import upgrade
+from rulevec.storage.files import read_bytes, remove, write_bytes
+from rulevec.storage.formats import Format
+from rulevec.tasks.exposure import EXPOSURE_FILE, Exposure
+from rulevec.ttt.settings import resolve
+
+MODEL = Format("rulevec-model", 3, "copy the model again")
+VARIANTS = Format("rulevec-variants", 1, "copy the model again")
+MODEL_FILE, WEIGHTS, CARD = "model.json", "weights.safetensors", "README.md"
+VARIANTS_FILE = "variants.safetensors"
+OPTIONAL = (EXPOSURE_FILE, VARIANTS_FILE)
+_TABLE = "task_embeddings"
+
+
+@public
+def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
+    """Write `model` as a folder that `load_model` reads back exactly. Never replaces a model."""
+    folder = Path(folder).expanduser()
+    if os.path.exists(folder / MODEL_FILE):
+        raise RulevecError(f"{folder} already holds a model; choose another folder")
+    if taken := [name for name in (WEIGHTS, *OPTIONAL) if os.path.exists(folder / name)]:
+        raise RulevecError(f"{folder} holds {taken[0]}, which would be lost; choose another folder")
+    write_model(model, folder)
+
+
+def write_model(model: Model, folder: Path) -> None:
+    """In place of all files of the model that the folder may hold, but a card that was edited."""
+    if not os.path.exists(folder / CARD) or _has_its_own_card(folder):
+        write_bytes(folder / CARD, card(model).encode())
+    table = torch.tensor(model.embeddings.vectors, device="cpu")
+    tensors = {**stored_weights(model.backbone), _TABLE: table}
+    data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
+    write_bytes(folder / WEIGHTS, data)
+    model.exposure.write(folder)
+    if rows := model.variant_rows:
+        about = {"ids": list(rows.numbers), "sha256": _checksum(rows)}
+        arrays = {"changes": rows.changes, "vectors": rows.vectors}
+        VARIANTS.write_tensors(folder / VARIANTS_FILE, about, arrays)
+    else:
+        remove(folder / VARIANTS_FILE)
+    manifest = {
+        "name": model.name,
+        "architecture": asdict(model.backbone.config),
+        "backbone": hash_backbone(model.backbone),
+        "weights_sha256": hashlib.sha256(data).hexdigest(),
+        "task_ids": model.embeddings.ids,
+        "defaults": dict(model.defaults),
+    }
+    MODEL.write(folder / MODEL_FILE, manifest, indent=1)
+
+
+def _has_its_own_card(folder: Path) -> bool:
+    try:
+        return read_bytes(folder / CARD) == card(read_folder(folder)).encode()
+    except RulevecError:
+        return False
+
+
+def _smallest(tensor: Tensor) -> Tensor:
+    """float16 where that loses nothing."""
+    tensor = tensor.cpu().contiguous()
+    return tensor.half() if torch.equal(tensor.half().float(), tensor) else tensor
+
+
+def read_folder(folder: Path) -> Model:
+    with MODEL.read(folder / MODEL_FILE) as stored:
+        manifest, checksum = upgrade.model(stored), stored["weights_sha256"]
+    with MODEL.intact(folder / WEIGHTS):
+        data = (folder / WEIGHTS).read_bytes()
+        if hashlib.sha256(data).hexdigest() != checksum:
+            raise ValueError(f"its checksum is not the one in {MODEL_FILE}")
+    with MODEL.intact(folder / MODEL_FILE):
+        weights, config = safetensors.torch.load(data), Architecture(**manifest["architecture"])
+        table = weights.pop(_TABLE)
+        model = assemble(manifest["name"], config, weights, manifest["task_ids"], table)
+        if manifest["backbone"] not in (None, model.embeddings.backbone):
+            raise ValueError("the architecture is not that of the backbone's hash")
+        resolve(None, manifest["defaults"])
+    return replace(
+        model,
+        exposure=model.exposure | Exposure.read(folder),
+        variant_rows=_read_variants(folder / VARIANTS_FILE),
+        defaults=dict(manifest["defaults"]),
+        folder=folder.resolve(),
+    )
+
+
+def _read_variants(path: Path) -> VariantRows | None:
+    if not os.path.exists(path):
+        return None
+    with VARIANTS.read_tensors(path) as data:
+        numbers = {id: number for number, id in enumerate(data["ids"])}
+        rows = VariantRows(numbers=numbers, **data["tensors"])
+        if "sha256" in data and data["sha256"] != _checksum(rows):
+            raise ValueError("its checksum differs")
+        return rows
+
+
+def _checksum(rows: VariantRows) -> str:
+    return hashlib.sha256(rows.changes.tobytes() + rows.vectors.tobytes()).hexdigest()
+
+
+def card(model: Model) -> str:
+    """With the metadata that the Hugging Face Hub reads."""
+    config = model.backbone.config
+    sizes, side = asdict(config), longest_side(config.canvas)
+    parameters = sum(weight.numel() for weight in model.backbone.parameters())
+    flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in model.defaults.items())
+    name = re.sub(r"[^\w .-]", lambda match: f"&#{ord(match[0])};", model.name)
+    return f"""---
+library_name: rulevec
+tags: [arc, varc, test-time-training]
+---
+
+# {name}
+
+This is a Vision ARC backbone for rulevec, with an embedding for each of its
+{len(model.embeddings):,} training tasks. It has {parameters:,} parameters, and takes grids of up to
+{side}×{side}. `model.json` lists the training tasks.
+
+| {" | ".join(sizes)} |
+|{" --- |" * len(sizes)}
+| {" | ".join(map(str, sizes.values()))} |
+
+```sh
+rulevec solve my-task.json --model FOLDER           # from a copy of this folder
+rulevec solve my-task.json --model hf:OWNER/REPO    # from the Hub
+```
+
+{f"Its fitting defaults are `{flags}`." if flags else "It has no fitting defaults of its own."}
+Its backbone's hash is `{model.embeddings.backbone}`.
+"""

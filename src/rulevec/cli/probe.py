@@ -1,0 +1,128 @@
+"""The commands that work on embeddings: `probe`, `retrieval`, `project` and `export`."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated
+
+import rulevec
+from rulevec.cli.flags import Json, LabelSources, Positional, flag, merged_labels
+from rulevec.cli.output import show, show_json
+from rulevec.display import Table
+from rulevec.errors import RulevecError
+from rulevec.model.embeddings import Embeddings
+from rulevec.runner.folder import is_run
+from rulevec.tasks.labels import warn_of_unmatched
+from rulevec.tools.analysis.geometry import Projection
+
+_SOURCE = flag("A run, an exported .npz, or a model; default is the bundled one.", "EMBEDDINGS")
+Source = Annotated[Positional[str], _SOURCE]
+
+
+def _embeddings(source: str) -> Embeddings:
+    if source.lower().endswith(".npz"):
+        return rulevec.read_embeddings(source)
+    if is_run(source):
+        return rulevec.load_run(source).embeddings
+    if source == "default" or source.startswith("hf:") or os.path.exists(source):
+        return rulevec.load_model(source, device="cpu").embeddings
+    raise RulevecError(f"no embeddings at {source}; give a run, a .npz, a model or 'default'")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """Measure how well a linear map reads labels off embeddings."""
+
+    embeddings: Source
+    labels: LabelSources
+    regression: Annotated[bool, flag("The labels are numbers, not classes.")] = False
+    fit_on: Annotated[str | None, flag("Fit on these, with no folds.", "EMBEDDINGS")] = None
+    folds: Annotated[int, flag("Folds of the cross-validation.", default=True)] = 5
+    seed: Annotated[int, flag("Seed of the folds.", default=True)] = 0
+    json: Json = False
+
+    def run(self) -> None:
+        table, labels = _embeddings(self.embeddings), merged_labels(self.labels)
+        fit_on = None if self.fit_on is None else _embeddings(self.fit_on)
+        options = {name: getattr(self, name) for name in ("regression", "folds", "seed")}
+        result = rulevec.probe(table, labels, fit_on=fit_on, **options)
+        warn_of_unmatched(labels, [*table, *(fit_on or ())])
+        if self.json:
+            show_json({n: getattr(result, n) for n in ("metric", "value", "chance", "predictions")})
+            return
+        name, sign = ("RMSE", "") if self.regression else ("Accuracy", "%")
+        show(
+            f"{name} {result.value:.2f}{sign} (chance {result.chance:.2f}{sign}), "
+            f"on the {len(result.predictions)} of {len(table)} tasks that have a label"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retrieval:
+    """Measure whether tasks find themselves in another table of embeddings."""
+
+    embeddings: Source
+    among: Annotated[str, _SOURCE] = "default"
+    k: Annotated[tuple[int, ...], flag("Neighbours.", "K…", default=True)] = (1, 5, 10)
+    json: Json = False
+
+    def run(self) -> None:
+        queries, known = _embeddings(self.embeddings), _embeddings(self.among)
+        ranks = rulevec.retrieval_ranks(queries, known)
+        possible = [k for k in self.k if k < len(ranks)]
+        overlap = rulevec.neighbourhood_overlap(queries, known, possible)
+        top = {k: 100 * fmean(rank <= k for rank in ranks.values()) for k in self.k}
+        if self.json:
+            show_json({"top": top, "overlap": overlap, "ranks": ranks})
+        else:
+            headings = ("k", "own embedding in the top k", "overlap of the k nearest")
+            shared = {k: f"{value:.1f}%" for k, value in overlap.items()}
+            rows = [(str(k), f"{top[k]:.1f}%", shared.get(k, "")) for k in top]
+            show(Table(headings, rows), f"Tasks in both tables: {len(ranks)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """Draw embeddings in a plane, coloured by label or by source."""
+
+    embeddings: Annotated[Positional[tuple[str, ...]], _SOURCE]
+    out: Annotated[Path | None, flag("A .png, .svg or .pdf to write.", "FILE")] = None
+    method: Annotated[Projection, flag("UMAP needs the [umap] extra.", default=True)] = "pca"
+    labels: LabelSources = ()
+    seed: Annotated[int, flag("UMAP's seed.", default=True)] = 0
+    json: Json = False
+
+    def run(self) -> None:
+        from rulevec.display import figures  # slow to import
+
+        if not self.out and not self.json:
+            raise RulevecError("give --out FILE for a picture, or --json for the points")
+        tables, labels = list(map(_embeddings, self.embeddings)), merged_labels(self.labels)
+        planes = rulevec.project(*tables, method=self.method, seed=self.seed)
+        warn_of_unmatched(labels, [id for table in tables for id in table])
+        groups, rows = defaultdict(list), []
+        for source, table, points in zip(self.embeddings, tables, planes, strict=True):
+            for id, point in zip(table.ids, points, strict=True):
+                groups[str(labels.get(id, source))].append(point)
+                rows.append({"source": source, "id": id, "x": point[0], "y": point[1]})
+        if self.out:
+            figures.save(figures.scatter(groups, self.method.upper()), self.out)
+        if self.json:
+            show_json(rows)
+        else:
+            show(f"Drew {len(rows)} embeddings in {self.out}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """Write embeddings for other tools."""
+
+    embeddings: Source
+    out: Annotated[Path, flag("A .npz or .csv to write.", "FILE")]
+
+    def run(self) -> None:
+        table = _embeddings(self.embeddings)
+        rulevec.export_embeddings(table, self.out)
+        show(f"Wrote {len(table)} embeddings to {self.out}")

@@ -1,0 +1,108 @@
+"""The commands that judge answers: `score`, `compare`, `rerank` and `report`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import rulevec
+from rulevec.cli.fitting import Fitting
+from rulevec.cli.flags import (
+    Json,
+    LabelSources,
+    MethodFlag,
+    ModelSource,
+    Positional,
+    Tasks,
+    flag,
+    merged_labels,
+)
+from rulevec.cli.output import progress_bar, show, show_json
+from rulevec.errors import counted
+from rulevec.storage.files import check_not_input
+from rulevec.tasks.sets import split_source
+
+_SOURCE = "A run folder, a submission file, or a folder with a file for each task."
+_Tasks = Annotated[str, flag("The tasks that were answered.", "TASKS")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """Score a submission or a run. Tasks that it leaves out count as wrong."""
+
+    submission: Annotated[Positional[Path], flag(_SOURCE, "SUBMISSION_OR_RUN")]
+    tasks: Tasks
+    attempted: Annotated[bool, flag("Score only the tasks that it tried.")] = False
+    labels: LabelSources = ()
+    json: Json = False
+
+    def run(self) -> None:
+        tasks, labels = rulevec.load_tasks(self.tasks), merged_labels(self.labels) or None
+        scores = rulevec.score(self.submission, tasks, attempted=self.attempted, labels=labels)
+        if self.json:
+            show_json(scores.to_json())
+        else:
+            show(*scores.display())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare:
+    """Test whether one run or submission solves more than another."""
+
+    a: Annotated[Positional[Path], flag(_SOURCE, "A")]
+    b: Annotated[Positional[Path], flag("Another.", "B")]
+    tasks: _Tasks
+    k: Annotated[int, flag("The attempts that count: 1 or 2.", default=True)] = 2
+    attempted: Annotated[bool, flag("Score only the tasks that both tried.")] = False
+    json: Json = False
+
+    def run(self) -> None:
+        tasks = rulevec.load_tasks(self.tasks)
+        found = rulevec.compare(self.a, self.b, tasks, k=self.k, attempted=self.attempted)
+        if self.json:
+            show_json(found.to_json())
+        else:
+            show(*found.display(str(self.a), str(self.b)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rerank(Fitting):
+    """Pool solvers' attempts, and keep the two that are most likely right."""
+
+    submissions: Annotated[Positional[tuple[Path, ...]], flag(_SOURCE, "SUBMISSION…")]
+    tasks: _Tasks
+    out: Annotated[Path, flag("What to write.", "FILE", default=True)] = Path("reranked.json")
+    replace: Annotated[bool, flag("Replace an earlier submission of that name.")] = False
+    method: MethodFlag = "two-step"
+
+    def run(self) -> None:
+        check_not_input(self.out.expanduser(), split_source(self.tasks)[:1])
+        tasks = rulevec.load_tasks(self.tasks)
+        options = self.options(out=self.out, replace=self.replace, method=self.method)
+        with progress_bar("reranking") as progress:
+            rulevec.rerank(self.load_model(), self.submissions, tasks, progress=progress, **options)
+        show(f"Wrote the best two attempts at {counted(len(tasks), 'task')} to {self.out}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Write one HTML page: scores, a table of the tasks, and a map of their rules."""
+
+    runs: Annotated[Positional[tuple[Path, ...]], flag("Runs, audits or submissions.", "RUN…")] = ()
+    out: Annotated[Path, flag("The page.", "FILE", default=True)] = Path("report.html")
+    tasks: Annotated[str | None, flag("Tasks or answers that they lack.", "TASKS")] = None
+    labels: LabelSources = ()
+    among: Annotated[tuple[str, ...], flag("Map all, or these public sets.", "SET…")] = ()
+    model: ModelSource = None
+    training: Annotated[str | None, flag("Your model's training tasks.", "TASKS")] = None
+
+    def run(self) -> None:
+        rulevec.report(
+            *self.runs,
+            out=self.out,
+            labels=merged_labels(self.labels),
+            tasks=None if self.tasks is None else rulevec.load_tasks(self.tasks),
+            among=self.among,
+            training=None if self.training is None else rulevec.load_tasks(self.training),
+            model=None if self.model is None else rulevec.load_model(self.model, device="cpu"),
+        )
+        show(f"Wrote {self.out}; open it in a browser.")

@@ -1,0 +1,82 @@
+"""The commands around the library of known rules: `similar` and `library`."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import Annotated, Any
+
+import rulevec
+from rulevec.cli.fitting import Fitting, OnTasks
+from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag
+from rulevec.cli.output import described, progress_bar, show, show_json, show_words
+from rulevec.display import PICTURED, Table
+from rulevec.errors import RulevecError
+from rulevec.model.neighbours import NeighboursByTask
+from rulevec.runner.folder import is_run
+from rulevec.tasks.sets import PUBLIC, tasks_at_hand
+from rulevec.tasks.task import TaskSet
+from rulevec.tools.similar.library import By
+
+_AMONG = "Search these in place of the training tasks: all, public sets, runs, or .npz files."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Similar(OnTasks):
+    """Find the known rules nearest to each task's."""
+
+    among: Annotated[tuple[str, ...], flag(_AMONG, "WHERE…")] = ()
+    top: Annotated[int | None, flag("How many to show. Default: 5, or 20 pairs.", "K")] = None
+    pairs: Annotated[bool, flag("List the closest pairs of tasks.")] = False
+    by: Annotated[By, flag("What tasks are compared by.", default=True)] = "embedding"
+    out: Out = None
+    method: MethodFlag = "embed"
+    cluster: Shards = field(default_factory=Shards)
+
+    def run(self) -> None:
+        top = {} if self.top is None else {"top": self.top}
+        own: dict[str, Any] = {"method": self.method, "among": self.among or None, "by": self.by}
+        search = rulevec.similar_pairs if self.pairs else rulevec.similar
+        with self.working("embedding", **own | top) as (model, tasks, options):
+            found = search(model, tasks, **options)
+        if isinstance(found, NeighboursByTask):
+            self._show(found, tasks)
+        elif self.json:
+            show_json(list(map(asdict, found)))
+        else:
+            rows = [(p.a, p.b, f"{p.similarity:.2f}", p.relation or "", p.set or "") for p in found]
+            show(
+                Table(
+                    ("task", "other", "similarity", "relation", "set" if self.among else ""), rows
+                )
+            )
+
+    def _show(self, found: NeighboursByTask, tasks: TaskSet) -> None:
+        if self.json:
+            show_json(described(found))
+        elif len(tasks) > PICTURED:
+            show(found.table())
+        else:
+            for id, nearest in found.items():
+                show(*tasks[id].display(), *nearest.display(f"Nearest to {id}", cache(_tasks_of)))
+                show_words(neighbour.id for neighbour in nearest)
+        if found and not any(found.values()):
+            raise RulevecError("no task was embedded, or there was none to search")
+
+
+def _tasks_of(source: str | None) -> TaskSet:
+    if source and is_run(source):
+        return TaskSet(result.task for result in rulevec.load_run(source).results.values())
+    return tasks_at_hand(source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Library(Fitting):
+    """Embed the public tasks with your model, for similar and audit."""
+
+    sets: Annotated[tuple[str, ...], flag("Which. Default: all.", "SET…")] = PUBLIC
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def run(self) -> None:
+        model = self.load_model()
+        with progress_bar("embedding") as progress:
+            path = rulevec.build_library(model, **self.options(sets=self.sets, progress=progress))
+        show(f"The library of {model.name} is {path}, {path.stat().st_size / 1e6:.1f} MB.")

@@ -1,0 +1,75 @@
+"""The known rules that are near to a task's, and how they are shown."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from rulevec.display import PICTURED, Figure, Gallery, Heading, Part, Table, Text
+from rulevec.display.notebook import Displayed
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.sets import tasks_at_hand
+from rulevec.tasks.task import TaskSet
+
+Relation = Literal["copy", "related", "distant"]
+TasksOf = Callable[[str | None], TaskSet]
+"""The tasks of a neighbour's set, as far as they are at hand."""
+
+_DRAWN = 10  # neighbours; more are listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbour:
+    """Only `similar` and `audit` know a neighbour's set and relation."""
+
+    id: str
+    similarity: float
+    set: str | None = None
+    relation: Relation | None = None
+
+
+class Neighbours(list[Neighbour], Displayed):
+    def display(
+        self, title: str = "Nearest rules", tasks_of: TasksOf = tasks_at_hand
+    ) -> Iterator[Part]:
+        about = [[f"similarity {n.similarity:.2f}", n.relation or "", n.set or ""] for n in self]
+        yield Heading(title, Text("nothing is close" if self._all_distant() else "", "yellow"))
+        if len(self) > _DRAWN:
+            rows = [[n.id, *lines] for n, lines in zip(self, about, strict=True)]
+            yield Table(("task", "", "", ""), rows)
+            return
+        figures = [
+            Figure(
+                [n.id, *(Text(line, "dim") for line in lines if line)],
+                smallest_pair(n.id, tasks_of(n.set or "arc1/train")),
+            )
+            for n, lines in zip(self, about, strict=True)
+        ]
+        yield Gallery(figures, small=True)
+
+    def in_a_line(self) -> str:
+        def one(n: Neighbour) -> str:
+            mark = f", {n.relation}" if n.relation in ("copy", "related") else ""
+            return f"{n.id} ({n.similarity:.2f}{mark})"
+
+        return ("nothing is close: " if self._all_distant() else "") + "  ".join(map(one, self))
+
+    def _all_distant(self) -> bool:
+        return {neighbour.relation for neighbour in self} == {"distant"}
+
+
+class NeighboursByTask(dict[str, Neighbours], Displayed):
+    def display(self) -> Iterator[Part]:
+        if len(self) > PICTURED:
+            yield self.table()
+            return
+        for id, found in self.items():
+            yield from found.display(f"Nearest to {id}")
+
+    def table(self) -> Table:
+        return Table(("task", "nearest rules"), [(id, n.in_a_line()) for id, n in self.items()])
+
+
+def smallest_pair(id: str, tasks: TaskSet) -> list[Grid]:
+    """The demonstration that stands for a known rule, or no grids if its task is not at hand."""
+    pairs = [pair.grids for pair in tasks[id].train] if id in tasks else [[]]
+    return min(pairs, key=lambda grids: sum(len(grid.cells) for grid in grids))

@@ -1,1 +1,0 @@
-"""Every optimizer and schedule, and the step that drives them."""

@@ -1,0 +1,52 @@
+"""Dataclass fields with help and a range, so that one definition is a flag and a keyword alike."""
+
+import difflib
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self, get_args
+
+from rulevec.arguments import bounded, checked
+from rulevec.errors import RulevecError
+
+
+def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": help, "range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Options:
+    """A length is given as `…steps` or as `…epochs`, and the other of the two is 0."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = self.check(each.name, getattr(self, each.name))
+            object.__setattr__(self, each.name, value)
+        for steps, epochs in self._lengths():
+            if bool(getattr(self, steps)) == bool(getattr(self, epochs)):
+                raise RulevecError(
+                    f"{steps} must be above 0, or else {epochs}: exactly one of them"
+                )
+
+    @classmethod
+    def check(cls, name: str, value: Any, called: str | None = None) -> Any:
+        """`value`, held to the type and the range of the field `name`."""
+        field = cls.__dataclass_fields__[name]
+        if get_args(field.type):
+            return checked(called or name, value, field.type)
+        low, high = field.metadata["range"]
+        return bounded(called or name, value, low, high, field.type)
+
+    def but(self, /, **changes: Any) -> Self:
+        """A changed copy. A length in one unit drops the old one in the other."""
+        known = self.__dataclass_fields__
+        if unknown := changes.keys() - known.keys():
+            (close,) = difflib.get_close_matches(min(unknown), known, n=1, cutoff=0)
+            raise RulevecError(f"unknown setting {min(unknown)!r}; did you mean {close!r}?")
+        for length in self._lengths():
+            if any(map(changes.get, length)):
+                changes = dict.fromkeys(length, 0) | changes
+        return replace(self, **changes)
+
+    def _lengths(self) -> list[tuple[str, str]]:
+        epochs = [each.name for each in fields(self) if each.name.endswith("epochs")]
+        return [(name.replace("epochs", "steps"), name) for name in epochs]

@@ -1,1 +1,0 @@
-"""Results drawn for people."""

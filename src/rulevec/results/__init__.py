@@ -1,1 +1,0 @@
-"""What fitting leaves behind: embeddings, votes, submissions and runs."""

@@ -1,0 +1,170 @@
+"""The folder of a run, and the runs of a job array joined into one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rulevec.arguments import public
+from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.runner.results import Result, Run
+from rulevec.runner.store import Store, path_in
+from rulevec.storage import upgrade
+from rulevec.storage.files import remove, write_json
+from rulevec.storage.folders import check_behaviour, check_same, claimed
+from rulevec.storage.formats import Content, Format
+from rulevec.tasks.exposure import Exposure
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.task import Task
+from rulevec.tasks.variants import Variant
+from rulevec.ttt.confidence import StageRecord, estimate_confidences
+from rulevec.ttt.votes import Candidate
+
+RUN = Format("rulevec-run", 3, "restore it, or start another run")
+RESULT = Format("rulevec-result", 3, "delete it and resume the run to redo its task")
+ASKED = Format("rulevec-asked", 1, "delete it, and resume the run")
+RUN_FILE, ASKED_FILE, SUBMISSION = "run.json", "asked.json", "submission.json"
+
+# The first changes only rounding, and someone out of memory must be able to resume. The second
+# only observes.
+_FREE = {"token_budget", "custom on_step"}
+_CUSTOM = ("start", "stages", "optimizer", "loss", "on_step")
+
+
+def is_run(folder: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(Path(folder, RUN_FILE).expanduser())
+
+
+@public
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """Read a run folder, finished or not. Its results are in the order of their ids."""
+    folder = Path(folder).expanduser()
+    if not is_run(folder):
+        raise RulevecError(f"{folder} is not a run folder: it has no {RUN_FILE}")
+    with RUN.read(folder / RUN_FILE) as stored:
+        data = upgrade.run(stored)
+        run = Run(
+            answers=data["answers"],
+            model=data["model"],
+            backbone=data["backbone"],
+            settings=data["settings"],
+            centre=np.array(data["centre"], np.float32),
+            custom=dict(data["custom"]),
+            shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
+            behaviour=dict(data["behaviour"]),
+        )
+    if os.path.exists(folder / ASKED_FILE):
+        with ASKED.read(folder / ASKED_FILE) as asked:
+            run = replace(run, asked=frozenset(asked["ids"]))
+    results = Store(folder, RESULT).read(partial(_result, run)).results
+    return replace(run, results=results, exposure=Exposure.read(folder))
+
+
+def _result(run: Run, task: Task, stored: Content) -> Result:
+    data = upgrade.result(stored, run.settings)
+    variants = tuple(map(Variant.from_json, data["variants"]))
+    stages = tuple(map(StageRecord.from_json, data["stages"]))
+    shape = (len(variants), run.settings["depth"], len(run.centre))
+
+    def candidates(entries: list[Any]) -> tuple[Candidate, ...]:
+        ranked = tuple(Candidate(**each | {"grid": Grid(each["grid"])}) for each in entries)
+        if data["version"] > 1:
+            return ranked
+        views = len(variants) * run.settings["views"]
+        return estimate_confidences(ranked, stages, data["losses"], views)
+
+    return Result(
+        task=task,
+        candidates=tuple(map(candidates, data["candidates"])),
+        vectors=np.array(data["vectors"], np.float32).reshape(shape),
+        path=path_in(data, len(run.centre)),
+        variants=variants,
+        losses=data["losses"],
+        stages=stages,
+        steps_left_out=data["steps_left_out"],
+    )
+
+
+@contextmanager
+def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
+    """Start a run in `folder`, or resume the same one there. No one else can until it is left."""
+    with claimed(folder, RUN_FILE):
+        if not is_run(folder):
+            names = ("answers", "model", "backbone", "settings", "custom", "behaviour")
+            content = {name: getattr(wanted, name) for name in names}
+            content["centre"] = wanted.centre.tolist()
+            shard = {"shard": wanted.shard} if wanted.shard else {}
+            RUN.write(folder / RUN_FILE, content | shard, indent=1)
+        found = load_run(folder)
+        _check_same_run(folder, found, wanted)
+        if found.exposure != wanted.exposure:
+            wanted.exposure.write(folder)
+        yield replace(found, exposure=wanted.exposure)
+
+
+def _check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:
+    check_same(folder, _identity(found), _identity(wanted), _FREE, *remedy)
+    if found.behaviour and wanted.behaviour:  # a run has none before version 3
+        check_behaviour(folder, found.behaviour, wanted.behaviour, *remedy)
+
+
+def _identity(run: Run) -> dict[str, Any]:
+    command = "solve" if run.answers else "embed"
+    custom = {f"custom {name}": run.custom.get(name) for name in _CUSTOM}
+    return {"command": command, "backbone": run.backbone[:12], **run.settings, **custom}
+
+
+def write_submission(folder: Path, run: Run) -> None:
+    if run.answers:
+        write_json(folder / SUBMISSION, dict(sorted(run.submission().items())))
+
+
+@public
+def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
+    """Copy the results of run folders with the same model and settings into the run `out`.
+
+    Where several hold a task, the first is kept, unless a later one got further with it.
+    """
+    if not runs:
+        raise RulevecError("runs: give at least one folder to merge")
+    folder, parts = Path(out).expanduser(), {Path(run).expanduser(): load_run(run) for run in runs}
+    (origin, first), *_ = parts.items()
+    for path, part in parts.items():
+        _check_same_run(path, part, first, f"merge only runs with the settings of {origin}")
+    with open_run(folder, replace(first, results={}, shard=None)) as merged:
+        best, late = dict(merged.results), bool(merged.results)
+        for path, part in parts.items():
+            for id, result in part.results.items():
+                old = best.setdefault(id, result)
+                if old.task.without_answers() != result.task.without_answers():
+                    raise RulevecError(f"{path} holds a different task with the id {id!r}")
+                best[id] = result if result.improves_on(old) else old
+        asked = merged.asked.union(*(part.asked for part in parts.values()))
+        ASKED.write(folder / ASKED_FILE, {"ids": sorted(asked)})
+        remove(folder / SUBMISSION)
+        for id, result in best.items():
+            if result is not merged.results.get(id):
+                Store(folder, RESULT, merged.results).keep(result)
+        write_submission(folder, merged)
+    if missing := sorted(asked - best.keys()):
+        total = counted(len(best) + len(missing), "task")
+        warn(f"the merged run lacks {len(missing):,} of its {total}: {some(missing)}")
+    if not asked:
+        _warn_of_unlisted(parts, late=late)
+    return replace(merged, asked=asked, results=dict(sorted(best.items())))
+
+
+def _warn_of_unlisted(parts: dict[Path, Run], *, late: bool) -> None:
+    """Before version 3 a run did not list its tasks, so only whole parts are known to be amiss."""
+    shards = {part.shard for part in parts.values() if part.shard and not late}
+    for count in {count for _, count in shards}:
+        if absent := [f"{n}/{count}" for n in range(count) if (n, count) not in shards]:
+            warn(f"the merged run lacks {counted(len(absent), 'shard')}: {some(absent)}")
+    answering = [path for path, run in parts.items() if run.answers]
+    if unfinished := [str(path) for path in answering if not (path / SUBMISSION).exists()]:
+        warn(f"{counted(len(unfinished), 'run')} had not finished: {some(unfinished)}")

@@ -1,0 +1,290 @@
+"""Tasks in, a run out: `solve` and `embed`."""
+
+import math
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rulevec.arguments import public
+from rulevec.errors import DivergedError, RulevecError, UnusableTasksError, counted, warn
+from rulevec.model.backend import in_default_modes
+from rulevec.model.model import Model
+from rulevec.runner.driver import OUT_OF_TIME, Progress, refusals, run_jobs, unsettled
+from rulevec.runner.folder import (
+    ASKED,
+    ASKED_FILE,
+    RESULT,
+    RUN,
+    RUN_FILE,
+    SUBMISSION,
+    is_run,
+    open_run,
+    write_submission,
+)
+from rulevec.runner.identity import behaviour_of, check_by_results, custom_parts, runs_users_code
+from rulevec.runner.pace import Pace, cost
+from rulevec.runner.plan import Job, Plan
+from rulevec.runner.results import Result, Run, waypoints
+from rulevec.runner.store import Store
+from rulevec.runner.worker import TYPICAL_TOKENS
+from rulevec.storage import upgrade
+from rulevec.storage.files import remove
+from rulevec.tasks.task import Task, TaskSet, as_tasks
+from rulevec.ttt.confidence import is_undisputed, warn_if_uncalibrated
+from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.loop import Loop, Stage
+from rulevec.ttt.methods import METHODS, Fitter
+from rulevec.ttt.settings import Method, Preset, Settings
+
+_REFRESH = 30.0  # seconds between the submissions of a run with a time limit
+_GPU_PASSES, _MOST_ON_A_GPU = 4, 256
+
+
+@public
+@in_default_modes
+def solve(
+    model: Model,
+    tasks: Task | Iterable[Task],
+    *,
+    method: Method = "two-step",
+    preset: Preset | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    workers: int = 0,
+    scheduler: Any = None,
+    shard: tuple[int, int] | None = None,
+    time_limit: float | None = None,
+    **options: Any,
+) -> Run:
+    """Fit each task as `adapt` does, with any of its `options`, and answer its test inputs.
+
+    With `out`, keep the run there or resume it. `workers` starts a local Dask cluster, and
+    `scheduler`, an address or a cluster, joins one. `shard=(I, N)` does one of N shares of the
+    tasks, for `merge` to join. `time_limit` is in seconds.
+    """
+    plan = Plan(workers=workers, scheduler=scheduler, shard=shard, time_limit=time_limit)
+    options |= {"method": method, "preset": preset}
+    run = _run(model, as_tasks(tasks), options, plan, out, progress, answers=True)
+    warn_if_uncalibrated(run.backbone, model.name)
+    return run
+
+
+@public
+@in_default_modes
+def embed(
+    model: Model,
+    tasks: Task | Iterable[Task],
+    *,
+    method: Method = "embed",
+    preset: Preset | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    workers: int = 0,
+    scheduler: Any = None,
+    shard: tuple[int, int] | None = None,
+    **options: Any,
+) -> Run:
+    """Fit each task as `solve` does, and answer nothing. The run holds the `embeddings`."""
+    plan = Plan(workers=workers, scheduler=scheduler, shard=shard)
+    options |= {"method": method, "preset": preset}
+    if method in ("embed", "two-step", "auto") and options.get("stages") is None:
+        # Neither other variants nor a second stage change the embedding.
+        options = {"variants": 1, **options, "method": "embed"}
+    return _run(model, as_tasks(tasks), options, plan, out, progress, answers=False)
+
+
+def _run(
+    model: Model,
+    tasks: TaskSet,
+    options: dict[str, Any],
+    plan: Plan,
+    out: str | os.PathLike[str] | None,
+    progress: Progress | None,
+    *,
+    answers: bool,
+) -> Run:
+    folder = None if out is None else Path(out).expanduser()
+    if folder and is_run(folder):  # it goes on as it began
+        with RUN.read(folder / RUN_FILE) as began:
+            options = upgrade.settings_to_resume(began["settings"]) | options
+            model = model if upgrade.run(began)["uses_defaults"] else replace(model, defaults={})
+    fitter, asked = Fitter.of(model, **options), frozenset(tasks.ids)
+    refused = refusals(tasks, model, answers=answers)
+    if len(refused) == len(tasks):
+        causes = (f"task {id!r}: {result.error}" for id, result in refused.items())
+        raise UnusableTasksError(next(causes, "no tasks given"))
+    tasks = _shard(tasks, refused, fitter, *plan.shard) if plan.shard else tasks
+    wanted = Run(
+        answers=answers,
+        model=model.name,
+        backbone=model.embeddings.backbone,
+        settings=asdict(fitter.settings),
+        centre=model.embeddings.centre,
+        exposure=model.exposure,
+        custom=custom_parts(fitter),
+        shard=plan.shard,
+        behaviour=behaviour_of(fitter) if folder else {},
+    )
+    with ExitStack() as stack:
+        run = stack.enter_context(open_run(folder, wanted)) if folder else wanted
+        store = Store(folder, RESULT, run.results)
+        if folder:
+            _prepare(folder, run, fitter, tasks, asked)
+        if folder and plan.time_limit:
+            progress = stack.enter_context(_submitting(folder, run, progress))
+        jobs = _jobs(fitter, plan, answers)
+        results = run_jobs(jobs, fitter, tasks, store, plan, progress, answers=answers)
+        if folder:
+            write_submission(folder, run)
+    _warn_of_shortfall(list(results.values()), kept=folder is not None)
+    return replace(run, asked=asked, results=results)
+
+
+def _prepare(folder: Path, run: Run, fitter: Fitter, tasks: TaskSet, asked: frozenset[str]) -> None:
+    """A finished task may come with other answers. Any other change is refused."""
+    if runs_users_code(fitter) and not run.behaviour:
+        check_by_results(folder, run, fitter)
+    store = Store(folder, RESULT, run.results)
+    changed = [t for t in tasks if t.id in run.results and run.results[t.id].task != t]
+    for task in changed:
+        if run.results[task.id].task.without_answers() != task.without_answers():
+            raise RulevecError(
+                f"{folder} holds a different task with the id {task.id!r}; choose another folder"
+            )
+    ASKED.write(folder / ASKED_FILE, {"ids": sorted(asked)})
+    for task in changed:
+        store.keep(replace(run.results[task.id], task=task))
+    if unsettled(tasks, store):  # a run that is stopped must not look finished
+        remove(folder / SUBMISSION)
+
+
+@contextmanager
+def _submitting(folder: Path, run: Run, progress: Progress | None) -> Iterator[Progress]:
+    """Under a time limit the submission is complete from the start, whatever happens."""
+    written = -math.inf
+
+    def also_submit(done: float, total: int) -> None:
+        nonlocal written
+        if time.monotonic() > written + _REFRESH:
+            write_submission(folder, run)
+            written = time.monotonic()
+        if progress is not None:
+            progress(done, total)
+
+    try:
+        yield also_submit
+    finally:
+        write_submission(folder, run)
+
+
+def _jobs(fitter: Fitter, plan: Plan, answers: bool) -> list[Job]:
+    """Under a time limit, every task is answered by the embedding stage before any goes further."""
+    costs = [cost(stage, fitter.loop) for stage in fitter.stages]
+    in_rounds = plan.time_limit and _finish_together(fitter, slice(0, 1)) and len(costs) > 1
+    jobs = []
+    for part in [slice(0, 1), slice(1, None)] if in_rounds else [slice(0, None)]:
+        size = _group_size(fitter, part, fitter.model.device.type)
+        jobs.append(Job(partial(_work, part, answers), size, sum(costs[part]) / sum(costs)))
+    return jobs
+
+
+def _finish_together(fitter: Fitter, part: slice) -> bool:
+    return not fitter.own_stages and fitter.stages[part] == METHODS["embed"]
+
+
+def _group_size(fitter: Fitter, part: slice, device: str) -> int:
+    """Enough tasks to fill the passes, and no more, so that an interruption costs little.
+
+    Other tasks in a pass change its rounding. So that a resumed run forms the same groups on a
+    CPU, tasks share passes there only if they also finish together. A pass has one stream of
+    dropout masks, which tasks cannot share.
+    """
+    settings = fitter.settings
+    if settings.dropout or (device == "cpu" and not _finish_together(fitter, part)):
+        return 1
+    samples = settings.variants * settings.starts * settings.embed_batch
+    size = max(1, settings.token_budget // (samples * TYPICAL_TOKENS))
+    return min(_GPU_PASSES * size, _MOST_ON_A_GPU) if device == "cuda" else size
+
+
+def _shard(
+    tasks: TaskSet, refused: Collection[str], fitter: Fitter, number: int, count: int
+) -> TaskSet:
+    """Whole groups, dealt in turn. They are a CPU's, as shards on any device must agree."""
+    size = _group_size(fitter.but(token_budget=Settings().token_budget), slice(0, None), "cpu")
+    usable = (id for id in tasks.ids if id not in refused)
+    owners = {id: place // size % count for place, id in enumerate(usable)}
+    return TaskSet(task for task in tasks if owners.get(task.id, 0) == number)
+
+
+def _work(
+    part: slice, answers: bool, fitter: Fitter, group: Sequence[Result], pace: Pace
+) -> Iterable[Result]:
+    """Some of the stages. The steps of the others count as left out, where they are not taken."""
+    tasks, stages = [result.task for result in group], list[Any](fitter.stages)
+    loop = replace(fitter.loop, tasks=tasks)
+    taken_up: list[Stage] = [_TakenUp(group)] if part.start else []
+
+    def result(task: Task, fit: Fitted) -> Result:
+        try:
+            fit.check_finite()
+        except DivergedError as error:
+            return Result(task=task, error=str(error))
+        others = stages[: part.start] + stages[part.stop or len(stages) :]
+        taken = len(fit.losses["embedding"]) if part.start else 0
+        left_out = pace.left_out[fit.number] + sum(s.steps_for(fit, loop) for s in others) - taken
+        start = time.monotonic()
+        candidates = tuple(fit.predict(pair.input) for pair in task.test if answers)
+        pace.answering.append(time.monotonic() - start)
+        return Result(
+            task=task,
+            candidates=candidates,
+            vectors=fit.vectors.numpy(force=True),
+            path=waypoints(fit.path),
+            variants=tuple(fit.variants),
+            losses=fit.losses,
+            stages=fit.stages,
+            steps_left_out=left_out,
+        )
+
+    results = map(result, tasks, fitter.fit(tasks, taken_up + pace.paced(stages[part], loop)))
+    return list(results) if _finish_together(fitter, part) else results
+
+
+@dataclass(frozen=True)
+class _TakenUp:
+    """Stands for the embedding stage of an earlier round, whose results it is given."""
+
+    begun: Sequence[Result]
+
+    def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
+        for fit, result in zip(fits, self.begun, strict=True):
+            vectors, (record,) = torch.tensor(result.vectors, device="cpu"), result.stages
+            curve = result.losses[record.name]
+            fit = fit.after(record.name, vectors=vectors, losses=curve, max_scale=record.max_scale)
+            answered = zip(result.task.test, result.candidates, strict=False)
+            votes = {pair.input: ranked for pair, ranked in answered if not is_undisputed(ranked)}
+            yield replace(fit, path=fit.path if result.path is None else result.path, votes=votes)
+
+
+def _warn_of_shortfall(results: Sequence[Result], *, kept: bool) -> None:
+    short = [result for result in results if result.steps_left_out]
+    unreached = sum(result.error == OUT_OF_TIME for result in results)
+    left_out = sum(result.steps_left_out for result in short)
+    taken = sum(len(curve) for result in short for curve in result.losses.values())
+    parts = []
+    if short:
+        steps = f"{left_out:,} of the {left_out + taken:,} steps"
+        parts.append(f"left out {steps} of {counted(len(short), 'task')}")
+    if unreached:
+        parts.append(f"did not reach {counted(unreached, 'task')}")
+    if parts:
+        remedy = "; the same command with more time does them again" if kept else ""
+        warn(f"the time limit {' and '.join(parts)}{remedy}")

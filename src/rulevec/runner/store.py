@@ -1,0 +1,51 @@
+"""Where a job's results are kept: one atomically written file for each task."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from rulevec.model.embeddings import Vectors
+from rulevec.runner.results import Result
+from rulevec.storage.formats import Content, Format
+from rulevec.tasks.layouts import Parser
+from rulevec.tasks.task import Task
+
+RESULTS = "tasks"
+
+
+@dataclass
+class Store:
+    """Without a folder, the results stay in memory."""
+
+    folder: Path | None
+    format: Format
+    results: dict[str, Result] = field(default_factory=dict)
+
+    def keep(self, result: Result) -> None:
+        if self.folder:
+            self.format.write(self.folder / RESULTS / file_name(result.task.id), result.to_json())
+        self.results[result.task.id] = result
+
+    def read(self, parse: Callable[[Task, Content], Result]) -> "Store":
+        """In the order of their ids. `parse` makes the result of a task that did not fail."""
+        found = []
+        for path in (self.folder / RESULTS).glob("[!.]*.json") if self.folder else ():
+            with self.format.read(path) as data:
+                task, error = Parser().task(data["task"], data["id"]), data.get("error")
+                found.append(Result(task=task, error=error) if error else parse(task, data))
+        return replace(self, results={r.task.id: r for r in sorted(found, key=lambda r: r.task.id)})
+
+
+def file_name(id: str) -> str:
+    """Readable, yet safe and distinct for any id, also where file names ignore letter case."""
+    digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
+
+
+def path_in(data: Content, width: int) -> Vectors | None:
+    """Older results have none."""
+    return np.array(data["path"], np.float32).reshape(-1, width) if data.get("path") else None

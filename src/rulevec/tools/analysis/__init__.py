@@ -1,0 +1,1 @@
+"""What a table of embeddings holds: probes, neighbourhoods, projections and exports."""

@@ -1,0 +1,1 @@
+"""Any solver's answers: reading them, scoring them, comparing two, and pooling several."""

@@ -1,0 +1,172 @@
+"""Other solvers' attempts in, and the two that are most likely right out."""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rulevec.arguments import public
+from rulevec.errors import DivergedError, RulevecError, counted, warn
+from rulevec.model.backend import in_default_modes
+from rulevec.model.canvas import longest_side
+from rulevec.model.model import Model
+from rulevec.runner.driver import Progress, run_jobs
+from rulevec.runner.identity import behaviour_of, check_manifest, resumed
+from rulevec.runner.pace import Pace
+from rulevec.runner.plan import Job, Plan
+from rulevec.runner.results import Entries, Result, Run, entry
+from rulevec.runner.store import Store
+from rulevec.runner.worker import one_by_one
+from rulevec.storage import upgrade
+from rulevec.storage.files import check_not_input, check_replaceable, read_json, remove, write_json
+from rulevec.storage.formats import Content, Format
+from rulevec.tasks.grid import Grid
+from rulevec.tasks.task import Task, TaskSet, as_tasks
+from rulevec.tools.judging.answers import Answers, Submission, read_answers
+from rulevec.tools.judging.attempts import Reader
+from rulevec.tools.judging.ballots import Ballot, choose
+from rulevec.ttt.methods import Fitter
+from rulevec.ttt.settings import Method, Preset
+
+RERANKING, RERANKING_FILE = Format("rulevec-reranking", 3, "delete it"), "reranking.json"
+JUDGEMENT = Format("rulevec-judgement", 1, "delete it and run the same command to redo its task")
+
+Pools = Mapping[str, list[list[Grid]]]
+"""By task, for each test input, the distinct grids that are to be judged."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Judgement(Result):
+    tests: Sequence[dict[str, dict[Grid, float]]]
+    """For each test input, the `likelihoods` and the `own` answers of a `Ballot`."""
+
+    def to_json(self) -> Content:
+        tests = [
+            {name: [[grid.tolist(), x] for grid, x in part.items()] for name, part in test.items()}
+            for test in self.tests
+        ]
+        return super().to_json() | {"tests": tests}
+
+    @classmethod
+    def from_json(cls, task: Task, data: Content) -> "Judgement":
+        tests = [
+            {name: {Grid(rows): x for rows, x in test[name]} for name in ("likelihoods", "own")}
+            for test in data["tests"]
+        ]
+        return cls(task=task, tests=tests)
+
+
+@public
+@in_default_modes
+def rerank(
+    model: Model,
+    submissions: Iterable[Submission],
+    tasks: Task | Iterable[Task],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    replace: bool = False,
+    method: Method = "two-step",
+    preset: Preset | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> dict[str, Entries]:
+    """Pool the attempts of `submissions`, and keep the two that are most likely right.
+
+    A fit to each task overrules the solvers only as far as it is sure. The result is a Kaggle
+    submission for all `tasks`. With `out` it is written to that file, and the same call resumes
+    from the folder `OUT.work`. An existing submission is kept unless you give `replace`.
+    """
+    if not isinstance(submissions, list | tuple) or not all(
+        isinstance(s, Run | Mapping | str | os.PathLike) for s in submissions
+    ):
+        raise RulevecError("submissions must be a list of runs, submissions or their paths")
+    path = None if out is None else Path(out).expanduser()
+    if path:
+        _check_out(path, submissions, replace)
+    tasks = TaskSet(task.without_answers() for task in as_tasks(tasks))
+    solvers = [read_answers(each, tasks, scored=False) for each in submissions]
+    pools = {task.id: [ballot.grids for ballot in ballots(task, solvers)] for task in tasks}
+    if not any(any(pool) for pool in pools.values()):
+        raise RulevecError("the submissions hold no attempt at any of the tasks")
+    contested = TaskSet(task for task in tasks if any(len(pool) > 1 for pool in pools[task.id]))
+
+    options = {"method": method, "preset": preset, **settings}
+    with _work_beside(path, model, options, tasks, pools) as (fitter, store):
+        job = Job(one_by_one(partial(judge, pools)))
+        judged = run_jobs([job], fitter, contested, store, Plan(), progress, answers=True)
+        chosen = iter(choose([b for t in tasks for b in ballots(t, solvers, judged.get(t.id))]))
+        found = {task.id: [entry(next(chosen)) for _ in task.test] for task in tasks}
+        if path:
+            write_json(path, found)
+    if failures := [f"task {id!r}: {each.error}" for id, each in judged.items() if each.error]:
+        count = counted(len(failures), "task")
+        warn(f"the solvers decide {count} that could not be fitted; the first is {failures[0]}")
+    return found
+
+
+def _check_out(path: Path, submissions: Sequence[Submission], replace: bool) -> None:
+    """An input may also be a folder, with a run's submission or a file for each task."""
+    paths = [Path(s).expanduser() for s in submissions if isinstance(s, str | os.PathLike)]
+    check_not_input(path, [*paths, *(file for each in paths for file in each.rglob("*.json"))])
+    check_replaceable(path, "a submission", lambda p: bool(Reader().tasks(read_json(p))))
+    if os.path.exists(path) and not replace:
+        raise RulevecError(f"{path} exists; choose another name, or give --replace")
+
+
+@contextmanager
+def _work_beside(
+    path: Path | None, model: Model, options: dict[str, Any], tasks: TaskSet, pools: Pools
+) -> Iterator[tuple[Fitter, Store]]:
+    """The folder is deleted at the end. Before version 3, the work was kept in one file."""
+    if path is None:
+        yield Fitter.of(model, **options), Store(None, JUDGEMENT)
+        return
+    folder, old = (path.with_name(path.name + ending) for ending in (".work", ".partial"))
+    text = json.dumps([(task.to_json(), pools[task.id]) for task in tasks], default=Grid.tolist)
+    attempts, began, done = hashlib.sha256(text.encode()).hexdigest()[:12], {}, {}
+    if os.path.exists(old):
+        with RERANKING.read(old) as began:
+            options, kept = upgrade.settings_to_resume(began) | options, upgrade.judgements(began)
+            known = (task for task in tasks if task.id in kept)
+            done = {t.id: Judgement.from_json(t, {"tests": kept[t.id]}) for t in known}
+    fitter = Fitter.of(model, **options)
+    if began:
+        check_manifest(old, began, fitter, behaviour_of(fitter), attempts=attempts)
+    with resumed(folder, RERANKING_FILE, RERANKING, fitter, attempts=attempts):
+        store = Store(folder, JUDGEMENT).read(Judgement.from_json)
+        store.results |= done
+        yield fitter, store
+        remove(old)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def ballots(task: Task, solvers: Sequence[Answers], judged: Result | None = None) -> list[Ballot]:
+    """For each test input, each solver's distinct grids, with the confidence that a run states."""
+
+    def at(index: int, solver: Answers) -> dict[Grid, float | None]:
+        tried = [g for each in solver.attempts.get(task.id, [])[index : index + 1] for g in each]
+        stated = solver.confidences.get((task.id, index), {})
+        return {grid: stated.get(grid) for grid in tried if grid}
+
+    tests = judged.tests if isinstance(judged, Judgement) else [{}] * len(task.test)
+    return [Ballot(attempts=[at(n, s) for s in solvers], **test) for n, test in enumerate(tests)]
+
+
+def judge(pools: Pools, fitter: Fitter, task: Task, pace: Pace) -> Judgement:
+    (fit,) = fitter.fit([task], pace.paced(fitter.stages, fitter.loop))
+    fit.check_finite()
+    tests, limit = [], longest_side(fitter.model.canvas)
+    for pair, pool in zip(task.test, pools[task.id], strict=True):
+        likelihoods = {g: fit.log_probability(pair.input, g) for g in pool if max(g.shape) <= limit}
+        if not all(map(math.isfinite, likelihoods.values())):
+            raise DivergedError("fitting diverged (it gives no number); lower the learning rate")
+        own = {each.grid: each.confidence or 0 for each in fit.predict(pair.input)}
+        tests.append({"likelihoods": likelihoods, "own": own})
+    return Judgement(task=task, tests=tests)

@@ -1,0 +1,1 @@
+"""One HTML page: its data, and in `page/` its markup and scripts."""

@@ -1,0 +1,122 @@
+"""The report's maps: a place for each embedding, its nearest rules, and the way that it came."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.model.embeddings import Embeddings, Vectors, unit
+from rulevec.storage.formats import Content
+from rulevec.tools.report.sources import Row, Rows, Source
+
+_NEAREST = 5
+_SAME = 0.995  # the similarity from which embeddings share a dot
+_SHARPNESS = 20  # of the weights that place a waypoint among its nearest dots
+_BLOCK = 1024  # rows of a similarity matrix
+
+
+class _Point(NamedTuple):
+    row: Row
+    vector: Vectors
+    """Less the model's mean, as are the waypoints."""
+    source: Source | None = None
+    path: Vectors | None = None
+
+
+def maps(
+    sources: Sequence[Source], rows: Rows, known: Embeddings, known_rows: Mapping[str, Row]
+) -> list[Content]:
+    """Each backbone gets a map, since embeddings of different backbones cannot be compared."""
+    found = []
+    backbones = [source.backbone for source in sources if source.backbone]
+    for backbone in dict.fromkeys(backbones or [known.backbone]):
+        own = [source for source in sources if source.backbone == backbone]
+        rules = known_rows if backbone == known.backbone else {}
+        points = [_Point(row, known[id].vector - known.centre) for id, row in rules.items()]
+        points += [
+            _Point(
+                row=rows.row(id, result.task),
+                vector=result.vectors[0, -1] - source.centre,
+                source=source,
+                path=None if result.path is None else result.path - source.centre,
+            )
+            for source in own
+            for id, result in source.results.items()
+            if result.vectors is not None and source.centre is not None
+        ]
+        model = next((source.run.model for source in own if source.run), "")
+        about = {"key": backbone[:8], "name": f"{model} {backbone[:8]}", "known": len(rules)}
+        found.append(about | _mapped(points, rules, sources))
+    return found
+
+
+def _mapped(
+    points: Sequence[_Point], rules: Mapping[str, Row], sources: Sequence[Source]
+) -> Content:
+    if not points:
+        return {"dots": [], "points": []}
+    vectors = unit(np.array([point.vector for point in points]))
+    firsts, dots = np.unique(_first_alike(vectors), return_inverse=True)
+    spots, places = vectors[firsts], _layout(vectors[firsts])
+    among = points[: len(rules) or None]
+    return {
+        "dots": places.round(4).tolist(),
+        "points": [
+            {
+                "row": point.row.number,
+                "source": point.source and sources.index(point.source),
+                "dot": dot,
+                "near": _near(point, vectors[: len(among)] @ vector, among, rules),
+                "path": [] if point.path is None else _way(point.path[:-1], spots, places),
+            }
+            for point, vector, dot in zip(points, vectors, dots.tolist(), strict=True)
+        ],
+    }
+
+
+def _first_alike(vectors: Vectors) -> NDArray[np.intp]:
+    """Dots that are all but equal would hide one another."""
+    blocks = np.split(vectors, range(_BLOCK, len(vectors), _BLOCK))
+    return np.concatenate([(block @ vectors.T >= _SAME).argmax(axis=1) for block in blocks])
+
+
+def _near(
+    point: _Point, similarities: Vectors, among: Sequence[_Point], rules: Mapping[str, Row]
+) -> list[tuple[int, float, str | None]]:
+    """The row, similarity and relation of other tasks. An audit has found its own."""
+    if point.source and point.source.audits:
+        nearest = point.source.audits[point.row.id].nearest
+        return [(rules[n.id].number, round(n.similarity, 3), n.relation) for n in nearest]
+    found: dict[int, float] = {}
+    for other in np.argsort(-similarities, kind="stable"):
+        if among[other].row is not point.row:
+            found.setdefault(among[other].row.number, round(float(similarities[other]), 3))
+        if len(found) == _NEAREST:
+            break
+    return [(row, similarity, None) for row, similarity in found.items()]
+
+
+def _way(waypoints: Vectors, spots: Vectors, places: NDArray[np.float64]) -> list[list[float]]:
+    """t-SNE cannot place a new vector, so each lies among the dots that it resembles.
+
+    The training mean resembles all alike, and so lies in the middle.
+    """
+    weights = np.exp(_SHARPNESS * unit(waypoints) @ spots.T)
+    way: list[list[float]] = (weights @ places / weights.sum(axis=1)[:, None]).round(3).tolist()
+    return way
+
+
+def _layout(vectors: Vectors) -> NDArray[np.float64]:
+    """t-SNE, which keeps neighbours together and needs no extra package, in the unit square."""
+    from sklearn.manifold import TSNE  # slow to import
+
+    if len(vectors) < 4:
+        return np.array([(0.3, 0.3), (0.7, 0.3), (0.5, 0.7)])[: len(vectors)]
+    perplexity = min(15, (len(vectors) - 1) / 3)
+    places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors)
+    # A few outliers would leave the rest in one corner, so distances from the middle are eased.
+    places = places.astype(float) - np.median(places, axis=0)
+    places = np.arcsinh(places / (2 * places.std()))
+    scaled: NDArray[np.float64] = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    return scaled

@@ -1,0 +1,122 @@
+"""Runs, audits and submissions in, one HTML file out."""
+
+import base64
+import gzip
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from rulevec.arguments import public
+from rulevec.checkpoints.load import load_model
+from rulevec.display import PALETTE
+from rulevec.errors import RulevecError
+from rulevec.model.embeddings import Embeddings
+from rulevec.model.model import Model
+from rulevec.storage.files import check_replaceable, head, write_bytes
+from rulevec.tasks import larc
+from rulevec.tasks.labels import warn_of_unmatched
+from rulevec.tasks.sets import PUBLIC, tasks_at_hand, training_tasks
+from rulevec.tasks.task import Labels, Task, TaskSet, as_tasks
+from rulevec.tools.audit.explanation import VERDICTS
+from rulevec.tools.judging.answers import Submission
+from rulevec.tools.judging.scores import UNLABELLED
+from rulevec.tools.report.maps import maps
+from rulevec.tools.report.scores import scores
+from rulevec.tools.report.sources import Row, Rows, read_sources
+from rulevec.tools.report.table import table
+from rulevec.tools.similar.public import public_sets, shipped_library
+
+# Each uses only those before it as it loads.
+_SCRIPTS = "dom address tasks columns search pictures scores table colours map panel main"
+
+
+@public
+def report(
+    *runs: Submission,
+    out: str | os.PathLike[str],
+    model: Model | None = None,
+    training: TaskSet | None = None,
+    labels: Labels | None = None,
+    tasks: Task | Iterable[Task] | None = None,
+    among: str | Sequence[str] | None = None,
+) -> None:
+    """Write a page that works offline: scores, a table of the tasks, and a map of their rules.
+
+    `runs` may also hold audit folders and other solvers' submissions, and `tasks` supplies the
+    tasks or answers that they lack. The map shows the training rules of `model`, by default the
+    bundled one, or else the sets of its library that `among` names. `training` holds the training
+    tasks if they are not ARC's.
+    """
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise RulevecError(f"{path}: the name of a report must end in .html")
+    check_replaceable(path, "a report", lambda other: b"<title>rulevec" in head(other))
+    chosen, model = model, model or load_model(device="cpu")
+    given, rows = as_tasks(() if tasks is None else tasks), Rows()
+    sources = read_sources(runs, model, given, rows)
+    backbones = {source.backbone for source in sources} - {None}
+    if chosen and backbones and model.embeddings.backbone not in backbones:
+        raise RulevecError(f"none of the runs was made with the model {model.name!r}")
+
+    names = [among] if isinstance(among, str) else list(among or ())
+    names = ["all"] if any(source.audits for source in sources) else names
+    known, pictured = _known(model, names, training)
+    if backbones and known.backbone not in backbones:
+        if names:
+            raise RulevecError("among needs the model that the runs were made with")
+        known = known.subset([])
+    tasks_of = {task.id: task for each in reversed(pictured) for task in each}
+    known_rows = {id: rows.row(id, tasks_of.get(id)) for id in known}
+
+    warn_of_unmatched(labels or {}, [row.id for row in rows.rows])
+    labelled = {id: x for each in (*pictured, given) for id, x in each.labels.items()}
+    labelled |= labels or {}
+    sets, words = _sets(rows, set(known_rows.values())), larc.descriptions()
+    described = {r: words[r.id] for r in rows.rows if r.id in words and sets[r][0] in PUBLIC}
+    data = scores(sources, rows, labelled) | {
+        "rows": table(rows.rows, sources, sets, labelled, described),
+        "maps": maps(sources, rows, known, known_rows),
+    }
+    write_bytes(path, _page(data).encode())
+
+
+def _known(
+    model: Model, names: Sequence[str], training: TaskSet | None
+) -> tuple[Embeddings, list[TaskSet]]:
+    """The rules of the map, and the sets in which their grids may be found."""
+    if not names:
+        return model.embeddings, [training or training_tasks(model.embeddings.ids)]
+    if unknown := [name for name in names if name not in ("all", *PUBLIC)]:
+        raise RulevecError(f"among must be all or some of {', '.join(PUBLIC)}, not {unknown[0]!r}")
+    library = public_sets(model, names)
+    sets = PUBLIC if "all" in names else names
+    return library.embeddings, [tasks_at_hand(name) for name in sets]
+
+
+def _sets(rows: Rows, known: set[Row]) -> dict[Row, Sequence[str]]:
+    """The public sets that hold each task under its id, which are the same for any model."""
+    library = shipped_library()
+    return {
+        row: library.sets_of(row.id, row.task) or ["training" if row in known else "other"]
+        for row in rows.rows
+    }
+
+
+def _page(data: dict[str, Any]) -> str:
+    def read(name: str) -> str:
+        return (Path(__file__).parent / "page" / name).read_text(encoding="utf-8")
+
+    data |= {"palette": PALETTE, "credit": larc.CREDIT, "unlabelled": UNLABELLED}
+    data["verdicts"] = {name: text for name, (text, _) in VERDICTS.items()}
+    text = json.dumps(data, separators=(",", ":"))
+    return Template(read("page.html")).substitute(
+        style=read("style.css"),
+        # Packed, it opens in half the time, and no text of a user's can end its element.
+        data=base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode(),
+        licence=read("vendor/LICENSE"),
+        vendor=read("vendor/d3-zoom.js"),
+        scripts="\n".join(read(f"{name}.js") for name in _SCRIPTS.split()),
+    )

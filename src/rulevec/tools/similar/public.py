@@ -1,0 +1,96 @@
+"""The library of public tasks: finding the one for a model, and building it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rulevec.arguments import public
+from rulevec.checkpoints.load import BUNDLED
+from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.model.model import Model
+from rulevec.runner.folder import is_run, load_run
+from rulevec.runner.solving import embed
+from rulevec.storage.cache import cache_folder
+from rulevec.tasks.sets import PUBLIC, load_tasks
+from rulevec.tasks.task import Task
+from rulevec.tools.similar.library import Library, read_library, write_library
+
+FILE = "library.npz"
+
+
+def library_folder(backbone: str) -> Path:
+    return cache_folder() / "libraries" / backbone[:16]
+
+
+@cache
+def shipped_library() -> Library:
+    return read_library(BUNDLED / FILE)
+
+
+def library_of(model: Model) -> Library | None:
+    """The one that was built for its backbone, with what the shipped one adds if it is for that."""
+    backbone, shipped = model.embeddings.backbone, shipped_library()
+    path = library_folder(backbone) / FILE
+    built = read_library(path) if os.path.exists(path) else None
+    if shipped.embeddings.backbone != backbone:
+        return built
+    return shipped if built is None else built.joined(shipped)
+
+
+def public_sets(model: Model, names: Sequence[str]) -> Library:
+    """The part of the library with these sets, or with `all`."""
+    library = library_of(model)
+    held = {"all", *(name for sets in library.sets for name in sets)} if library else set()
+    if library is None or not held >= set(names):
+        lacking = "library" if library is None else min(set(names) - held)
+        raise RulevecError(
+            f"the model {model.name} has no {lacking} to search; "
+            "build it with `rulevec library --model M`"
+        )
+    if "all" in names and (absent := [name for name in PUBLIC if name not in held]):
+        warn(f"the library of {model.name} lacks {some(absent)}; run `rulevec library --model M`")
+    return library.within(PUBLIC if "all" in names else list(dict.fromkeys(names)))
+
+
+@public
+def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any) -> Path:
+    """Embed every distinct task of `sets` for `similar` and `audit`, and return the library's file.
+
+    `options` are those of `embed`. The work is kept in the cache, and the same call resumes it.
+    Sets that were embedded earlier stay.
+    """
+    names = [sets] if isinstance(sets, str) else list(dict.fromkeys(sets))
+    if not names or any(name not in PUBLIC for name in names):
+        raise RulevecError(f"sets must be among {', '.join(PUBLIC)}")
+    own = {"start"} if not isinstance(options.get("start"), str) else set()
+    if unfit := options.keys() & {"out", "shard", "stages", "optimizer", "loss", *own}:
+        raise RulevecError(f"a library cannot be built with {min(unfit)}; search a run instead")
+    folder, tasks = library_folder(model.embeddings.backbone), dict[str, Task]()
+    holders = defaultdict(list)
+    for name in sorted(names, key=PUBLIC.index):
+        for task in load_tasks(name):
+            tasks.setdefault(task.id, task.without_answers())
+            holders[task.id].append(name)
+    if is_run(folder / "run"):  # sets can differ in their version of a task
+        kept = load_run(folder / "run").results
+        tasks |= {id: result.task for id, result in kept.items() if id in tasks}
+    run = embed(model, tasks.values(), out=folder / "run", **options)
+    if failed := [id for id, result in run.results.items() if result.error]:
+        cause = f"the first failed as {run.results[failed[0]].error}"
+        if not run.embeddings:
+            raise RulevecError(f"no task was embedded; {cause}")
+        warn(f"the library lacks {counted(len(failed), 'task')} ({some(failed)}); {cause}")
+    library = replace(
+        Library.of(run.embeddings, "", tasks.values()),
+        sets=[tuple(holders[id]) for id in run.embeddings],
+        settings={name: value for name, value in run.settings.items() if name != "token_budget"},
+    )
+    with suppress(RulevecError):  # one that is absent or damaged has nothing to add
+        library = library.joined(read_library(folder / FILE))
+    write_library(library, folder / FILE)
+    return folder / FILE

@@ -1,0 +1,68 @@
+"""Whether what a user brings can be fitted: tasks for a model's canvas, and parts of their own."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from rulevec.arguments import Callback, expect
+from rulevec.errors import ArgumentError, RulevecError, counted, some, warn
+from rulevec.model.canvas import check_fits, longest_side
+from rulevec.model.model import Model, Vector
+from rulevec.tasks.task import Demonstrations, Task
+from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.loop import Stage
+
+
+def check_task(task: Task, model: Model, *, answers: bool) -> None:
+    canvas = model.canvas
+    if not Demonstrations.of(task, longest_side(canvas)).pairs:
+        for part, grid in zip(("input", "output"), Demonstrations.of(task).pairs[0], strict=True):
+            check_fits(grid, f"train[0].{part}", canvas)
+    if answers and not task.test:
+        raise RulevecError("no test inputs, so nothing to answer; embed and similar need none")
+    for index, pair in enumerate(task.test if answers else ()):
+        check_fits(pair.input, f"test[{index}].input", canvas)
+
+
+def warn_of_large_pairs(tasks: Sequence[Task], model: Model) -> None:
+    """Of those that fitting leaves out. A task with no other is refused instead."""
+    limit = longest_side(model.canvas)
+    kept = {task: len(Demonstrations.of(task, limit).pairs) for task in tasks}
+    lost = {t.id: len(t.train) - count for t, count in kept.items() if 0 < count < len(t.train)}
+    if lost:
+        count = counted(sum(lost.values()), "demonstration")
+        warn(f"left out {count} larger than this model's {limit}×{limit}, of {some(list(lost))}")
+
+
+def users_parts(model: Model, options: dict[str, Any]) -> tuple[dict[str, Any], tuple[Stage, ...]]:
+    """Take out of `options` those that are no settings: some fields of a loop, and the stages."""
+    own: dict[str, Any] = {}
+    for name in ("on_step", "optimizer", "loss"):
+        if (function := options.pop(name, None)) is not None:
+            expect(name, function, Callable)
+            own[name] = Callback(function)
+    if not isinstance(options.get("start"), str):
+        expect("start", start := options.pop("start", None), Vector | str | None)
+        if start is not None:
+            own["start"] = model.as_tensor(start, "start").numpy(force=True).copy()
+    expect("stages", stages := options.pop("stages", None), Iterable | None)
+    return own, () if stages is None else _checked(tuple(stages))
+
+
+def _checked(stages: tuple[Any, ...]) -> tuple[Stage, ...]:
+    if not stages:
+        raise RulevecError("stages must hold at least one stage")
+    for stage in stages:
+        if not isinstance(stage, Stage) or isinstance(stage, type):
+            raise ArgumentError(
+                f"stages must hold objects with a method run(fits, loop), such as "
+                f"rulevec.EmbeddingStage(), not {stage!r:.40}"
+            )
+    return stages
+
+
+def one_for_each(fits: Iterator[Fitted], count: int) -> Iterator[Fitted]:
+    for number in range(count):
+        fit = next(fits, None)
+        if not isinstance(fit, Fitted) or fit.number != number:
+            raise RulevecError("stages must yield one Fitted for each that they get, in order")
+        yield fit

@@ -1,0 +1,149 @@
+"""Every setting of test-time training, and the presets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from rulevec.arguments import checked, expect
+from rulevec.errors import RulevecError
+from rulevec.options import Options, option
+
+Method = Literal["embed", "full", "two-step", "auto"]
+Preset = Literal["quick", "thorough", "standard", "paper"]
+Optimiser = Literal["adam", "sgd"]
+Voters = Literal["both", "last"]
+Start = Literal["mean", "random"]
+Order = Literal["given", "sorted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    """The defaults are the `quick` preset."""
+
+    method: Method = option("two-step", "What is trained on a task's demonstrations.")
+    seed: int = option(0, "Seed of every random choice.")
+    variants: int = option(1, "Turned or recoloured copies of a task that are fitted.", 1, 1000)
+    views: int = option(8, "Times that a test input is placed and answered.", 1, 1000)
+    voters: Voters = option("both", "Which stages' answers vote: all, or only the last.")
+    order: Order = option("sorted", "Whether demonstrations are sorted, or kept in order.")
+    dropout: float = option(0.0, "Dropout in the backbone while fitting.", 0, 0.9)
+    foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
+    warmup: float = option(0.1, "Share of a stage in which the learning rate rises.", 0, 1)
+
+    start: Start = option("mean", "An embedding's first value: the training mean, or noise.")
+    starts: int = option(1, "Embeddings tried, of which the best is kept (breadth).", 1, 8)
+    depth: int = option(1, "Embeddings applied one after the other.", 1, 2)
+
+    embed_steps: int = option(40, "Embedding stage: steps.", 0, 10**12)
+    embed_epochs: int = option(0, "Embedding stage: epochs, in place of steps.", 0, 10**12)
+    embed_batch: int = option(1, "Embedding stage: batch size, for each embedding.", 1, 4096)
+    embed_optimiser: Optimiser = option("adam", "Embedding stage: the optimizer.")
+    embed_rate: float = option(0.4, "Embedding stage: peak learning rate, scaled to the model.")
+    embed_decay: float = option(0.2, "Embedding stage: weight decay, towards the start.")
+    embed_noise: float = option(0.6, "Embedding stage: noise on the embedding, scaled likewise.")
+    embed_scale: int = option(2, "Embedding stage: most pixels to a cell's side; 0 for any.")
+
+    backbone_steps: int = option(40, "Backbone stage: steps.", 0, 10**12)
+    backbone_epochs: int = option(0, "Backbone stage: epochs, in place of steps.", 0, 10**12)
+    backbone_batch: int = option(3, "Backbone stage: batch size, over all variants.", 1, 4096)
+    backbone_rate: float = option(1.5e-4, "Backbone stage: peak learning rate.")
+    backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
+    backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
+    backbone_scale: int = option(0, "Backbone stage: most pixels to a cell's side; 0 for any.")
+    backbone_stop: float = option(0.0, "Backbone stage: it ends below this loss per changed cell.")
+    backbone_augment: float = option(0.0, "Backbone stage: share of pairs augmented.", 0, 1)
+    plain_steps: int = option(0, "Steps of a second backbone, never augmented.", 0, 10**12)
+
+    sure: float = option(0.5, "Confidence at which auto skips the backbone stage.", 0, 1)
+    token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
+
+
+def quick() -> Settings:
+    """Seconds a task on a laptop."""
+    return Settings()
+
+
+def thorough() -> Settings:
+    """Minutes a task on a laptop: one backbone learns augmented pairs, and another plain ones."""
+    return Settings(
+        views=16, backbone_steps=200, backbone_scale=2, backbone_augment=0.67, plain_steps=100
+    )
+
+
+def standard() -> Settings:
+    """More variants and steps, for a GPU."""
+    return Settings(
+        variants=6,
+        views=10,
+        embed_scale=0,
+        embed_steps=80,
+        embed_batch=2,
+        backbone_steps=300,
+        backbone_batch=16,
+    )
+
+
+def paper() -> Settings:
+    """VARC's recipe. The paper gives no optimizer for the embedding stage, so that one is ours."""
+    return Settings(
+        variants=51,
+        views=10,
+        embed_scale=0,
+        voters="last",
+        dropout=0.1,
+        start="random",
+        embed_steps=0,
+        embed_epochs=100,
+        embed_batch=8,
+        embed_rate=0.2,
+        embed_decay=0.0,
+        embed_noise=0.0,
+        backbone_steps=0,
+        backbone_epochs=100,
+        backbone_batch=8,
+        backbone_rate=3e-4,
+    )
+
+
+def resolve(
+    preset: Preset | None, defaults: Mapping[str, Any], on_cuda: bool = False, /, **given: Any
+) -> Settings:
+    """`given`, laid over a model's `defaults`, laid over a preset.
+
+    Unless the caller names one, that is the model's or `standard`. Those two are made for CUDA,
+    so elsewhere `quick` takes their place.
+    """
+    own = dict(defaults)
+    usual = own.pop("preset", "standard")
+    usual = "quick" if usual in ("standard", "paper") and not on_cuda else usual
+    presets = {"quick": quick, "thorough": thorough, "standard": standard, "paper": paper}
+    settings = presets[checked("preset", preset or usual, Preset)]()
+    if on_cuda:
+        settings = settings.but(token_budget=32768)
+    if given.get("method") == "full":
+        own["start"] = "random"  # as Full-TTT is defined
+    settings = settings.but(**own).but(**given)
+    if settings.method == "full" and settings.starts > 1:
+        raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
+    if settings.plain_steps and settings.voters == "last" and settings.method != "embed":
+        raise RulevecError(
+            "with voters last, only one of the two backbones would vote; "
+            "set voters to both, or plain_steps to 0"
+        )
+    return settings
+
+
+def overrides(setting: str) -> Any:
+    """A stage's field. Unless it is None, it takes the place of `setting` in that stage."""
+    return field(default=None, metadata={"setting": setting})
+
+
+def overridden(stage: Any) -> dict[str, Any]:
+    """The settings that `stage` was given, held to their types and ranges."""
+    found = {}
+    for each in fields(stage):
+        value, setting = getattr(stage, each.name), each.metadata.get("setting")
+        expect(each.name, value, each.type)
+        if setting and value is not None and not callable(value):
+            found[setting] = Settings.check(setting, value, called=each.name)
+    return found

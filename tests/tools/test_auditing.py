@@ -1,0 +1,156 @@
+import csv
+
+import numpy as np
+import pytest
+from helpers import INPUTS, mirror_task
+
+import rulevec
+from rulevec import Explanation, Pair, RulevecError, Task
+from rulevec.cli.output import show
+from rulevec.tools.audit.audit import load_audit
+
+A, B = mirror_task("one", 0), mirror_task("two", 1)
+WIDE = mirror_task("wide", side=11)
+SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 4, "starts": 2}
+
+
+@pytest.fixture
+def model(tiny, cache):
+    rulevec.save_pack([A, B], cache / "mini-arc.pack")
+    rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=2, views=2)
+    return tiny
+
+
+def with_typo(task, number):
+    cells = np.array(task.train[number].output)
+    cells[1, 2] = (cells[1, 2] + 1) % 10
+    pairs = [Pair(p.input, cells) if n == number else p for n, p in enumerate(task.train)]
+    return Task(task.id, pairs, task.test)
+
+
+def test_a_mirror_and_a_half_turn_are_rivals(bundled, capsys):
+    (task,) = rulevec.load_tasks(INPUTS / "other/ambiguous.json")
+    found, grid = rulevec.explain(bundled, task, **SHORT), np.array(task.test[0].input)
+    answers = [rival.grid.tolist() for rival in found.rivals]
+    assert found.ambiguous
+    assert grid[:, ::-1].tolist() in answers
+    assert grid[::-1, ::-1].tolist() in answers
+    assert Explanation.from_json(found.to_json()) == found
+    show(*found.display())
+    for page in (capsys.readouterr().out, found._repr_html_()):
+        assert all(f"like {rival.nearest.id}" in page for rival in found.rivals)
+
+
+def test_a_typo_is_named_by_its_cell_and_a_plain_mirror_has_no_rival(bundled):
+    task = mirror_task(side=4, pairs=4)
+    found = rulevec.explain(bundled, with_typo(task, 3), **SHORT)
+    ((cell,),) = (suspect.cells for suspect in found.suspects if suspect.demonstration == 3)
+    assert (cell.row, cell.column, cell.expected) == (1, 2, task.train[3].output[1][2])
+    assert (len(found.suspects), found.ambiguous) == (1, False)
+    assert Explanation.from_json(found.to_json()) == found
+
+
+def test_an_audit_finds_copies_and_says_what_similar_and_explain_say(model):
+    new = mirror_task("new", 5)
+    tasks = [Task("mine", B.train[::-1]), new, Task("again", new.train), WIDE]
+    found = rulevec.audit(model, tasks)
+    assert [each.public_copies for each in found.values()] == [("mini-arc:two",), (), (), ()]
+    assert [[o.b for o in a.copies_within] for a in found.values()] == [[], ["again"], ["new"], []]
+    assert ("11×11" in found["wide"].error, found["wide"].explanation) == (True, None)
+    near = rulevec.similar(model, new, among="all")["new"]
+    assert [(n.id, pytest.approx(n.similarity, abs=1e-4)) for n in found["new"].nearest] == [
+        (n.id, n.similarity) for n in near
+    ]
+    like_library = {"embed_steps": 2, "views": 2}
+    assert found["new"].explanation == rulevec.explain(model, new, **like_library)
+
+
+def test_an_audit_resumes_and_redoes_only_what_was_changed(model, tmp_path):
+    first, steps = rulevec.audit(model, [A, B], out=tmp_path), []
+    other_answer = Task("one", A.train, [Pair(A.test[0].input, [[1]])])
+    assert rulevec.audit(model, [other_answer, B], out=tmp_path, on_step=steps.append) == first
+    assert not steps
+    rulevec.audit(model, [A, with_typo(B, 0)], out=tmp_path, on_step=steps.append)
+    assert {step.task for step in steps} - {*model.embeddings} == {"two"}
+    with pytest.raises(RulevecError, match=r"seed 0 \(now 1\)"):
+        rulevec.audit(model, [A], out=tmp_path, seed=1)
+
+
+def test_a_findings_path_leads_from_the_mean_to_its_embedding(model, tmp_path):
+    rulevec.audit(model, [mirror_task(str(n), n) for n in range(3)], out=tmp_path, starts=6)
+    for finding in load_audit(tmp_path, model, 1)[0].values():
+        assert finding.path[0] == pytest.approx(model.embeddings.centre, abs=1e-3)
+        assert finding.path[-1] == pytest.approx(finding.vectors[0, -1], abs=1e-3)
+
+
+def test_workers_give_the_audit_of_one_process(model):
+    pytest.importorskip("distributed")
+    spread, alone = (rulevec.audit(model, [A, B, WIDE], workers=n) for n in (1, 0))
+    for id, each in alone.items():
+        assert (spread[id].error, [n.id for n in spread[id].nearest]) == (
+            each.error,
+            [n.id for n in each.nearest],
+        )
+    assert spread["one"].explanation.agreement == pytest.approx(alone["one"].explanation.agreement)
+
+
+def test_the_command_writes_a_table_in_which_an_id_stays_text(model, cli, cli_json, tmp_path):
+    rulevec.save_model(model, tmp_path / "model")
+    rulevec.save_pack([Task("=1+[b]", A.train), WIDE], tmp_path / "tasks.pack")
+    command = ["audit", tmp_path / "tasks.pack", "--model", tmp_path / "model"]
+    status, out, err = cli(*command, "--csv", tmp_path / "audit.csv")
+    assert (status, "=1+[b]: a copy of mini-arc:one" in out, "'wide'" in err) == (0, True, True)
+    first, second = csv.DictReader((tmp_path / "audit.csv").read_text("utf-8").splitlines())
+    assert (first["id"], first["relation"], first["ambiguous"]) == ("'=1+[b]", "copy", "False")
+    assert "11×11" in second["error"]
+    assert cli_json(*command)["=1+[b]"]["explanation"]["suspects"] == []
+    assert cli(*command, "--csv", tmp_path / "tasks.pack")[0] == 2
+
+
+def test_a_pair_is_a_copy_whichever_side_has_it_as_a_test(model, tmp_path):
+    public, own = rulevec.load_tasks("arc1/train")["0d3d703e"], mirror_task("", 7, side=6)
+    telling = rulevec.load_tasks("arc1/train")["00d62c1b"]
+    tasks = [
+        Task("tests a demonstration", mirror_task("", 5).train, telling.train[1:2]),
+        Task("shows a test", [*mirror_task("", 6).train, *telling.test]),
+        Task("whole", public.train),
+        Task("first", own.train),
+        Task("second", mirror_task("", 8).train, own.train[:1]),
+    ]
+    with pytest.warns(rulevec.RulevecWarning):
+        found = rulevec.audit(model, tasks, out=tmp_path)
+    copies = [each.public_copies for each in found.values()]
+    assert copies == [("arc1/train:00d62c1b",)] * 2 + [("arc1/train:0d3d703e",), (), ()]
+    assert [each.b for each in found["second"].copies_within] == ["first"]
+    kept, recorded = load_audit(tmp_path, model, 1)
+    assert [recorded[id].public_copies for id in found] == copies
+    assert not any(pair.output for finding in kept.values() for pair in finding.task.test)
+
+
+def test_a_folder_is_of_the_latest_set_and_keeps_the_work_on_the_others(model, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def current():
+        return list(load_audit(tmp_path, model, 1)[0])
+
+    rulevec.audit(model, [A, B], out=tmp_path)
+    rulevec.audit(model, [B], out=tmp_path)
+    assert current() == ["two"]
+    with pytest.raises(KeyboardInterrupt):
+        rulevec.audit(model, [A, with_typo(B, 0)], out=tmp_path, progress=stop)
+    assert current() == ["one"]
+    rulevec.audit(model, [A, B], out=tmp_path, on_step=pytest.fail)
+    assert current() == ["one", "two"]
+
+
+def test_the_table_replaces_only_an_earlier_one_and_says_so_before_any_work(model, cli, tmp_path):
+    rulevec.save_model(model, tmp_path / "model")
+    rulevec.save_pack([mirror_task(str(n), n) for n in range(4)], tmp_path / "tasks.pack")
+    command = ["audit", tmp_path / "tasks.pack", "--model", tmp_path / "model", "--csv"]
+    (labels := tmp_path / "labels.csv").write_text("id,label\none,mirror\n")
+    status, _, err = cli(*command, labels)
+    assert (status, len(err.splitlines()), labels.read_text()) == (2, 1, "id,label\none,mirror\n")
+    for _ in range(2):
+        status, _, err = cli(*command, tmp_path / "audit.csv")
+        assert (status, "keeping the work in" in err) == (0, True)

@@ -1,0 +1,162 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import BRIEF, FIXTURES, GIVEN, INPUTS, mirror_task
+
+import rulevec
+from rulevec import Embeddings, Explanation, Grid, Neighbour, Pair, RulevecError, Task
+from rulevec.cli.main import main
+from rulevec.tools.audit.explain import decompose, distance_percentile, examine
+from rulevec.ttt.confidence import CEILING
+
+VECTORS = np.random.default_rng(0).normal(size=(30, 200))
+KNOWN = Embeddings(map(str, range(30)), VECTORS, backbone="", method="")
+SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "starts": 2}
+
+
+def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundled):
+    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    found = rulevec.explain(bundled, task, **SHORT)
+    assert (found.verdict, found.nearest.id) == ("known", task.id)
+    noise = Task(
+        "noise", [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (2, 2, 3, 3))]
+    )
+    unknown = rulevec.explain(bundled, noise, order="given", **SHORT)
+    assert (unknown.verdict, any(unknown.held_out)) == ("unfamiliar", False)
+    assert unknown.percentile > found.percentile
+
+
+def test_test_answers_change_no_explanation(tiny):
+    task = mirror_task()
+    bare = rulevec.explain(tiny, Task("other", task.train, [Pair(task.test[0].input)]), **BRIEF)
+    assert rulevec.explain(tiny, task, **BRIEF) == bare
+
+
+def test_what_a_progress_function_returns_changes_nothing(tiny):
+    told = rulevec.explain(tiny, mirror_task(), progress=lambda share: True, **BRIEF)
+    assert told == rulevec.explain(tiny, mirror_task(), **BRIEF)
+
+
+def test_the_verdict_follows_the_evidence():
+    known = Explanation(
+        demonstrations=(True, True, True),
+        held_out=(True, True, False),
+        agreement=0.7,
+        usual_agreement=0.7,
+        nearest=Neighbour(id="a", similarity=0.6),
+        percentile=50,
+        parts={"a": 1.0},
+        parts_similarity=0.6,
+    )
+    memorised = replace(known, held_out=(False, False, False))
+    assert (known.verdict, memorised.verdict) == ("known", "recognised")
+    for change in ({"agreement": 0.2}, {"parts_similarity": 0.2}):
+        assert replace(memorised, **change).verdict == "unfamiliar"
+
+
+def test_a_mix_decomposes_into_its_parts():
+    parts, similarity = decompose(KNOWN.mix({"3": 0.7, "17": 0.4}), KNOWN)
+    assert (parts, similarity) == (pytest.approx({"3": 0.7, "17": 0.4}), pytest.approx(1))
+    assert distance_percentile(KNOWN["3"], KNOWN) == 0
+
+
+def test_the_command_explains_a_single_demonstration_and_goes_on_past_a_failure(
+    tiny, tmp_path, capsys
+):
+    (one,) = rulevec.load_tasks(INPUTS / "other/one-demo-one-cell.json")
+    rulevec.save_pack([mirror_task("wide", side=11), one], tmp_path / "tasks.pack")
+    rulevec.save_model(tiny, tmp_path / "model")
+    command = ["explain", f"{tmp_path}/tasks.pack", f"--model={tmp_path}/model", "--embed-steps=2"]
+    assert main([*command, "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert (json.loads(out)["wide"], json.loads(out)[one.id]["held_out"]) == (None, [])
+    assert "11×11" in err
+    assert main(command) == 0
+    assert "not tried, as there is only one" in capsys.readouterr().out
+
+
+def test_explain_needs_two_starts(tiny):
+    with pytest.raises(RulevecError, match="at least 2"):
+        rulevec.explain(tiny, mirror_task(), starts=1)
+
+
+@pytest.mark.parametrize(("sure", "same_as"), [(0, "embed"), (1, "two-step")])
+def test_auto_is_embed_when_sure_and_two_step_when_not(tiny, sure, same_as):
+    auto, other = (
+        rulevec.solve(tiny, mirror_task(), method=method, sure=sure, **BRIEF | GIVEN).results[
+            "mirror"
+        ]
+        for method in ("auto", same_as)
+    )
+    assert (auto.candidates, auto.losses) == (other.candidates, other.losses)
+    assert 0 < sum(candidate.confidence for candidate in auto.candidates[0]) <= 1
+
+
+def test_auto_spares_the_backbone_stage_for_a_known_rule_alone(bundled):
+    known = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    noise = [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (3, 2, 3, 3))]
+    tasks = [known, Task("noise", noise[:2], noise[2:])]
+    brief = {"embed_steps": 20, "embed_scale": 1, "backbone_steps": 1, "backbone_scale": 1}
+    results = rulevec.solve(bundled, tasks, method="auto", **brief).results.values()
+    assert ["backbone" in result.losses for result in results] == [False, True]
+
+
+def test_the_order_of_the_demonstrations_changes_no_answer_and_no_explanation(tiny):
+    task = mirror_task(pairs=5)
+    other = Task("reversed", task.train[::-1], task.test)
+    one, two = rulevec.solve(tiny, [task, other], **BRIEF).results.values()
+    assert (one.losses, one.candidates) == (two.losses, two.candidates)
+    assert rulevec.explain(tiny, task, **BRIEF) == rulevec.explain(tiny, other, **BRIEF)
+    vector = tiny.embeddings["a"]
+    assert rulevec.loss(tiny, vector, task) == rulevec.loss(tiny, vector, other)
+
+
+def test_the_evidence_on_each_demonstration_is_listed_in_the_tasks_own_order(bundled):
+    task = mirror_task()
+    train = [Pair(task.test[0].input, [[1]]), *task.train]
+    for step in (1, -1):
+        found = rulevec.explain(
+            bundled,
+            Task("", train[::step]),
+            start=bundled.embeddings["67a3c6ac"],
+            embed_rate=0,
+            **SHORT | {"embed_steps": 1},
+        )
+        assert found.demonstrations[::step] == (False, True, True, True)
+
+
+@pytest.mark.parametrize("method", ["embed", "two-step"])
+def test_two_rules_that_fit_share_the_attempts_and_the_confidence(bundled, method):
+    (task,) = rulevec.load_tasks(INPUTS / "other/ambiguous.json")
+    options = {"method": method, "embed_scale": 1, "backbone_scale": 1, "backbone_steps": 5}
+    run, grid = rulevec.solve(bundled, task, **options), np.array(task.test[0].input)
+    first, second, *_ = run.results[task.id].candidates[0]
+    assert {first.grid, second.grid} == {Grid(grid[:, ::-1]), Grid(grid[::-1, ::-1])}
+    assert 0.3 < first.confidence == second.confidence < 0.5
+    assert "by a rival rule" in run._repr_html_()
+
+
+def test_a_rule_without_a_rival_gets_one_answer_and_is_still_not_certain(bundled):
+    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    fitted = rulevec.adapt(bundled, task, embed_scale=1, backbone_scale=1, backbone_steps=5)
+    (only,) = fitted.predict(task.test[0].input)
+    assert (only.grid, only.confidence) == (task.test[0].output, pytest.approx(CEILING))
+
+
+def test_an_interrupted_command_goes_on_with_the_next_task(cli, tmp_path, monkeypatch):
+    examined = []
+
+    def examine_once(fitter, task, pace):
+        examined.append(task.id)
+        if len(examined) == 2:
+            raise KeyboardInterrupt
+        return examine(fitter, task, pace)
+
+    rulevec.save_pack([mirror_task("first"), mirror_task("second", 1)], tmp_path / "t.pack")
+    monkeypatch.setattr("rulevec.tools.audit.explain.examine", examine_once)
+    flags = ["--model", FIXTURES / "formats/model-2", "--embed-steps=1"]
+    assert cli("explain", tmp_path / "t.pack", *flags)[0] == 130
+    status, out, _ = cli("explain", tmp_path / "t.pack", *flags)
+    assert (status, "first" in out, examined) == (0, True, ["first", "second", "second"])

@@ -1,0 +1,491 @@
+"""The report, in a real browser. Its runs are made up, so that each outcome is known."""
+
+import csv
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import BRIEF, SHARED, mirror_task, random_model
+
+import rulevec
+from rulevec import Candidate, Grid, Neighbour, Result, RulevecError, Task
+from rulevec.cli.main import main
+from rulevec.runner.store import Store
+from rulevec.tasks import larc
+from rulevec.tools.audit.explain import FINDING, Finding
+from rulevec.tools.audit.explanation import Rival, Suspect, SuspectCell
+from rulevec.tools.similar.public import library_of
+
+ODD = "=</script><b id=markup>&amp; $data, é"
+EVAL = rulevec.load_tasks("arc1/eval")[:60]
+TRAIN = rulevec.load_tasks("arc1/train").ids
+TWO_TESTS = next(task.id for task in EVAL if len(task.test) == 2)
+WORDS = dict.fromkeys(TRAIN[:30], "Look at the shapes, and then at last fill each hole") | {
+    TRAIN[30]: "The colored cells are filled and reduced",
+    TRAIN[31]: "Flip it, so that the red part is mirrored",
+    TRAIN[32]: "A mirror image, in grey",
+    TRAIN[33]: "Gravity pulls it down",
+}
+LABELS = {id: f"kind {n % 49 + 1}" for n, id in enumerate(EVAL.ids)} | {ODD: "kind 1"}
+EVERY = 400 + len(EVAL) + 3
+
+
+def made_up(run, library, tasks, solves, first_loss):
+    def result(number, task):
+        answers = [p.output if solves(number) and p.output else Grid([[1]]) for p in task.test]
+        chance = number / 100
+        ranked = [Candidate(grid=a, votes=2, log_probability=0, confidence=chance) for a in answers]
+        vector = library[task.id if task.id in library else library.ids[-number]].vector
+        return Result(
+            task=task,
+            candidates=tuple((candidate,) for candidate in ranked),
+            vectors=vector[None, None],
+            path=np.array([run.centre, library.vectors[0], vector]),
+            losses={"embedding": [first_loss, 0.5, 0.02]},
+        )
+
+    return replace(run, results={task.id: result(n, task) for n, task in enumerate(tasks)})
+
+
+@pytest.fixture(scope="module")
+def runs(bundled):
+    """`first` solves every 2nd task and `second` every 3rd of the first 40, on equal embeddings."""
+    library = library_of(bundled).embeddings
+    blank = rulevec.solve(bundled, mirror_task(), method="embed", **BRIEF)
+    tasks = [*EVAL, mirror_task(ODD, 1), mirror_task("unscored", 2).without_answers()]
+    first = made_up(blank, library, tasks, lambda n: n % 2 == 0, 1.17)
+    first.results["wide"] = Result(task=mirror_task("wide"), error="too wide")
+    second = replace(blank, settings=blank.settings | {"seed": 1})
+    return first, made_up(second, library, tasks[:40], lambda n: n % 3 == 0, 30.0)
+
+
+@pytest.fixture(scope="module")
+def compared(runs, tmp_path_factory):
+    """Those two, a run of another backbone that only embeds, and a submission."""
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    foreign = rulevec.embed(random_model(), [mirror_task(ODD, 1), mirror_task("wide")], **BRIEF)
+    submission = {t.id: [{"attempt_1": p.output.tolist()} for p in t.test] for t in EVAL[:10]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(larc, "descriptions", lambda: WORDS)
+        rulevec.report(*runs, foreign, submission, out=path, labels=LABELS)
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and afterwards checks that it had no errors and fetched nothing."""
+    log, pages = SimpleNamespace(errors=[], requests=[]), []
+
+    def go(path, view="", *, width=1400, **options):
+        page = browser.new_page(offline=True, viewport={"width": width, "height": 900}, **options)
+        page.set_default_timeout(10_000)
+        page.on("console", lambda message: log.errors.append(message.text))
+        page.on("pageerror", lambda error: log.errors.append(error))
+        page.on("request", lambda request: log.requests.append(request.url))
+        page.goto(f"{path.as_uri()}#{view}")
+        pages.append(opened(page))
+        return page
+
+    yield go
+    for page in pages:
+        page.close()
+    assert log.errors == []
+    assert all(url.startswith("file:") and ".html" in url for url in log.requests)
+
+
+def opened(page):
+    page.wait_for_selector("#place:not(:empty)", state="attached")
+    return page
+
+
+def listed(page):
+    return page.locator(".task td:first-child").all_text_contents()
+
+
+def title(page):
+    return page.inner_text("#title")
+
+
+def dot(page, id):
+    return page.locator(f'#map [data-task="{id}"]')
+
+
+def lit(page):
+    return [path.get_attribute("data-task") for path in page.locator(".matches path").all()]
+
+
+def tooltip(path):
+    path.dispatch_event("pointerenter")
+    return path.text_content()
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def view_of_map(page):
+    return page.evaluate("({...d3.zoomTransform(document.getElementById('map'))})")
+
+
+def wheel(page, at, amount):
+    before = view_of_map(page)["k"]
+    page.mouse.move(*at)
+    page.mouse.wheel(0, amount)
+    page.wait_for_function(
+        "k => d3.zoomTransform(document.getElementById('map')).k !== k", arg=before
+    )
+
+
+def is_inside(inner, outer):
+    (x, y), box = middle(inner), outer.bounding_box()
+    return 0 <= x - box["x"] <= box["width"] and 0 <= y - box["y"] <= box["height"]
+
+
+def test_comparisons_say_which_tasks_count_and_have_the_figures_of_compare(visit, compared, runs):
+    page, tried = visit(compared), [result.task for result in runs[0].results.values()]
+    lines = page.locator("#scores > table tbody tr")
+    for number, tasks in enumerate(
+        ("62 that either tried; missing is wrong", "40 that both tried")
+    ):
+        expected = rulevec.compare(*runs, tried, attempted=bool(number))
+        cells = lines.nth(number).locator("td").all_inner_texts()
+        assert cells[:2] == ["run 1 against run 2", tasks]
+        assert cells[4].startswith(f"+{expected.difference.value:.1f} ")
+        assert float(cells[5].removeprefix("below ")) == pytest.approx(expected.p_value, abs=1e-3)
+    assert (
+        lines.nth(3).inner_text().startswith("run 1 against submission 4\t10 that both tried\t50")
+    )
+    for link, only in zip(
+        lines.nth(1).locator("a").all(), (expected.only_a, expected.only_b), strict=True
+    ):
+        link.click()
+        assert tuple(listed(page)) == only
+
+
+def test_own_scores_labels_and_settings_are_a_click_away(visit, compared):
+    page = visit(compared)
+    for summary in page.locator("summary").all():
+        summary.click()
+    first, _, foreign, _ = page.locator("#totals tbody tr").all_inner_texts()
+    assert "62 scored of 63\t50.0%" in first
+    assert "not scored" in foreign
+    assert "seed\t0\t1\t0\t" in page.locator(".differs").all_inner_texts()
+    labels = page.locator("#labels tbody tr").all_inner_texts()
+    assert [line.split("\t")[0] for line in labels] == [f"kind {n}" for n in range(1, 11)]
+    assert [cell.split("%")[0] for cell in labels[2].split("\t")[1:]] == ["100.0", "0.0", "100.0"]
+
+
+def test_the_table_filters_sorts_turns_and_lights_the_map(visit, compared):
+    page = visit(compared)
+    page.get_by_label("Filter by run 1").select_option("not solved")
+    assert listed(page) == [*EVAL.ids[1::2], "wide"]
+    page.get_by_label("run 1 confidence, min").fill("0.55")
+    for _ in range(2):
+        page.get_by_title("Sort by run 1 confidence").click()
+    expected = [EVAL.ids[n] for n in (59, 57, 55)]
+    assert listed(page) == expected
+    assert set(lit(page)) == set(expected)
+    for control, id in zip(("#next", "#next", "#previous"), (0, 1, 0), strict=True):
+        page.click(control)
+        assert title(page) == page.inner_text(".task[aria-current] a") == expected[id]
+    page.keyboard.press("j")
+    assert (title(page), page.inner_text("#place")) == (expected[1], "2 of 3")
+    page.click("#clear")
+    page.get_by_label("Filter by set").select_option("other")
+    assert sorted(listed(page)) == [ODD, "unscored", "wide"]
+
+
+def test_the_table_draws_more_rows_as_it_is_scrolled_or_as_a_task_needs(visit, compared):
+    page = visit(compared)
+    page.locator(".task").last.scroll_into_view_if_needed()
+    page.locator(".task").nth(150).wait_for(state="attached")
+    page = visit(compared, f"task={TRAIN[-1]}")
+    assert len(listed(page)) == EVERY
+    assert is_inside(page.locator(".task[aria-current] a"), page.locator("#scroller"))
+
+
+def test_the_csv_holds_the_selection_and_ids_stay_text(visit, compared):
+    page = visit(compared, "set=other&sort=id")
+    with page.expect_download() as download:
+        page.click("#csv")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        odd, unscored, wide = csv.DictReader(file)
+    assert (odd["task"], odd["run 1 confidence"], odd["label"]) == (f"'{ODD}", "0.6", "kind 1")
+    assert [row["run 1"] for row in (odd, unscored, wide)] == ["solved", "not scored", "failed"]
+    assert wide["run 2"] == "not tried"
+    page.fill("#search", "markup")
+    page.press("#search", "Enter")
+    page.reload()
+    opened(page)
+    assert (title(page), page.locator("#markup").count()) == (ODD, 0)
+
+
+def test_the_address_holds_the_view_through_links_reload_back_and_forward(visit, compared):
+    def view():
+        controls = page.locator("main :is(input, select)")
+        values = controls.evaluate_all("all => all.map(each => [each.value, each.checked])")
+        return values, title(page), listed(page), page.inner_html("#legend"), page.url
+
+    page = visit(compared)
+    steps = [
+        lambda: page.locator("#search").press_sequentially("kind"),
+        lambda: page.locator(".task").nth(3).click(),
+        lambda: page.select_option("#colour", "label"),
+        lambda: page.get_by_label("Filter by run 2").select_option("solved"),
+        lambda: page.get_by_label("run 2", exact=True).uncheck(),
+    ]
+    views = [view()]
+    for step in steps:
+        step()
+        views.append(view())
+    assert len({url for *_, url in views}) == len(views)
+    page.reload()
+    opened(page)
+    assert view() == views[-1]
+    for move, expected in [
+        *((page.go_back, v) for v in views[-2::-1]),
+        *((page.go_forward, v) for v in views[1:]),
+    ]:
+        move()
+        assert view() == expected
+    page = visit(compared, page.url.partition("#")[2])
+    assert view() == views[-1]
+
+
+def test_a_stale_address_says_so_and_hides_nothing(visit, compared):
+    page = visit(compared, "task=gone&label=gone&colour=gone&map=gone&sort=gone&min:similarity=x")
+    assert "no such task" in page.inner_text("#detail")
+    assert page.inner_text("#count") == f"{EVERY} tasks"
+
+
+@pytest.mark.parametrize("width", [1400, 390])
+def test_an_opened_neighbour_has_its_title_in_view_and_the_focus(
+    visit, compared, runs, bundled, width
+):
+    page = visit(compared, f"task={TWO_TESTS}", width=width)
+    nearest = page.locator(".neighbour a")
+    expected = [each.id for each in runs[0].neighbours(bundled.embeddings)[TWO_TESTS]]
+    assert nearest.all_inner_texts() == expected
+    nearest.last.click()
+    assert (title(page), page.evaluate("document.activeElement.id")) == (expected[-1], "title")
+    assert (
+        0
+        <= page.locator("#title").bounding_box()["y"]
+        < page.locator("#about").bounding_box()["y"]
+        < 800
+    )
+
+
+def test_a_search_finds_words_and_ids_with_snippets_and_leaves_the_open_task(visit, compared):
+    page = visit(compared, "task=wide")
+    page.fill("#search", "fill")
+    assert listed(page) == list(TRAIN[:31])
+    assert page.locator(".snippet mark").all_inner_texts() == [*["fill"] * 30, "filled"]
+    assert (
+        page.locator(".snippet").first.inner_text() == "… shapes, and then at last fill each hole"
+    )
+    assert sorted(lit(page)) == listed(page)
+    for query, found in {"mirror flip": TRAIN[31], " RED": TRAIN[31], "grav": TRAIN[33]}.items():
+        page.fill("#search", query)
+        assert listed(page) == [found]
+    page.fill("#search", "")
+    page.locator("#search").press_sequentially("gravity")
+    assert (title(page), listed(page)) == ("wide", [TRAIN[33]])
+    page.fill("#search", "arc1/eval:0692e18c")
+    assert (title(page), listed(page)) == ("0692e18c", ["0692e18c"])
+    page.fill("#search", "")
+    assert title(page) == "0692e18c"
+
+
+def test_a_lit_dot_is_never_under_a_faded_one(visit, compared):
+    page = visit(compared, "q=fill", width=390)
+    page.locator("#map").scroll_into_view_if_needed()
+    layers = page.locator("#lit path").evaluate_all("""dots => dots.map(dot => {
+        const {x, y, width, height} = dot.getBoundingClientRect();
+        return document.elementsFromPoint(x + width / 2, y + height / 2)
+            .filter(each => each.matches('path')).map(each => each.parentNode.id);
+    })""")
+    assert {found[0] for found in layers} == {"lit"}
+    assert any("faded" in found for found in layers)
+    last = page.locator("#lit path").last
+    id = last.get_attribute("data-task")
+    page.mouse.click(*middle(last))
+    assert title(page) == id
+
+
+def test_a_legend_is_whole_distinct_in_natural_order_and_a_filter(visit, compared):
+    page = visit(compared, "colour=label")
+    entries = page.locator("#legend button")
+    assert entries.all_inner_texts() == [*(f"kind {n}" for n in range(1, 50)), "(no label)"]
+    looks = entries.locator("path").evaluate_all(
+        "all => all.map(each => getComputedStyle(each).fill + each.getAttribute('d'))"
+    )
+    assert len(set(looks)) == 50
+    entries.nth(9).click()
+    assert listed(page) == [EVAL.ids[9], EVAL.ids[58]]
+    assert "kind 10" in tooltip(dot(page, EVAL.ids[9]).first)
+    entries.nth(9).click()
+    assert page.inner_text("#count") == f"{EVERY} tasks"
+
+
+def test_runs_that_share_an_embedding_both_show_and_unticked_leave_no_ring(visit, compared):
+    page = visit(compared, f"task={EVAL.ids[2]}")
+    halves = dot(page, EVAL.ids[2]).all()
+    assert [tooltip(half).split(" · ")[1] for half in halves] == [
+        "run 1: solved",
+        "run 2: not solved",
+    ]
+    assert middle(halves[0])[0] < middle(halves[1])[0] - 3
+    assert halves[0].get_attribute("fill") != halves[1].get_attribute("fill")
+    assert len(page.get_attribute(".way", "points").split()) == 3
+    for box in page.locator("#shown input").all():
+        box.uncheck()
+    assert page.locator("#marks *, #links *").count() == 0
+    assert page.locator("#map path").count() == 400
+
+
+def test_zooming_is_gradual_and_bounded_and_a_drag_opens_nothing(visit, compared):
+    page = visit(compared, "task=wide")
+    grip = middle(dot(page, EVAL.ids[50]))
+    for _ in range(10):  # a trackpad sends many small steps
+        wheel(page, grip, -3)
+    assert 1 < view_of_map(page)["k"] < 1.1
+    wheel(page, grip, -1500)
+    before = view_of_map(page)
+    page.mouse.down()
+    page.mouse.move(grip[0] + 20, grip[1] + 10, steps=3)
+    page.mouse.up()
+    assert (title(page), view_of_map(page)["x"]) == ("wide", pytest.approx(before["x"] + 20, abs=1))
+    far = next(id for id in TRAIN if not is_inside(dot(page, id), page.locator("#map")))
+    page.fill("#search", far)
+    assert is_inside(dot(page, far), page.locator("#map"))
+    assert view_of_map(page)["k"] == before["k"]
+    box = page.locator("#map").bounding_box()
+    wheel(page, (box["x"] + 5, box["y"] + 5), 5000)
+    assert view_of_map(page) == pytest.approx({"k": 1, "x": 0, "y": 0})
+
+
+def test_on_a_phone_scores_are_whole_a_pinch_zooms_and_a_swipe_scrolls(visit, compared):
+    page = visit(compared, width=390, has_touch=True, is_mobile=True)
+    edges = page.locator("#comparisons td > span").evaluate_all(
+        "all => all.map(each => each.getBoundingClientRect().right)"
+    )
+    assert max(*edges, page.evaluate("document.documentElement.scrollWidth")) <= 390
+    page.locator("#map").scroll_into_view_if_needed()
+    (x, y), top = middle(page.locator("#map")), page.evaluate("scrollY")
+    session = page.context.new_cdp_session(page)
+
+    def gesture(fingers):
+        for step in range(9):
+            points = [{"x": x + dx * (1 + step), "y": y + dy * step} for dx, dy in fingers]
+            kind = "touchMove" if step else "touchStart"
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    gesture([(-12, 0), (12, 0)])
+    zoomed = view_of_map(page)
+    assert (zoomed["k"] > 2, page.evaluate("scrollY")) == (True, top)
+    gesture([(0, -15)])
+    page.wait_for_function("top => scrollY > top + 50", arg=top)
+    assert view_of_map(page) == zoomed
+
+
+def test_the_panel_names_attempts_by_test_and_draws_curves_on_one_scale(visit, compared):
+    page = visit(compared, f"task={TWO_TESTS}&q=gravity")
+    names = [text.split(":")[0] for text in page.locator(".attempts figcaption").all_inner_texts()]
+    assert names[:4] == ["test 0, attempt 1", "test 1, attempt 1"] * 2
+    scales = [curve.locator("text").all_text_contents() for curve in page.locator(".curve").all()]
+    assert scales == [["100", "10", "1", "0.1", "0.01"]] * 2
+    assert "loss from 1.17 to 0.02" in page.inner_text("#detail")
+    assert page.inner_text("#about") == f"Set: arc1/eval, arc2/train · Label: {LABELS[TWO_TESTS]}"
+    for id in page.locator(".neighbour a").all_inner_texts():
+        assert page.locator(f'#near [data-task="{id}"]').count() == 1
+    assert "failed: too wide" in visit(compared, "task=wide").inner_text("#detail")
+
+
+def test_each_backbone_has_its_own_map(visit, compared):
+    page = visit(compared)
+    page.select_option("#backbone", index=1)
+    assert page.locator("#map path").count() == 2
+    assert "--model" in page.inner_text("#hint")
+
+
+def test_without_runs_no_control_is_useless(visit, tmp_path):
+    rulevec.report(out=tmp_path / "atlas.html", model=random_model())
+    page = visit(tmp_path / "atlas.html")
+    controls = page.locator(":is(select, input, button, summary):visible:enabled")
+    names = controls.evaluate_all("all => all.map(each => each.ariaLabel ?? each.innerText)")
+    assert names == [
+        *("Search", "Save as CSV", "task", "set", "nearest", "similarity"),
+        *("similarity, min", "similarity, max", "Next"),
+    ]
+    assert "--training" in page.inner_text("#detail")
+
+
+def test_an_audit_is_shown_among_the_library_with_its_rivals_and_suspects(
+    visit, tiny, cache, tmp_path
+):
+    task, known = mirror_task("mine", 5), [mirror_task("one", 0), mirror_task("two", 1)]
+    rulevec.save_pack(known, cache / "mini-arc.pack")
+    rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=2, views=2)
+    first = [Task("copy", known[0].train), mirror_task("withdrawn", 6)]
+    clean = rulevec.audit(tiny, first, out=tmp_path / "audit")["copy"]
+    near, grid = Neighbour(id="a", similarity=0.5), task.test[0].input
+    rivals = [Rival(test=0, input=grid, grid=Grid([[n]]), votes=2, nearest=near) for n in (1, 2)]
+    suspect = Suspect(demonstration=1, cells=(SuspectCell(row=0, column=2, given=1, expected=2),))
+    flawed = replace(clean.explanation, rivals=tuple(rivals), suspects=(suspect,))
+    vectors = tiny.embeddings.vectors[None, :1]
+    task = task.without_answers()
+    rulevec.audit(tiny, [Task("copy", known[0].train), task], out=tmp_path / "audit")
+    Store(tmp_path / "audit", FINDING).keep(Finding(task=task, vectors=vectors, explanation=flawed))
+    rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html", model=tiny)
+    page = visit(tmp_path / "audit.html")
+    assert listed(page) == ["copy", "mine", "one", "two"]
+    assert "Public copies: mini-arc:one" in page.inner_text("#detail")
+    assert page.locator(".way").count() == 1
+    page.get_by_role("link", name="ambiguous: 1").click()
+    page.click("#next")
+    assert (listed(page), page.locator(".rivals canvas").count()) == (["mine"], 2)
+    assert str(suspect) in page.inner_text("#detail")
+    assert page.get_by_role("img", name="1 cell marked").count() == 1
+    with pytest.raises(RulevecError, match="audited with another model"):
+        rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html")
+
+
+def test_the_command_maps_public_sets_and_takes_a_submission_with_its_tasks(visit, tmp_path):
+    task, path = rulevec.load_tasks("arc2/eval")[0], tmp_path / "page.html"
+    (tmp_path / "theirs.json").write_text(f'{{"{task.id}": [{{"attempt_1": [[1]]}}]}}')
+    command = ["report", str(tmp_path / "theirs.json"), "--out", str(path)]
+    assert main(command) == 2
+    assert main([*command, "--tasks", f"arc2/eval:{task.id}", "--among", "arc2/eval"]) == 0
+    page = visit(path)
+    assert (page.inner_text("#count"), page.locator("#map path").count()) == ("120 tasks", 120)
+    assert "test 0, attempt 1: wrong size" in page.inner_text("#detail")
+    assert main(["report", "--out", str(path), "--among", "arc3"]) == 2
+
+
+def test_larcs_own_descriptions_give_82_matches_for_fill(visit, tmp_path):
+    if not (SHARED / "data/larc").exists():
+        pytest.skip("needs LARC")
+    larc.register(SHARED / "data/larc")
+    rulevec.report(out=tmp_path / "atlas.html")
+    assert len(listed(visit(tmp_path / "atlas.html", "q=fill"))) == 82
+
+
+def test_a_report_replaces_nothing_but_a_page_and_needs_the_runs_own_model(runs, tmp_path):
+    with pytest.raises(RulevecError, match=r"must end in \.html"):
+        rulevec.report(out=tmp_path / "submission.json")
+    with pytest.raises(RulevecError, match="none of the runs"):
+        rulevec.report(runs[0], out=tmp_path / "report.html", model=random_model(seed=2))

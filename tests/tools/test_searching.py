@@ -1,0 +1,214 @@
+import inspect
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import INPUTS, mirror_task, random_model
+
+import rulevec
+from rulevec import Embeddings, RulevecError, RulevecWarning, Task
+from rulevec.checkpoints.load import BUNDLED
+from rulevec.cli.similar import Similar
+from rulevec.optim import Optimizing
+from rulevec.tasks.task import Demonstrations
+from rulevec.tasks.variants import Variant
+from rulevec.tools.similar import statistics
+from rulevec.tools.similar.library import Library
+from rulevec.tools.similar.public import library_of
+from rulevec.tools.similar.search import nearest
+
+A, B, C = (mirror_task(id, seed, side=4) for seed, id in enumerate("abc"))
+FEW = {"embed_steps": 2}
+
+
+def turned(task, id):
+    variant = Variant(transpose=True, colours=(0, *range(2, 10), 1))
+    return variant.of(Demonstrations.of(task)).as_task(id)
+
+
+@pytest.fixture
+def no_fitting(monkeypatch):
+    return lambda: monkeypatch.setattr(Optimizing, "step", lambda *_: pytest.fail("it was fitted"))
+
+
+@pytest.fixture
+def built(tiny, cache):
+    """A library of two small sets, which share the task b."""
+    rulevec.save_pack([A, B, mirror_task("wide", side=11)], cache / "conceptarc.pack")
+    rulevec.save_pack([B, C], cache / "mini-arc.pack")
+    with pytest.warns(RulevecWarning, match="lacks 1 task .wide"):
+        return rulevec.build_library(tiny, sets=["conceptarc", "mini-arc"], **FEW)
+
+
+def test_neither_an_id_nor_the_order_of_demonstrations_changes_the_neighbours(tiny):
+    other = Task("other", A.train[::-1])
+    first, second = (rulevec.similar(tiny, task, **FEW)[task.id] for task in (A, other))
+    assert first == second != rulevec.similar(tiny, A, order="given", seed=1, **FEW)["a"]
+
+
+def test_the_neighbours_are_those_that_a_run_finds(tiny):
+    found = rulevec.similar(tiny, A, **FEW)
+    of_run = rulevec.embed(tiny, A, **FEW).neighbours(tiny.embeddings)
+    assert [replace(n, set=None, relation=None) for n in found["a"]] == of_run["a"]
+
+
+def test_a_library_holds_each_task_once_with_its_sets(tiny, built):
+    def sets(among):
+        return {n.id: n.set for n in rulevec.similar(tiny, A, among=among)["a"]}
+
+    assert sets("all") == {"a": "conceptarc", "b": "conceptarc", "c": "mini-arc"}
+    assert sets(["mini-arc", "conceptarc"]) == {"a": "conceptarc", "b": "mini-arc", "c": "mini-arc"}
+    assert sets("mini-arc").keys() == {"b", "c"}
+    with pytest.raises(RulevecError, match="no arc2/eval to search"):
+        sets("arc2/eval")
+    with pytest.raises(RulevecError, match=r"no library.*rulevec library"):
+        rulevec.similar(random_model(seed=1), A, among="all")
+
+
+def test_a_task_of_the_library_is_answered_from_it_as_a_fit_would(tiny, built, no_fitting):
+    renamed = Task("mine", B.train[::-1])
+    fitted = rulevec.similar(tiny, renamed, among="all", preset="quick", **FEW)["mine"]
+    no_fitting()
+    stored = rulevec.similar(tiny, renamed, among="all", seed=0)["mine"]
+    assert [(n.id, n.relation) for n in stored] == [(n.id, n.relation) for n in fitted]
+    assert [n.similarity for n in stored] == pytest.approx([n.similarity for n in fitted], abs=1e-3)
+    assert (stored[0].id, stored[0].relation) == ("b", "copy")
+    with pytest.raises(pytest.fail.Exception):
+        rulevec.similar(tiny, renamed, among="all", seed=1)
+
+
+def test_a_new_task_is_fitted_as_the_library_was(tiny, built):
+    steps = []
+    rulevec.similar(tiny, mirror_task("new", 9), among="all", on_step=steps.append)
+    assert len(steps) == FEW["embed_steps"]
+
+
+def test_building_resumes_and_a_damaged_library_is_named(tiny, built, no_fitting):
+    whole = built.read_bytes()
+    built.write_bytes(whole[:-200])
+    with pytest.raises(RulevecError, match=r"library\.npz: damaged"):
+        rulevec.similar(tiny, A)
+    no_fitting()
+    with pytest.warns(RulevecWarning):
+        rulevec.build_library(tiny, sets=["conceptarc", "mini-arc"], **FEW)
+    assert list(library_of(tiny).embeddings) == ["a", "b", "c"]
+
+
+def test_a_turned_and_recoloured_task_is_a_copy_however_far_its_embedding(tiny, built):
+    (found,) = rulevec.similar(tiny, turned(C, "t"), among="all", top=1, by="embedding")["t"]
+    assert (found.id, found.relation) == ("c", "copy")
+
+
+def test_runs_files_and_sets_are_searched_together(tiny, built, tmp_path):
+    run = rulevec.embed(tiny, mirror_task("d", 3), out=tmp_path / "run", **FEW)
+    rulevec.export_embeddings(run.embeddings, tmp_path / "d.npz")
+    among = ["mini-arc", run, tmp_path / "run", str(tmp_path / "d.npz"), run.embeddings]
+    found = rulevec.similar(tiny, A, among=among, top=9)["a"]
+    names = {"mini-arc", "run", str(tmp_path / "run"), str(tmp_path / "d.npz"), "embeddings"}
+    assert {n.set for n in found} == names
+    assert len({n.similarity for n in found if n.id == "d"}) == 1
+    with pytest.raises(RulevecError, match="only the vectors"):
+        rulevec.similar(tiny, A, among=among, by="statistics")
+
+
+def test_among_many_embeddings_the_nearest_is_the_tasks_own(tiny):
+    own = rulevec.embed(tiny, A, order="sorted", **FEW).embeddings
+    vectors = np.random.default_rng(0).normal(size=(100_000, 16))
+    vectors[777] = own["a"].vector
+    many = Embeddings(
+        map(str, range(100_000)), vectors, backbone=own.backbone, method="", centre=own.centre
+    )
+    assert rulevec.similar(tiny, A, among=many, **FEW)["a"][0].id == "777"
+
+
+def test_pairs_come_once_with_copies_first_and_no_task_meets_itself(tiny, built):
+    within = rulevec.similar_pairs(tiny, [A, B, turned(A, "t")])
+    assert sorted("".join(sorted(p.a + p.b)) for p in within) == ["ab", "at", "bt"]
+    assert ({within[0].a, within[0].b}, within[0].relation) == ({"a", "t"}, "copy")
+    between = rulevec.similar_pairs(tiny, [B, C], among="all")
+    assert sorted("".join(sorted(p.a + p.b)) for p in between) == ["ab", "ac", "bc"]
+
+
+def test_embed_and_similar_resume_each_others_runs(tiny, tmp_path, no_fitting):
+    rulevec.embed(tiny, A, out=tmp_path / "one", **FEW)
+    rulevec.similar(tiny, A, out=tmp_path / "other", **FEW)
+    no_fitting()
+    assert rulevec.similar(tiny, A, out=tmp_path / "one", **FEW)["a"]
+    assert rulevec.embed(tiny, A, out=tmp_path / "other", **FEW).settings["order"] == "sorted"
+
+
+def test_the_commands_build_and_search(tiny, cache, cli, cli_json, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rulevec.save_pack([A, B], cache / "mini-arc.pack")
+    rulevec.save_model(tiny, "model")
+    assert cli("library", "--sets", "mini-arc", "--model=model", "--embed-steps=1")[0] == 0
+    found = cli_json("similar", "mini-arc:a", "--among", "all", "--model=model")
+    assert found["a"][0].items() >= {"id": "a", "set": "mini-arc", "relation": "copy"}.items()
+    (pair,) = cli_json("similar", "mini-arc", "--pairs", "--model=model")
+    assert {pair["a"], pair["b"]} == {"a", "b"}
+    rulevec.embed(tiny, C, out="run", **FEW)
+    shutil.move("run", "all")
+    found = cli_json("similar", "mini-arc:a", "--among", "all", "--model=model")
+    assert [n["id"] for n in found["a"]] == ["c"]
+
+
+def test_statistics_are_scaled_by_the_training_tasks_and_ignore_a_turn():
+    counts = [statistics.counts(Demonstrations.of(t)) for t in rulevec.load_tasks("arc1/train")]
+    assert np.mean(counts, axis=0) == pytest.approx(statistics.USUAL, abs=0.006)
+    assert np.std(counts, axis=0) == pytest.approx(statistics.SPREAD, abs=0.006)
+    shown = Demonstrations.of(rulevec.load_tasks("arc1/train")["00d62c1b"])
+    other = Demonstrations.of(turned(shown.as_task(""), ""))
+    assert statistics.statistics(other) == pytest.approx(statistics.statistics(shown), abs=1e-6)
+
+
+def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
+    library = library_of(bundled)
+    sets = ("arc1/train", "arc1/eval", "arc2/train", "arc2/eval", "conceptarc", "mini-arc")
+    sizes = [len(library.within([name]).embeddings) for name in sets]
+    assert (len(library.embeddings), sizes) == (1456, [400, 400, 1000, 120, 160, 149])
+    assert (BUNDLED / "library.npz").stat().st_size < 3e6
+    no_fitting()
+    (found,) = rulevec.similar(bundled, rulevec.load_tasks("arc1/eval:070dd51e"), top=1).values()
+    assert [(n.id, n.set, n.relation) for n in found] == [("40853293", "arc1/train", "copy")]
+
+
+def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
+    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
+    (own,) = rulevec.similar(bundled, task, top=1, among="arc1/train", preset="quick")[task.id]
+    assert own.similarity == pytest.approx(1, abs=0.01)
+
+
+def test_gravity_has_a_relative_and_a_new_rule_has_none(cli, cli_json):
+    found = cli_json("similar", INPUTS / "other/gravity.json", "--device=cpu")["gravity"]
+    assert (found[0]["id"], found[0]["relation"]) == ("1e0a9b12", "related")
+    assert "nothing is close" in cli("similar", INPUTS / "other/rollcount.json", "--device=cpu")[1]
+
+
+def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bundled):
+    tasks = rulevec.load_tasks(INPUTS / "crossed.json")
+    run = rulevec.embed(bundled, tasks)
+    queries = Library.of(run.embeddings, "", tasks)
+    default = inspect.signature(rulevec.similar).parameters["by"].default
+
+    def sharing(by):
+        found = nearest(queries, [queries], 2, by)
+        others = {id: next(n.id for n in two if n.id != id) for id, two in found.items()}
+        return sum(id.split("-")[0] == other.split("-")[0] for id, other in others.items())
+
+    assert sharing(default) >= 11 > 3 >= sharing("both")
+    assert Similar(tasks="").by == default
+
+
+def test_a_narrow_library_hides_neither_the_shipped_one_nor_an_earlier_one(bundled, cache):
+    copy = Task("mine", rulevec.load_tasks("arc1/train")["25ff71a9"].train)
+    for name, task in (("mini-arc", A), ("conceptarc", B)):
+        rulevec.save_pack(task, cache / f"{name}.pack")
+        rulevec.build_library(bundled, sets=[name], **FEW)
+    found = rulevec.similar(bundled, [copy, A, B], among="all", top=1)
+    assert [(n.set, n.id, n.relation) for (n,) in found.values()] == [
+        ("arc1/train", "25ff71a9", "copy"),
+        ("mini-arc", "a", "copy"),
+        ("conceptarc", "b", "copy"),
+    ]
+    assert library_of(bundled).vector_of(copy) is None  # the shipped one had other settings
