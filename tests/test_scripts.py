@@ -1,0 +1,125 @@
+"""Each measurement at toy size, and the published tables from their committed outcomes."""
+
+import json
+import subprocess
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import accuracy
+import confidence
+import harness
+import offline
+import pooling
+import pytest
+import rental
+import speed
+import suspects
+from helpers import mirror_task
+
+import rulevec
+from rulevec import load_model
+
+ROOT = Path(__file__).parents[1]
+PUBLISHED = ROOT / "docs" / "outcomes"
+
+
+@pytest.fixture(autouse=True)
+def briefly(bundled, monkeypatch):
+    model = replace(bundled, defaults={"embed_steps": 16, "backbone_steps": 2, "views": 4})
+    monkeypatch.setattr(rulevec, "load_model", lambda *_, **__: model)
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    """A rule that the bundled model knows, and one that nothing can learn."""
+    tasks = [mirror_task("mirror"), mirror_task("noise", seed=1)]
+    pairs = [*tasks[1].train, *tasks[1].test]
+    unpaired = [rulevec.Pair(a.input, b.output) for a, b in zip(pairs, pairs[::-1], strict=True)]
+    tasks[1] = rulevec.Task("noise", unpaired[:3], unpaired[3:])
+    path = tmp_path_factory.mktemp("toy") / "toy.json"
+    path.write_text(json.dumps({task.id: task.to_json() for task in tasks}))
+    return str(path)
+
+
+def test_a_measurement_resumes_with_the_tasks_that_it_lacks(tmp_path):
+    tasks, seen = rulevec.TaskSet(mirror_task(id) for id in "abc"), []
+
+    def measure(group):
+        seen.extend(group.ids)
+        if seen == ["a", "b"]:
+            raise KeyboardInterrupt
+        return [{"upper": id.upper()} for id in group.ids]
+
+    with pytest.raises(KeyboardInterrupt):
+        harness.outcomes(tmp_path / "x.jsonl", tasks, measure)
+    rows = harness.outcomes(tmp_path / "x.jsonl", tasks, measure)
+    assert seen == ["a", "b", "b", "c"]
+    assert [row["upper"] for row in rows] == ["A", "B", "C"]
+
+
+def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
+    accuracy.main(toy, ["method=embed,embed_rate=0", "method=embed"], outcomes_in=tmp_path)
+    unfitted, fitted = capsys.readouterr().out.split("method=embed\n")
+    assert "pass@1: 0" in unfitted
+    assert "pass@1: 50" in fitted
+
+
+def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
+    confidence.main("method=embed", toy, "0:1", tmp_path)
+    state, weights = capsys.readouterr().out.split(" ", 1)
+    assert len(json.loads(weights)) == len(rulevec.ttt.confidence.WEIGHTS[state])
+
+
+def test_suspects_plants_a_typo_only_in_solved_tasks(toy, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(rulevec, "load_model", load_model)  # a brief fit is not sure of a cell
+    suspects.main(toy, outcomes_in=tmp_path)
+    named, alarms = capsys.readouterr().out.splitlines()
+    assert named.startswith("named: 100")
+    assert named.endswith("of 1")
+    assert alarms.startswith("false alarm: 0")
+
+
+def test_pooling_keeps_the_answers_of_a_perfect_solver(toy, tmp_path, capsys):
+    pooling.main(toy, "0:2", tmp_path)
+    assert "(100, 'run') [100. 100. 100. 100. 100.] below the best in 0" in capsys.readouterr().out
+
+
+def test_speed_times_whole_commands(tmp_path, monkeypatch, capsys):
+    assert speed.timed("--version")["seconds"] >= 0
+    with pytest.raises(SystemExit, match="failed"):
+        speed.timed("no-such-command")
+    monkeypatch.setattr(speed, "timed", lambda command, *_: {"seconds": len(command), "GB": 1})
+    speed.main("arc1/eval", "0:200", tmp_path)
+    assert capsys.readouterr().out.splitlines() == [
+        "similar: 7.0 s (7-7), 1 GB",
+        "solve: 5.0 s (5-5), 1 GB",
+    ]
+
+
+def test_the_offline_folder_holds_a_model_and_asks_for_rulevecs_wheel(
+    tmp_path, monkeypatch, bundled
+):
+    asked = []
+    monkeypatch.setattr(subprocess, "run", lambda command, **_: asked.extend(command))
+    offline.main(out=tmp_path)
+    saved = load_model(tmp_path / "model", device="cpu")
+    assert saved.embeddings.backbone == bundled.embeddings.backbone
+    assert {ROOT, "lazy_loader", f"--wheel-dir={tmp_path / 'wheels'}"} <= set(asked)
+
+
+def test_a_model_comes_back_from_a_rental_in_parts(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(rulevec, "load_model", load_model)
+    monkeypatch.setattr(rental, "PART", 2000)
+    monkeypatch.setattr(rental, "KIT", tmp_path / "kit")
+    monkeypatch.setattr(rental, "BUNDLED", tmp_path / "bundled")
+    monkeypatch.setattr(rental, "ROOT", tmp_path)
+    monkeypatch.setattr(rental, "fit_in_room", lambda: None)
+    monkeypatch.syspath_prepend(tmp_path)  # so that the path is put back
+    monkeypatch.setenv("PYTHONPATH", "")
+    rulevec.save_model(tiny, tmp_path / "trained")
+    rental.Rental(tmp_path / "out", 1, tmp_path / "scratch").hand_back(tmp_path / "trained")
+    assert not zipfile.is_zipfile(tmp_path / "out" / "model.zip.0")
+    rental.adopt(tmp_path / "out")
+    back = load_model(tmp_path / "bundled", device="cpu")
+    assert back.embeddings.vectors == pytest.approx(tiny.embeddings.vectors, abs=1e-3)
