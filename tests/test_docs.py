@@ -18,11 +18,18 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_python_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!https:|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), anchor
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, {})
@@ -61,6 +68,23 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))
 
 
+def test_the_walk_through_the_code_quotes_a_core_that_stays_small():
+    text = (ROOT / "docs/code.md").read_text(encoding="utf-8")
+    files = re.findall(r"\]\(\.\./(src/.*?)\)", text)
+    core = "".join((ROOT / name).read_text(encoding="utf-8") for name in files)
+    assert len(files) <= 10
+    assert core.count("\n") <= 1200
+    for quoted in re.findall(r"```py\n(.*?)```", text, re.DOTALL):
+        assert all(line in core for line in quoted.splitlines())
+
+
+def test_the_table_of_formats_has_each_at_its_version():
+    source = "".join(p.read_text(encoding="utf-8") for p in (ROOT / "src").rglob("*.py"))
+    written = set(re.findall(r'Format\("rulevec-(\w+)", (\d+)', source))
+    manual = (ROOT / "docs/formats.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"\| (\w+) (\d+) \|", manual)) == written
+
+
 def test_every_public_name_exists_and_is_documented():
     manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in rulevec.__all__:
@@ -73,7 +97,7 @@ def test_every_public_name_exists_and_is_documented():
     [
         ("settings", Settings, [resolve(name, {}) for name in get_args(Preset)]),
         (
-            "pretraining",
+            "training",
             Recipe,
             [resolve_recipe(n, "cpu") for n in ("small", "arc1-10m", "varc-18m")],
         ),

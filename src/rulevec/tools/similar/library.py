@@ -26,7 +26,7 @@ By = Literal["both", "embedding", "statistics"]
 
 EMBEDDING_SHARE = 1 / 6  # of a similarity by both
 RELATED: dict[By, float] = {"both": 0.83, "embedding": 0.62, "statistics": 0.96}
-"""The least similarity of related tasks. docs/similar.md gives their precision."""
+"""The least similarity of related tasks. `reproduce labels` measures their precision."""
 
 _COMPARED = 10  # demonstrations of a task; generated tasks have thousands
 _QUERIES = 64  # at a time
