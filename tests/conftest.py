@@ -16,6 +16,9 @@ import rulevec
 # UMAP would compile for minutes to save seconds on these few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
+# Every x86 processor then computes in float32. engine/test_processor.py covers the other ways.
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+
 # Walking the objects of so many imported modules would take a tenth of the tests' time.
 gc.set_threshold(100_000)
 

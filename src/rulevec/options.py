@@ -3,10 +3,15 @@
 import difflib
 import math
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from rulevec.arguments import bounded, checked
 from rulevec.errors import RulevecError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+ONLY_ROUNDING = {"precision", "token_budget"}
+"""Settings that may differ within one piece of work, as it may go on on another machine."""
 
 
 def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> Any:

@@ -89,6 +89,12 @@ def test_replayed_steps_give_exactly_what_plain_steps_do(folder, options):
             assert replayed.results[id].losses[stage] == pytest.approx(curve, rel=1e-3)
 
 
+def test_float32_on_request_takes_the_cpus_steps_closely(folder):
+    run = solve(folder, precision="float32")
+    assert run.settings["precision"] == "float32" != solve(folder).settings["precision"]
+    assert_as_on_the_cpu(run, folder, rel=1e-3)
+
+
 @pytest.mark.parametrize("card", ["H100", "T4"])
 def test_dropout_stays_on_the_fast_path_and_leaves_the_devices_generator_alone(folder, card):
     machine.configure(card)

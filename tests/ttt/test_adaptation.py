@@ -173,6 +173,7 @@ CHANGES = {
 
 
 TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_stop")
+TESTED_APART += ("precision",)
 
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])

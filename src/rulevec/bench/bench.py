@@ -16,34 +16,49 @@ from rulevec.bench.workloads import Step, Work
 from rulevec.checkpoints.load import load_model
 from rulevec.engine.batches import micro_batches
 from rulevec.engine.devices import move, pick_device
+from rulevec.engine.processor import Product, by_onednn, in_precision, product_in
 from rulevec.model.backend import Backend, generator, selected
 from rulevec.model.model import Model
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
+from rulevec.runner.solving import solve
 from rulevec.seeds import stream
 from rulevec.tasks.sets import load_tasks
 
+SOLVED = "27f8ce4f"
 GPU_TURN = 16  # steps
 MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
 
 
 def bench(
-    models: Sequence[str], chosen: Sequence[Work], seconds: float, device_name: str
-) -> Iterator[tuple[str, Work, dict[str, float]]]:
+    models: Sequence[str], chosen: Sequence[str], seconds: float, device_name: str, precision: str
+) -> Iterator[tuple[str, str, dict[str, float]]]:
     """The figures of each model and work, each timed for about `seconds`."""
     device = pick_device(device_name)
     for name in models:
-        model = _model(name, device)
-        for work in chosen or get_args(Work):
+        model = in_precision(_model(name, device), precision)
+        for work in (work for work in get_args(Work) if work in chosen or not chosen):
             with selected(device):
-                found = _measure(work, model, *_data(work, model), seconds)
+                found = _measure(work, model, *_data(work, model, precision), seconds)
             yield name, work, found
+        if "solve" in chosen or (not chosen and name == "default"):
+            yield name, "solve", {"seconds_per_task": _solving(model, precision, seconds)}
+
+
+def _solving(model: Model, precision: str, seconds: float) -> float:
+    """A task of middling size, by the preset `quick`."""
+    task, times = load_tasks("arc1/eval")[SOLVED], list[float]()
+    while sum(times) < seconds:
+        act = partial(solve, model, task, preset="quick", precision=precision)
+        times.append(_timed(act, model.device))
+    return median(times)
 
 
 def steady_rate(model: Model, work: Work, seconds: float) -> float:
     """Samples a second, once all is compiled and recorded."""
-    corpus, recipe = _data(work, model)
+    model = in_precision(model, "auto")
+    corpus, recipe = _data(work, model, "auto")
     clock = _Clock(workloads.step_of(work, model, corpus, recipe), model.device)
     clock.warm_up()
     while clock.seconds < seconds:
@@ -61,9 +76,10 @@ def _model(name: str, device: torch.device) -> Model:
     return model
 
 
-def _data(work: Work, model: Model) -> tuple[data.Corpus, Recipe]:
+def _data(work: Work, model: Model, precision: str) -> tuple[data.Corpus, Recipe]:
     """A model that is fitted by VARC's recipe has its dropout and its batch sizes here too."""
-    varc, config = model.defaults.get("preset") == "paper", asdict(model.backbone.config)
+    varc = model.defaults.get("preset") == "paper"
+    config = asdict(model.backbone.config) | {"precision": precision}
     size = workloads.batch_size(work, model.device, varc=varc)
     preset: RecipeName = "varc-18m" if varc else "arc1-10m"
     recipe = resolve_recipe(preset, model.device.type, **config, steps=10**6, batch=size)
@@ -112,7 +128,7 @@ def _measure(
     while (clock := min(ours, theirs, key=lambda clock: clock.seconds)).seconds < seconds:
         clock.take_turn()
         if ours.seconds > len(limits) * seconds / 8:
-            limits.append(_matmul_rate(device, backbone.backend.dtype))
+            limits.append(_limit(device, backbone.backend.dtype))
     samples = [sample for number in ours.numbers for sample in data.batch(corpus, recipe, number)]
     rate = len(samples) / ours.seconds
     baseline = official.batch * len(theirs.numbers) / theirs.seconds
@@ -163,13 +179,23 @@ def _timed(act: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - start
 
 
-def _matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """Operations a second in a large product, in the precision that the model uses: best of 3.
+def _limit(device: torch.device, dtype: torch.dtype) -> float:
+    """The best rate of any way to multiply that this precision allows."""
+    if device.type != "cpu":
+        return _matmul_rate(torch.mm, device, dtype)
+    ways: set[tuple[Product, torch.dtype]] = {(torch.mm, torch.float32), (product_in(dtype), dtype)}
+    if torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available():
+        ways.add((by_onednn, torch.float32))
+    return max(_matmul_rate(product, device, kind) for product, kind in ways)
+
+
+def _matmul_rate(product: Product, device: torch.device, dtype: torch.dtype) -> float:
+    """Operations a second in a large product: best of 3.
 
     The numbers are random, as a GPU multiplies equal ones faster.
     """
     side = MATMUL_SIDES.get(device.type, 1024)
     x = torch.empty(side, side, device=device, dtype=dtype)
     x.normal_(generator=generator(stream(0, "bench"), device))
-    _timed(lambda: x @ x, device)
-    return 2 * side**3 / min(_timed(lambda: x @ x, device) for _ in range(3))
+    _timed(lambda: product(x, x), device)
+    return 2 * side**3 / min(_timed(lambda: product(x, x), device) for _ in range(3))

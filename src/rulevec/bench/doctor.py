@@ -11,6 +11,7 @@ from rulevec.bench.bench import steady_rate
 from rulevec.checkpoints.load import load_model
 from rulevec.engine import compiled
 from rulevec.engine.devices import find_device
+from rulevec.engine.processor import backend_in
 from rulevec.engine.selfcheck import check
 
 
@@ -30,7 +31,7 @@ def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
         "device": str(device),
         "hardware": _hardware(device),
         "works": backend is not None,
-        "precision": backend and str(backend.dtype).removeprefix("torch."),
+        "precision": backend and backend_in("auto", backend).precision,
         "attention": backend and backend.attention,
         "graphs": bool(backend and backend.graphs),
         "blocks": "compiled" if compiled.is_used(model.device) else "eager",

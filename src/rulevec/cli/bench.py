@@ -15,9 +15,10 @@ from rulevec.display import Table
 from rulevec.errors import RulevecError
 from rulevec.experiments import table
 from rulevec.experiments.scales import Name, ScaleName
+from rulevec.options import Precision
 
 _MODELS = ("default", "varc-18m")
-Work = Literal["embedding", "backbone", "pretraining", "prediction"]
+Work = Literal["embedding", "backbone", "pretraining", "prediction", "solve"]
 
 _COLUMNS = {
     "samples_per_second": ("samples/s", ".1f"),
@@ -60,9 +61,12 @@ class Bench:
     """Time each kind of work, beside VARC's code and the device's limit."""
 
     models: Annotated[tuple[str, ...], flag("Default: default and varc-18m.", "M…")] = _MODELS
-    work: Annotated[tuple[Work, ...], flag("Default: all.")] = ()
+    work: Annotated[
+        tuple[Work, ...], flag("Default: all, but solve only for the bundled model.")
+    ] = ()
     seconds: Annotated[float, flag("For each figure, at least.", default=True)] = 10.0
     device: Device = "auto"
+    precision: Annotated[Precision, flag("Of large products.", default=True)] = "auto"
     json: Json = False
 
     def run(self) -> None:
@@ -70,7 +74,8 @@ class Bench:
             raise RulevecError(f"seconds must be above 0, not {self.seconds}")
         bench = import_module("rulevec.bench.bench").bench  # only now, as it imports torch
         found: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
-        for model, work, figures in bench(self.models, self.work, self.seconds, self.device):
+        options = (self.seconds, self.device, self.precision)
+        for model, work, figures in bench(self.models, self.work, *options):
             tell(f"timed {work} on {model}")
             found[model][work] = figures
         if self.json:
@@ -85,8 +90,11 @@ class Bench:
             return
         headings, digits = zip(*_COLUMNS.values(), strict=True)
         for model, works in found.items():
+            solved = works.pop("solve", None)
             rows = [[w, *map(format, map(x.get, _COLUMNS), digits)] for w, x in works.items()]
-            show(model, Table(("work", *headings), rows))
+            show(model, *([Table(("work", *headings), rows)] if rows else []))
+            if solved:
+                show(f"solve takes {solved['seconds_per_task']:.1f} s for arc1/eval:27f8ce4f.")
             if rate := works.get("pretraining", {}).get("host_tokens_per_second"):
                 show(f"For {model}, one core prepares {rate / 1e6:.1f}M tokens/s.")
 

@@ -12,13 +12,14 @@ import rulevec
 from rulevec.cli.flags import Device, Json, ModelSource, PresetFlag, SettingsFlags, Tasks, given
 from rulevec.cli.output import progress_bar, tell
 from rulevec.errors import RulevecError, UnusableTasksError
+from rulevec.options import ONLY_ROUNDING
 from rulevec.storage.cache import cache_folder
 from rulevec.tasks.task import TaskSet
 
 if TYPE_CHECKING:
     from rulevec.model.model import Model
 
-_CHANGE_NO_RESULT = {"workers", "scheduler", "token_budget", "top"}
+_CHANGE_NO_RESULT = {"workers", "scheduler", "top", *ONLY_ROUNDING}
 
 
 @dataclass(frozen=True, kw_only=True)

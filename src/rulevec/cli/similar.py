@@ -10,11 +10,10 @@ from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag
 from rulevec.cli.output import described, progress_bar, show, show_json, show_words
 from rulevec.display import PICTURED, Table
 from rulevec.errors import RulevecError
-from rulevec.model.neighbours import NeighboursByTask
+from rulevec.model.neighbours import By, NeighboursByTask
 from rulevec.runner.folder import is_run
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import TaskSet
-from rulevec.tools.similar.library import By
 
 _AMONG = "Search these in place of the training tasks: all, public sets, runs, or .npz files."
 

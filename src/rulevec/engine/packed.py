@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from rulevec.engine.batches import Capacity, MicroBatch, micro_batches
 from rulevec.engine.graphs import Graphs
-from rulevec.model.backend import NO_DROPOUT, Dropout, selected
+from rulevec.engine.processor import linear_for
+from rulevec.model.backend import NO_DROPOUT, Dropout, computing, selected
 from rulevec.model.canvas import BACKGROUND, SYMBOLS, Sample
 from rulevec.model.packing import Pack, exact_pack, needed_tokens, one_hot, padded_pack
 from rulevec.model.passes import Batches, Loss, Passes
@@ -51,6 +52,7 @@ class PackedPasses(Passes):
     def __post_init__(self) -> None:
         backend = self.backbone.backend
         self.graphs = Graphs() if self.replay and backend.graphs and not self.loss else None
+        self._linear = linear_for(backend)
         self._buffers: dict[Capacity | None, MicroBatch] = {}
         self._leaves: list[Tensor] = []  # what a graph reads and writes stays in place
         self._sums: list[Tensor] = []
@@ -70,8 +72,8 @@ class PackedPasses(Passes):
         return torch.stack(parts).sum(0)
 
     def backward(self, embeddings: Tensor, batches: Batches) -> Tensor:
-        weights = [weight for weight in self.backbone.parameters() if weight.requires_grad]
         if not self._leaves:
+            weights = [weight for weight in self.backbone.parameters() if weight.requires_grad]
             self._leaves = [torch.empty_like(embeddings, requires_grad=True), *weights]
             self._loss_scale = embeddings.new_ones(())
         self._leaves[0].detach().copy_(embeddings.detach())
@@ -79,10 +81,10 @@ class PackedPasses(Passes):
         # On this thread, the backward pass shares no workspace with that of another.
         with selected(self.backbone.device), torch.autograd.set_multithreading_enabled(False):
             losses, to_embeddings, *to_weights = self._differentiate(micro_batches, len(batches))
-            for weight, grad in zip(weights, to_weights, strict=True):
+            for weight, grad in zip(self._leaves[1:], to_weights, strict=True):
                 weight.grad = grad
-            if embeddings.requires_grad:
-                embeddings.backward(to_embeddings)
+            if embeddings.requires_grad:  # given a gradient, `backward` would import SymPy
+                (embeddings * to_embeddings).sum().backward()
         return losses.clone()
 
     def micro_batches(self, batches: Batches) -> Iterator[MicroBatch]:
@@ -157,7 +159,7 @@ class PackedPasses(Passes):
         vit, (inputs, targets) = self.backbone, batch.canvases(self.canvas)
         on_input, on_target = inputs != BACKGROUND, targets != BACKGROUND
         *earlier, last = embeddings.index_select(0, batch["row"]).unbind(1)
-        with vit.backend.autocast(vit.device):
+        with vit.backend.autocast(vit.device), computing(self._linear):
             pack = pack_of(vit.config, batch, inputs, on_target)
             pixels = one_hot(pack.gather(inputs, pack.every))
             for embedding in earlier:

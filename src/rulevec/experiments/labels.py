@@ -8,8 +8,8 @@ import rulevec
 from rulevec import Neighbour, TaskSet
 from rulevec.experiments.context import Context
 from rulevec.experiments.table import Measure, share
+from rulevec.model.neighbours import By
 from rulevec.tasks.task import names_in
-from rulevec.tools.similar.library import By
 
 Names = Mapping[str, set[str]]
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -16,10 +17,14 @@ from torch import Tensor
 P = ParamSpec("P")
 R = TypeVar("R")
 
+LinearFunction = Callable[[Tensor, Tensor, Tensor], Tensor]
 Kernel = Literal["flash", "memory-efficient", "plain", "exact"]
 
 DEVICE_LOCK = threading.RLock()
 """Held while using what all threads share on a device: its generator, and graph capture."""
+
+LINEAR: ContextVar[LinearFunction] = ContextVar("linear", default=F.linear)
+"""What computes the ViT's linear layers in this thread."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +40,23 @@ class Backend:
         """Whether packs are padded to a few static shapes, or hold exactly the tokens needed."""
         return self.attention != "exact"
 
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
     def autocast(self, device: torch.device) -> AbstractContextManager[object]:
-        lower = self.dtype != torch.float32
+        lower = self.pads and self.dtype != torch.float32  # a CPU casts in `LINEAR` instead
         # The cache of cast weights would outlive a graph's capture.
         return torch.autocast(device.type, self.dtype if lower else None, lower, False)
+
+
+@contextmanager
+def computing(linear: LinearFunction) -> Iterator[None]:
+    token = LINEAR.set(linear)
+    try:
+        yield
+    finally:
+        LINEAR.reset(token)
 
 
 def selected(device: torch.device) -> AbstractContextManager[object]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rulevec.errors import RulevecError
 from rulevec.model.attention import Pattern, attend, written_out
-from rulevec.model.backend import NO_DROPOUT, Backend, Dropout
+from rulevec.model.backend import LINEAR, NO_DROPOUT, Backend, Dropout
 from rulevec.model.canvas import SYMBOLS
 from rulevec.model.packing import Pack, exact_pack, needed_tokens, one_hot
 
@@ -65,6 +65,10 @@ class Linear(nn.Linear):
 
     def reset_parameters(self) -> None:
         """Nothing, as torch's would draw from its global generator: see `init_weights`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        linear = F.linear if torch.compiler.is_compiling() else LINEAR.get()
+        return linear(input, self.weight, self.bias)
 
 
 LayerNorm = partial(nn.LayerNorm, device="cpu", dtype=torch.float32)

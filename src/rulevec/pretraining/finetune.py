@@ -89,7 +89,7 @@ def finetune(
         raise RulevecError(f"{model.name} already has rules called {some(taken)}; rename the tasks")
     rehearsed = _old_sets(model, old)
     with claimed(folder, MANIFEST):  # a wrong folder is refused before any work
-        start = _with_rows(model, new, recipe.seed, embed_progress)
+        start = _with_rows(model, new, recipe, embed_progress)
     new = TaskSet(task for task in new if task.id in start.embeddings)
     sets, repeats = [new, *rehearsed], _halves(new, rehearsed)
     training = Training(recipe, sets, repeats, start, folder, replace, kept=model.embeddings.ids)
@@ -139,9 +139,10 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
     return given
 
 
-def _with_rows(model: Model, tasks: TaskSet, seed: int, progress: Progress | None) -> Model:
+def _with_rows(model: Model, tasks: TaskSet, recipe: Recipe, progress: Progress | None) -> Model:
     """The same backbone, with each task's embedding by Embed-TTT in its table."""
-    run = embed(model, tasks, seed=seed, order="given", progress=progress)  # as in training
+    options: dict[str, Any] = {"seed": recipe.seed, "precision": recipe.precision}
+    run = embed(model, tasks, order="given", progress=progress, **options)  # as in training
     for id, result in run.results.items():
         if result.error:
             warn(f"left out the task {id!r}: {result.error}")

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from rulevec.checkpoints.folder import MODEL_FILE
 from rulevec.errors import RulevecError
+from rulevec.options import ONLY_ROUNDING
 from rulevec.storage import upgrade
 from rulevec.storage.files import decode, parse_json, read_bytes, remove, write_bytes
 from rulevec.storage.folders import check_same, claimed
@@ -25,7 +26,7 @@ MANIFEST, CHECKPOINT, METRICS = "pretraining.json", "checkpoint.safetensors", "m
 _CHECKSUM = "sha256"
 
 # These leave the weights as they are, up to rounding.
-_FREE_SETTINGS = {"token_budget", "check_every"}
+_FREE_SETTINGS = {"check_every", *ONLY_ROUNDING}
 
 Metrics = dict[str, Any]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rulevec.arguments import checked
-from rulevec.options import Options, option
+from rulevec.options import Options, Precision, option
 
 RecipeName = Literal["varc-18m", "arc1-10m", "small"]
 Fitting = Literal["none", "matched", "small"]
@@ -55,6 +55,7 @@ class Recipe(Options):
     fitting: Fitting = option("matched", "The fitting defaults that the model will carry.")
     check_every: int = option(1000, "Steps between held-out checks and checkpoints.", 1)
     held_out: int = option(512, "Most held-out pairs in a check.", 1)
+    precision: Precision = option("auto", "Of large products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
     @property

@@ -13,6 +13,7 @@ from torch import Tensor
 from rulevec.engine.compiled import compiled
 from rulevec.engine.devices import move
 from rulevec.engine.packed import PackedPasses
+from rulevec.engine.processor import backend_in
 from rulevec.errors import RulevecError
 from rulevec.model.backend import Dropout, upload
 from rulevec.model.canvas import Sample, read_answer
@@ -41,6 +42,7 @@ class Trainer:
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
         self.learner = learner = Learner(recipe, corpus.ids, start, corpus.frozen).to(world.device)
         move(learner.backbone, world.device)
+        learner.backbone.backend = backend_in(recipe.precision, learner.backbone.backend)
         if self.steps * recipe.batch >= _WORTH_COMPILING:
             learner.backbone = compiled(learner.backbone)
         self.optimizers = _optimizers(learner, recipe)
@@ -139,7 +141,8 @@ def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
     backbone, adamw = learner.backbone, partial(AdamW, beta2=recipe.beta2)
     matrices = [weight for weight in backbone.blocks.parameters() if weight.ndim == 2]
     rest = [weight for weight in backbone.parameters() if not any(weight is m for m in matrices)]
-    dtype = torch.bfloat16 if backbone.backend.dtype == torch.bfloat16 else torch.float32
+    lower = backbone.backend.pads and backbone.backend.dtype == torch.bfloat16
+    dtype = torch.bfloat16 if lower else torch.float32
     chosen: list[Optimizer] = [
         Muon(matrices, lr=recipe.muon_rate, weight_decay=recipe.decay, dtype=dtype)
         if recipe.muon_rate

@@ -6,7 +6,7 @@ import math
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from rulevec.engine.devices import move, pick_device
+from rulevec.engine.processor import in_precision
 from rulevec.errors import RulevecError, RulevecWarning, needs_extra, warn
 from rulevec.runner.pace import Report
 from rulevec.runner.plan import Job, Plan
@@ -36,7 +37,7 @@ _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`
 @contextmanager
 def executor(
     fitter: Fitter, plan: Plan, *, compiles: bool
-) -> Iterator[Callable[..., Iterator[Result]]]:
+) -> Iterator[Callable[..., Generator[Result]]]:
     if fitter.loop.on_step:
         raise RulevecError("on_step cannot reach this process from workers; leave one of them out")
     name = f"rulevec-{uuid.uuid4().hex}"
@@ -51,7 +52,7 @@ def executor(
 
 def _results(
     client: Any, name: str, plan: Plan, job: Job, todo: Sequence[Result], _: Report
-) -> Iterator[Result]:
+) -> Generator[Result]:
     """Results as they arrive. Dask gives the group of a worker that died to another."""
     each = math.ceil(len(todo) / max(1, len(client.nthreads())))
     groups = plan.groups(todo, max(1, min(job.size, each)))
@@ -135,7 +136,8 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
             torch.set_num_threads(max(1, CPU_COUNT // self.local_workers))
             device = f"cuda:{number % torch.cuda.device_count()}" if device == "cuda" else device
         move(self.fitter.model.backbone, pick_device(device))
-        return Worker(self.fitter, compiles=self.compiles)
+        model = in_precision(self.fitter.model, self.fitter.settings.precision)
+        return Worker(replace(self.fitter, model=model), compiles=self.compiles)
 
 
 def _work(

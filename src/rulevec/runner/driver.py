@@ -1,12 +1,14 @@
 """The one loop over a task set: do what a store still lacks, and keep each result as it comes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from rulevec.arguments import Callback
 from rulevec.errors import RulevecError
 from rulevec.model.model import Model
+from rulevec.runner.lanes import count_lanes, side_by_side
 from rulevec.runner.pace import Report
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result
@@ -18,7 +20,7 @@ from rulevec.ttt.methods import Fitter
 
 Progress = Callable[[float, int], object]
 """Called with the number of tasks done, in fractions, and the number of all."""
-Execute = Callable[[Job, Sequence[Result], Report], Iterator[Result]]
+Execute = Callable[[Job, Sequence[Result], Report], Generator[Result]]
 
 OUT_OF_TIME = "the time ran out"
 
@@ -60,9 +62,10 @@ def run_jobs(
             Callback(progress)(done, len(tasks))
 
     report(0)
-    with _executor(fitter, plan, len(todo)) as execute:
+    with _executor(fitter, plan, len(todo), len(tasks)) as execute, ExitStack() as stack:
         for job in jobs:
             results, todo = execute(job, todo, partial(report, share=job.share)), []
+            stack.enter_context(closing(results))  # so that an error here stops the lanes too
             for result in results:
                 if result.improves_on(store.results[result.task.id]):
                     store.keep(result)
@@ -94,7 +97,8 @@ def refusals(tasks: TaskSet, model: Model, *, answers: bool) -> dict[str, Result
 
 
 @contextmanager
-def _executor(fitter: Fitter, plan: Plan, tasks: int) -> Iterator[Execute]:
+def _executor(fitter: Fitter, plan: Plan, tasks: int, asked: int) -> Iterator[Execute]:
+    """The lanes follow the tasks that were `asked` for, so that resuming changes no rounding."""
     compiles = plan.worth_compiling(fitter, tasks)
     if tasks and (plan.workers or plan.scheduler):
         from rulevec.runner import cluster  # Dask is an extra
@@ -104,7 +108,11 @@ def _executor(fitter: Fitter, plan: Plan, tasks: int) -> Iterator[Execute]:
         return
     worker = Worker(fitter, compiles=compiles)
 
-    def here(job: Job, todo: Sequence[Result], report: Report) -> Iterator[Result]:
+    def here(job: Job, todo: Sequence[Result], report: Report) -> Generator[Result]:
+        lanes = count_lanes(fitter, math.ceil(asked / job.size))
+        if lanes > 1:
+            yield from side_by_side(worker, lanes, plan, job, todo, report)
+            return
         for group, seconds in plan.groups(todo, job.size):
             yield from worker.results(job.work, group, seconds, report)
 

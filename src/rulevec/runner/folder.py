@@ -12,6 +12,7 @@ import numpy as np
 
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.results import Result, Run
 from rulevec.runner.store import Store, path_in
 from rulevec.storage import upgrade
@@ -30,9 +31,7 @@ RESULT = Format("rulevec-result", 3, "delete it and resume the run to redo its t
 ASKED = Format("rulevec-asked", 1, "delete it, and resume the run")
 RUN_FILE, ASKED_FILE, SUBMISSION = "run.json", "asked.json", "submission.json"
 
-# The first changes only rounding, and someone out of memory must be able to resume. The second
-# only observes.
-_FREE = {"token_budget", "custom on_step"}
+_FREE = {"custom on_step", *ONLY_ROUNDING}  # it only observes
 _CUSTOM = ("start", "stages", "optimizer", "loss", "on_step")
 
 

@@ -23,6 +23,7 @@ import torch
 from rulevec.arguments import Callback
 from rulevec.model.backend import DEVICE_LOCK, Backend
 from rulevec.model.canvas import longest_side
+from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.results import Run
 from rulevec.seeds import stream
 from rulevec.storage import upgrade
@@ -56,7 +57,7 @@ def check_manifest(
     path: Path, stored: Content, fitter: Fitter, behaviour: Behaviour, **more: str
 ) -> None:
     found, remedy = upgrade.manifest(stored), "use the same settings to resume it, or delete it"
-    check_same(path, found, _identity(fitter) | more, {"token_budget"}, remedy)
+    check_same(path, found, _identity(fitter) | more, ONLY_ROUNDING, remedy)
     check_behaviour(path, found["behaviour"], behaviour, "delete it")
 
 

@@ -114,6 +114,8 @@ def _run(
     if folder and is_run(folder):  # it goes on as it began
         with RUN.read(folder / RUN_FILE) as began:
             options = upgrade.settings_to_resume(began["settings"]) | options
+            if options.get("precision", "auto") == "auto" and _is_on_this_cpu(model, plan):
+                options["precision"] = upgrade.precision_to_resume(began["settings"])
             model = model if upgrade.run(began)["uses_defaults"] else replace(model, defaults={})
     fitter, asked = Fitter.of(model, **options), frozenset(tasks.ids)
     refused = refusals(tasks, model, answers=answers)
@@ -121,11 +123,15 @@ def _run(
         causes = (f"task {id!r}: {result.error}" for id, result in refused.items())
         raise UnusableTasksError(next(causes, "no tasks given"))
     tasks = _shard(tasks, refused, fitter, *plan.shard) if plan.shard else tasks
+    # Another machine's workers each choose for themselves.
+    precision = (
+        fitter.settings.precision if plan.scheduler else fitter.model.backbone.backend.precision
+    )
     wanted = Run(
         answers=answers,
         model=model.name,
         backbone=model.embeddings.backbone,
-        settings=asdict(fitter.settings),
+        settings=asdict(fitter.settings) | {"precision": precision},
         centre=model.embeddings.centre,
         exposure=model.exposure,
         custom=custom_parts(fitter),
@@ -145,6 +151,10 @@ def _run(
             write_submission(folder, run)
     _warn_of_shortfall(list(results.values()), kept=folder is not None)
     return replace(run, asked=asked, results=results)
+
+
+def _is_on_this_cpu(model: Model, plan: Plan) -> bool:
+    return model.device.type == "cpu" and not plan.scheduler
 
 
 def _prepare(folder: Path, run: Run, fitter: Fitter, tasks: TaskSet, asked: frozenset[str]) -> None:

@@ -36,6 +36,11 @@ def settings_to_resume(stored: Content) -> Content:
     return {name: settings(stored)[name] for name in kept}
 
 
+def precision_to_resume(stored: Content) -> str:
+    """On a CPU, which computed in float32 before the precision was stored, and has no float16."""
+    return "bfloat16" if stored.get("precision") == "bfloat16" else "float32"
+
+
 def recipe_to_resume(stored: Content) -> Content:
     return {name: value for name, value in _ADDED_TO_RECIPES.items() if name not in stored}
 

@@ -13,10 +13,12 @@ from torch import Tensor
 
 from rulevec.arguments import public
 from rulevec.checkpoints.load import load_model
+from rulevec.engine.processor import in_precision
 from rulevec.errors import RulevecError
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model, build_backbone, stored_weights
 from rulevec.model.vit import ViT
+from rulevec.storage import upgrade
 from rulevec.storage.files import check_replaceable
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.grid import Grid
@@ -52,6 +54,7 @@ def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         "model": fitted.model.name,
         "backbone": fitted.model.embeddings.backbone,
         "method": fitted.method,
+        "precision": fitted.model.backbone.backend.precision,
         "pairs": [[x.tolist(), y.tolist()] for x, y in fitted.pairs],
         "variants": [asdict(variant) for variant in fitted.variants],
         "voting": asdict(fitted.voting),
@@ -82,6 +85,8 @@ def _read(path: Path) -> tuple[Content, Content]:
 
 
 def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) -> Fitted:
+    if model.device.type == "cpu":
+        model = in_precision(model, upgrade.precision_to_resume(about))
     records, path = list(map(StageRecord.from_json, about["stages"])), tensors["path"].numpy()
     fit = Fitted(
         model=model,

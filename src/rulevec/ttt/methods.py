@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rulevec.arguments import public
+from rulevec.engine.processor import in_precision
 from rulevec.errors import at
 from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
@@ -88,7 +89,7 @@ class Fitter:
         """From the keywords of `adapt`."""
         own, stages = users_parts(model, options)
         settings = resolve(preset, model.defaults, model.on_cuda, **options)
-        return cls(model, Loop(settings=settings, **own), stages)
+        return cls(in_precision(model, settings.precision), Loop(settings=settings, **own), stages)
 
     def but(self, **changes: Any) -> "Fitter":
         return replace(self, loop=replace(self.loop, settings=self.settings.but(**changes)))

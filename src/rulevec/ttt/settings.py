@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rulevec.arguments import checked, expect
 from rulevec.errors import RulevecError
-from rulevec.options import Options, option
+from rulevec.options import Options, Precision, option
 
 Method = Literal["embed", "full", "two-step", "auto"]
 Preset = Literal["quick", "thorough", "standard", "paper"]
@@ -55,6 +55,7 @@ class Settings(Options):
     plain_steps: int = option(0, "Steps of a second backbone, never augmented.", 0, 10**12)
 
     sure: float = option(0.5, "Confidence at which auto skips the backbone stage.", 0, 1)
+    precision: Precision = option("auto", "Of large products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.model.embeddings import Embeddings, Vectors, unit
-from rulevec.model.neighbours import Neighbour
+from rulevec.model.neighbours import By, Neighbour
 from rulevec.storage import upgrade
 from rulevec.storage.formats import Format
 from rulevec.tasks.overlap import digests
@@ -21,8 +21,6 @@ from rulevec.tools.similar.statistics import statistics
 
 LIBRARY = Format("rulevec-library", 1, "`rulevec library` writes it again")
 
-
-By = Literal["both", "embedding", "statistics"]
 
 EMBEDDING_SHARE = 1 / 6  # of a similarity by both
 RELATED: dict[By, float] = {"both": 0.83, "embedding": 0.62, "statistics": 0.96}

@@ -13,6 +13,7 @@ from rulevec.arguments import public
 from rulevec.checkpoints.load import BUNDLED
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.model.model import Model
+from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.folder import is_run, load_run
 from rulevec.runner.solving import embed
 from rulevec.storage.cache import cache_folder
@@ -88,7 +89,7 @@ def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any)
     library = replace(
         Library.of(run.embeddings, "", tasks.values()),
         sets=[tuple(holders[id]) for id in run.embeddings],
-        settings={name: value for name, value in run.settings.items() if name != "token_budget"},
+        settings={name: x for name, x in run.settings.items() if name not in ONLY_ROUNDING},
     )
     with suppress(RulevecError):  # one that is absent or damaged has nothing to add
         library = library.joined(read_library(folder / FILE))

@@ -12,20 +12,21 @@ from rulevec.arguments import bounded, checked, public
 from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
 from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.model import Model
-from rulevec.model.neighbours import Neighbours, NeighboursByTask, Relation
+from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
+from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.folder import is_run, load_run
 from rulevec.runner.results import Run
 from rulevec.runner.solving import embed
 from rulevec.tasks.sets import PUBLIC, training_tasks
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.analysis.exports import read_embeddings
-from rulevec.tools.similar.library import By, Library, closeness
+from rulevec.tools.similar.library import Library, closeness
 from rulevec.tools.similar.public import library_of, public_sets
 
 Source = Run | Embeddings | str | os.PathLike[str]
 
 _TRAINING = "arc1/train"
-_CHANGE_NO_FIT = {"progress", "workers", "scheduler", "token_budget"}
+_CHANGE_NO_FIT = {"progress", "workers", "scheduler", *ONLY_ROUNDING}
 
 
 @public

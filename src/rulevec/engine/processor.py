@@ -1,0 +1,117 @@
+"""The fastest products on a CPU. They are chosen by its kind and never by timing, so fits repeat.
+
+Only the large linear layers are concerned. Attention stays in float32: its fused backward pass is
+slow in bfloat16, and a trained model's logits reach 100,000, which that would round by hundreds.
+"""
+
+import copy
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rulevec.errors import RulevecError
+from rulevec.model.backend import Backend, LinearFunction
+from rulevec.model.model import Model
+
+Product = Callable[[Tensor, Tensor], Tensor]
+
+_LARGE = 2**16  # weights of a layer; in a smaller one the casts cost more than they save
+
+
+@cache
+def has_bfloat16() -> bool:
+    """In hardware. On x86, oneDNN also claims it where it can only emulate it with AVX-512."""
+    if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        return False
+    on_arm = platform.machine().lower() in ("aarch64", "arm64")
+    return on_arm or torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def prefers_onednn() -> bool:
+    """torch's default, MKL, is half as fast on AMD's AVX-512. That has bfloat16, and no AMX."""
+    with_mkl = torch.backends.mkl.is_available()
+    return has_bfloat16() and with_mkl and not torch.cpu._is_amx_tile_supported()
+
+
+def backend_in(precision: str, backend: Backend) -> Backend:
+    """A GPU has one lower precision, which its self-check found, and `auto` stands for that."""
+    if not backend.pads:
+        lower = precision == "bfloat16" or (precision == "auto" and has_bfloat16())
+        return replace(backend, dtype=torch.bfloat16 if lower else torch.float32)
+    if precision in ("auto", backend.precision):
+        return backend
+    if precision == "bfloat16":
+        raise RulevecError("precision must be auto or float32 on this device")
+    return Backend(attention="plain")
+
+
+def in_precision(model: Model, precision: str) -> Model:
+    """With the same weights, which are not copied."""
+    backend = backend_in(precision, model.backbone.backend)
+    if backend == model.backbone.backend:
+        return model
+    backbone = copy.copy(model.backbone)
+    backbone.backend = backend
+    return replace(model, backbone=backbone)
+
+
+def linear_for(backend: Backend) -> LinearFunction:
+    """What computes the linear layers. It remembers the casts of frozen weights."""
+    dtype, frozen = backend.dtype, dict[Tensor, Tensor]()
+    if backend.pads or (dtype == torch.float32 and not prefers_onednn()):
+        return F.linear
+
+    def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        if weight.numel() < _LARGE or x.ndim != 2:
+            return F.linear(x, weight, bias)
+        cast = frozen[weight] if weight in frozen else weight.detach().to(dtype)
+        if isinstance(weight, nn.Parameter) and not weight.requires_grad:
+            frozen[weight] = cast
+        found: Tensor = _Linear.apply(x, weight, bias, cast)  # type: ignore[no-untyped-call]
+        return found
+
+    return linear
+
+
+class _Linear(torch.autograd.Function):
+    """From float32 to float32, with all three products in the precision of `cast`."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, cast: Tensor) -> Tensor:
+        x = x.to(cast.dtype)
+        ctx.save_for_backward(x if weight.requires_grad else None, cast)
+        out = product_in(cast.dtype)(x, cast.T)
+        return out.float() if bias is None else bias + out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, cast), (for_x, for_weight, for_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
+        low, product = grad.to(cast.dtype), product_in(cast.dtype)
+        return (
+            product(low, cast).float() if for_x else None,
+            product(low.T, x).float() if for_weight else None,
+            grad.sum(0) if for_bias else None,
+            None,
+        )
+
+
+def product_in(dtype: torch.dtype) -> Product:
+    if dtype == torch.float32:
+        return by_onednn if prefers_onednn() else torch.mm
+    return torch.mm if has_bfloat16() else emulated
+
+
+def by_onednn(a: Tensor, b: Tensor) -> Tensor:
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+    return found
+
+
+def emulated(a: Tensor, b: Tensor) -> Tensor:
+    """bfloat16 as hardware does it, with sums in float32. torch's own way is far slower."""
+    return torch.mm(a.float(), b.float()).to(a.dtype)
