@@ -26,8 +26,10 @@ def out(tmp_path_factory):
 
 
 @pytest.fixture
-def reproduce(out, cache):
+def reproduce(out, cache, monkeypatch):
     """An experiment's values by (metric, method). LUCD stands in for downloads."""
+    # A single view is never disputed, so the search for rivals would take most of the time.
+    monkeypatch.setattr("rulevec.ttt.fitted.rival_answer", lambda *_: None)
     rules = rulevec.rule_family("lucd")
     concepts = rulevec.generate(
         {name: rules[name] for name in ("NN", "LU", "DD")}, tasks=5, pairs=3
