@@ -14,6 +14,8 @@ import rulevec
 from rulevec import Model, Result, TaskSet
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
+from rulevec.tools.judging.comparisons import paired_difference
+from rulevec.tools.similar.public import shipped_library
 
 SUREST = 0.85
 
@@ -29,12 +31,16 @@ def row_of(result: Result, model: Model) -> Row:
     if task.id in model.embeddings and result.vectors is not None:
         nearest = model.embeddings.ids[model.embeddings.cosines(result.vectors[0, -1]).argmax()]
         row["finds itself"] = int(nearest == task.id)
+    if result.vectors is not None and task.id in (known := shipped_library().embeddings):
+        cosines = known.cosines(result.vectors[0, -1])
+        gap = cosines.max() - cosines[known.ids.index(task.id)]
+        row["finds its library entry"] = int(gap < 1e-3)  # a copy of the task is as near
     return row
 
 
 def summary(rows: list[Row]) -> Iterator[str]:
     chance, solved = (np.array([row[name] for row in rows]) for name in ("chance", "pass@2"))
-    for name in ("pass@1", "pass@2", "finds itself"):
+    for name in ("pass@1", "pass@2", "finds itself", "finds its library entry"):
         yield f"{name}: {percent([row[name] for row in rows if name in row])}"
     yield f"the surest answers are right: {percent([x for row in rows for x in row['surest']])}"
     for found in auroc("", "", chance, solved > 0):
@@ -45,6 +51,14 @@ def summary(rows: list[Row]) -> Iterator[str]:
         yield f"a chance {name}: {solved[some].sum()} of {some.sum()}, expected {expected:.1f}"
     if seconds := [row["seconds"] for row in rows if "seconds" in row]:
         yield f"processor seconds a task: {fmean(seconds):.1f}"
+
+
+def gains(rows: list[Row], base: list[Row]) -> Iterator[tuple[str, str]]:
+    """Paired, with a 95% interval."""
+    for name in ("pass@1", "pass@2", "finds itself"):
+        if gaps := [a[name] - b[name] for a, b in zip(rows, base, strict=True) if name in a]:
+            gain = paired_difference(gaps.count(1), gaps.count(-1), len(gaps))
+            yield name, f"{gain.value:+.1f} ({gain.low:.1f} to {gain.high:.1f})"
 
 
 def main(
@@ -71,6 +85,8 @@ def main(
             found[choice] = outcomes(path, every[:end], partial(measure, choice), TOGETHER)
     for choice, rows in found.items():
         print(choice, *summary(rows), sep="\n  ")
+        for name, gain in gains(rows, found[choices[0]]) if choice != choices[0] else ():
+            print(f"  {name} over {choices[0]}: {gain}")
 
 
 if __name__ == "__main__":

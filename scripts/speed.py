@@ -1,38 +1,71 @@
 """What a user waits for, and the memory that it takes: whole commands, as in docs/results.md."""
 
 import os
+import shlex
 import subprocess
 import sys
+import tempfile
 import time
-from functools import partial
+from pathlib import Path
 from statistics import fmean
 
 import tyro
 from harness import RUNS, Outcomes, Row, chosen, file_for, outcomes
 
+import rulevec
 from rulevec import TaskSet
 
 
-def timed(*arguments: str) -> Row:
+def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float]:
+    """Seconds and gigabytes."""
     begin, command = time.perf_counter(), [sys.executable, "-m", "rulevec", *arguments]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    variables = os.environ | {"PYTHONPATH": str(package), "OMP_NUM_THREADS": str(cores)}
+    quiet = subprocess.DEVNULL
+    child = subprocess.Popen(command, stdout=quiet, stderr=quiet, env=variables)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
-        raise SystemExit(f"failed: {' '.join(command)}")
+        raise SystemExit(f"failed: {shlex.join(command)}")
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return {"seconds": round(time.perf_counter() - begin, 1), "GB": round(gigabytes, 2)}
+    return time.perf_counter() - begin, gigabytes
 
 
-def main(source: str = "arc1/eval", tasks: str = "0:50", outcomes_in: Outcomes = RUNS) -> None:
-    def measure(command: str, group: TaskSet) -> list[Row]:
-        """With a preset, `similar` fits a task although its library has it."""
-        return [timed(command, f"{source}:{group[0].id}", "--device=cpu", "--preset=quick")]
+def main(
+    command: str,
+    /,
+    source: str = "arc1/eval",
+    tasks: str = "0:50",
+    together: int = 1,
+    cores: int = 2,
+    against: Path | None = None,
+    outcomes_in: Outcomes = RUNS,
+) -> None:
+    """Time a command on a CPU.
 
-    for command in ("similar", "solve"):
-        path = file_for(outcomes_in, "speed", command, source)
-        rows = outcomes(path, chosen(source, tasks), partial(measure, command))
-        seconds, peak = [row["seconds"] for row in rows], max(row["GB"] for row in rows)
-        print(f"{command}: {fmean(seconds):.1f} s ({min(seconds)}-{max(seconds)}), {peak} GB")
+    Args:
+        command: With its flags, such as "solve --preset thorough".
+        source: A set of tasks.
+        tasks: START:STEP, for every STEP-th task from START.
+        together: How many tasks each command is given.
+        against: The src folder of another version, which runs in turns with this one.
+    """
+    packages = {"this": Path(rulevec.__file__).parents[1]} | ({"other": against} if against else {})
+    order = list(packages)
+
+    def measure(group: TaskSet) -> list[Row]:
+        name, *flags = shlex.split(command)
+        arguments, row = [name, f"{source}:{','.join(group.ids)}", *flags, "--device=cpu"], {}
+        order.reverse()
+        for version in order:
+            with tempfile.TemporaryDirectory() as out:
+                seconds, peak = timed([*arguments, f"--out={out}"], packages[version], cores)
+            row[version] = {"seconds": round(seconds / len(group), 2), "GB": round(peak, 2)}
+        return [row] * len(group)
+
+    path = file_for(outcomes_in, "speed", command, source, together, "together", cores, "cores")
+    rows = outcomes(path, chosen(source, tasks), measure, together)
+    for version in sorted(rows[0].keys() - {"id"}, reverse=True):
+        seconds, peaks = ([row[version][name] for row in rows] for name in ("seconds", "GB"))
+        print(f"{version}: {fmean(seconds):.1f} s a task, and at most {max(peaks)} GB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Each measurement at toy size, and the published tables from their committed outcomes."""
 
 import json
+import re
 import subprocess
 import zipfile
 from dataclasses import replace
@@ -21,7 +22,6 @@ import rulevec
 from rulevec import load_model
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = ROOT / "docs" / "outcomes"
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +63,15 @@ def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
     unfitted, fitted = capsys.readouterr().out.split("method=embed\n")
     assert "pass@1: 0" in unfitted
     assert "pass@1: 50" in fitted
+    assert "pass@1 over method=embed,embed_rate=0: +50.0" in fitted
+
+
+def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypatch):
+    monkeypatch.setattr(rulevec, "solve", None)
+    accuracy.main("arc1/eval", ["method=embed", "method=two-step"], "0:2", ROOT / "docs/outcomes")
+    scores = re.findall(r"pass@2: (.*)%(.*) of 200", capsys.readouterr().out)
+    row = " | ".join(map("".join, scores))
+    assert f"| 200 | {row} |" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
 
 
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
@@ -85,16 +94,17 @@ def test_pooling_keeps_the_answers_of_a_perfect_solver(toy, tmp_path, capsys):
     assert "(100, 'run') [100. 100. 100. 100. 100.] below the best in 0" in capsys.readouterr().out
 
 
-def test_speed_times_whole_commands(tmp_path, monkeypatch, capsys):
-    assert speed.timed("--version")["seconds"] >= 0
+def test_speed_times_two_versions_in_turns(toy, tmp_path, capsys):
+    other = tmp_path / "other" / "rulevec"
+    other.mkdir(parents=True)
+    (other / "__init__.py").touch()
+    (other / "__main__.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'a').write('x')")
+    speed.main("embed --embed-steps 1", toy, "0:1", 2, 1, other.parent, tmp_path)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split(":")[0] for line in lines] == ["this", "other"]
+    assert (tmp_path / "ran").read_text() == "x"
     with pytest.raises(SystemExit, match="failed"):
-        speed.timed("no-such-command")
-    monkeypatch.setattr(speed, "timed", lambda command, *_: {"seconds": len(command), "GB": 1})
-    speed.main("arc1/eval", "0:200", tmp_path)
-    assert capsys.readouterr().out.splitlines() == [
-        "similar: 7.0 s (7-7), 1 GB",
-        "solve: 5.0 s (5-5), 1 GB",
-    ]
+        speed.main("no-such-command", toy, outcomes_in=tmp_path)
 
 
 def test_the_offline_folder_holds_a_model_and_asks_for_rulevecs_wheel(
