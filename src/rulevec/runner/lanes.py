@@ -30,12 +30,14 @@ _ACTIVATIONS = 100  # bytes for a token, a block and a number of the width, with
 def count_lanes(fitter: Fitter, groups: int) -> int:
     """A user's code may not expect threads, so it gets one lane."""
     backbone, cores = fitter.model.backbone, torch.get_num_threads()
-    config, is_ours = backbone.config, not (runs_users_code(fitter) or fitter.loop.on_step)
+    config = backbone.config
+    if runs_users_code(fitter) or fitter.loop.on_step:
+        return 1
     if min(cores, groups) < 2 or backbone.device.type != "cpu" or config.width < _WIDE:
         return 1
     each = _COPIES * sum(weight.nbytes for weight in backbone.parameters())
     each += _ACTIVATIONS * fitter.settings.token_budget * config.depth * config.width
-    most = max(1, min(cores, groups, _MOST, free_memory() // each)) if is_ours else 1
+    most = max(1, min(cores, groups, _MOST, free_memory() // each))
     return cores // math.ceil(cores / most)  # with equal threads, and few cores left over
 
 

@@ -36,10 +36,12 @@ def frozen_solver(model: Model, vector: Tensor, voting: Voting, shown: Demonstra
 
 def rival_answer(model: Model, fit: Solver, grid: Grid, answer: Grid) -> Candidate | None:
     """Another answer than `answer`, by a known rule that reproduces the demonstrations."""
+    # One for all rules, so that the weights are cast once.
+    frozen = frozen_solver(model, fit.embeddings[0, -1], fit.voting, fit.demonstrations)
 
     def best(vector: Tensor, source: Grid, views: int) -> Candidate | None:
         voting = replace(fit.voting, views=views, max_scale=min(fit.voting.max_scale or 2, 2))
-        ranked = frozen_solver(model, vector, voting, fit.demonstrations).vote(source)
+        ranked = replace(frozen, embeddings=vector[None, None], voting=voting).vote(source)
         return ranked[0] if ranked and ranked[0].votes >= STEADY * views else None
 
     for vector in best_fitting(model, fit):
