@@ -39,10 +39,10 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
+def some(names: Sequence[str], most: int = 5, joint: str = ", ") -> str:
     """The first few of a list that a message names."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    return joint.join(names[:most]) + more
 
 
 def first_line(error: BaseException) -> str:

@@ -108,8 +108,7 @@ def test_a_file_past_the_size_limit_is_refused(monkeypatch, name):
 
 def test_two_different_tasks_with_one_id_are_refused(tmp_path):
     for seed, name in enumerate("ab"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "t.json").write_text(json.dumps(mirror_task(seed=seed).to_json()))
+        (tmp_path / f"{name}.json").write_text(json.dumps({"t": mirror_task(seed=seed).to_json()}))
     with pytest.raises(RulevecError, match="the id 't' is also used in"):
         load_tasks(tmp_path)
 

@@ -84,7 +84,7 @@ def test_two_solvers_in_one_folder_are_refused(tmp_path):
 
 
 def test_another_version_of_the_set_is_named_as_the_likely_cause():
-    with pytest.warns(RulevecWarning, match=r"fewer answers .* elm \(1 for 2\).* 172 .* 167"):
+    with pytest.warns(RulevecWarning, match=r"fewer answers .* elm \(1 for 2\).* another version"):
         assert passes(PUBLIC / "too-few.json") == (50, 50)
     with pytest.raises(RulevecError, match=r"more answers .* ash \(2 for 1\).* another version"):
         passes(PUBLIC / "too-many.json")
@@ -203,7 +203,7 @@ def test_a_demonstration_that_is_too_large_is_left_out(bundled, tiny):
 def test_a_test_pair_that_repeats_a_demonstration_is_a_leak(cli_json):
     path = PUBLIC / "own-leak.json"
     expected = {"a": "own-leak", "b": "own-leak", "kind": "leak", "pairs": 1}
-    assert cli_json("overlap", path, path) == [expected]
+    assert cli_json("overlap", path, path) == [expected | {"differences": []}]
     assert rulevec.overlap(TASKS, TASKS) == []
 
 

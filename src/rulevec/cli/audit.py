@@ -96,8 +96,8 @@ class Overlap:
             show_json(list(map(asdict, found)))
             return
         if found:
-            rows = ((row.a, row.b, row.kind, str(row.pairs)) for row in found)
-            _show_columns([("a", "b", "kind", "shared pairs"), *rows])
+            rows = ((r.a, r.b, r.kind, str(r.pairs), "; ".join(r.differences)) for r in found)
+            _show_columns([("a", "b", "kind", "shared pairs", "differences"), *rows])
         kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(r.kind for r in found).items())
         count = len({row.a for row in found})
         show(f"Tasks of A with a match in B: {count} of {len(a)}" + (kinds and f" ({kinds})"))

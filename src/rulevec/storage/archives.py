@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 
 from rulevec.errors import RulevecError
 from rulevec.storage import files
-from rulevec.storage.files import check_size, explained, read_bytes
+from rulevec.storage.files import check_size, explained, fetched, read_bytes
 
 Files = Mapping[PurePath, Callable[[], bytes]]
 """Each with the function that reads it. A gzipped file appears unpacked, also in its name."""
@@ -40,7 +40,11 @@ def files_at(path: Path, suffixes: Collection[str], within: str | None = None) -
                     chosen = {path / name: members[name] for name in wanted(members)}
                     for name, member in chosen.items():
                         check_size(member.file_size, str(name))
-                    yield unzipped({name: partial(archive.read, m) for name, m in chosen.items()})
+
+                    def read(name: Path) -> bytes:
+                        return fetched(archive.read(chosen[name]), name)
+
+                    yield unzipped({name: partial(read, name) for name in chosen})
             except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
                 raise RulevecError(f"{path}: not a readable zip ({error})") from error
 

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from rulevec.errors import RulevecError
@@ -34,7 +34,14 @@ def check_size(size: int, where: str) -> None:
 def read_bytes(path: Path) -> bytes:
     with explained("read", path):
         check_size(path.stat().st_size, str(path))
-        return path.read_bytes()
+        return fetched(path.read_bytes(), path)
+
+
+def fetched(data: bytes, path: PurePath) -> bytes:
+    """A clone that was made without Git LFS has small stand-ins for its large files."""
+    if data.startswith(b"version https://git-lfs."):
+        raise RulevecError(f"{path} is only a pointer of Git LFS; run `git lfs pull` in its clone")
+    return data
 
 
 def decode(data: bytes, where: str) -> str:
@@ -62,6 +69,8 @@ def parse_json(text: str, where: str, *, first_line: int = 1) -> Any:
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         cause = "the text ends too early" if error.pos >= len(error.doc.rstrip()) else error.msg
+        if text[error.pos : error.pos + 1] == "'":
+            cause = "single quotes are Python's and not JSON; write the file with json.dump"
         raise RulevecError(f"{where}: {place}: not valid JSON ({cause})") from error
     except MemoryError as error:
         raise RulevecError(f"{where}: too large for this machine's memory; split it") from error

@@ -2,18 +2,27 @@
 
 import os
 import re
+from collections import defaultdict
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
 from rulevec.errors import RulevecError, at, counted, needs_extra, some, warn
-from rulevec.storage.archives import Files, files_at, unzipped
+from rulevec.storage.archives import Files, files_at, unzipped, without_gz
 from rulevec.storage.files import check_items, check_size, decode, parse_json, read_bytes
-from rulevec.tasks.layouts import PAIR_KEYS, Parser, resembles_tasks
+from rulevec.tasks.layouts import PAIR_KEYS, TASK_KEYS, Parser, resembles_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
 
 _SUFFIXES = (".json", ".jsonl", ".parquet")
+_UNREAD = {
+    ".csv": "a CSV table; convert it to JSON Lines, with one task on each line",
+    ".tsv": "a TSV table; convert it to JSON Lines, with one task on each line",
+    ".arrow": "an Arrow dataset; convert it with the to_parquet of Hugging Face's datasets",
+    ".npy": "tokens in .npy arrays, as TRM and HRM build them; give the JSON that they came from",
+}
+_DATASET_PARTS = ("data-*-of-*.arrow", "*__inputs.npy")
+_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # no JSON begins so
 
 
 def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = False) -> TaskSet:
@@ -23,13 +32,20 @@ def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = Fal
     """
     if path.suffix == SUFFIX and not os.path.isdir(path):
         return read_pack(path)
-    with files_at(path, _SUFFIXES, within) as found:
-        wanted = (each for each in found if each.name != "sample_submission.json" or each == path)
-        files = {each: found[each] for each in wanted}
+    with files_at(path, (*_SUFFIXES, *_UNREAD), within) as found:
+        files = {each: read for each, read in found.items() if _is_wanted(each, path)}
         answers = _solutions_of(path) if os.path.isfile(path) else path
         if answers != path and os.path.isfile(answers):
             files |= unzipped({answers: partial(read_bytes, Path(answers))})
         return _read(files, path, Parser(extra_pairs))
+
+
+def _is_wanted(file: PurePath, source: Path) -> bool:
+    """The JSON beside the parts of a built dataset holds at most some of its tasks."""
+    kind, is_named = _UNREAD.get(file.suffix.lower()), file == without_gz(source)
+    if kind and (is_named or any(map(file.match, _DATASET_PARTS))):
+        raise RulevecError(f"{file}: tasks cannot be read from {kind}")
+    return is_named or not (kind or file.name == "sample_submission.json")
 
 
 def _solutions_of(path: PurePath) -> PurePath:
@@ -39,8 +55,7 @@ def _solutions_of(path: PurePath) -> PurePath:
 
 def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
     solutions = {p: s for p in files if (s := _solutions_of(p)) != p and s in files}
-    tasks: dict[str, Task] = {}
-    origins: dict[str, PurePath] = {}
+    read: list[tuple[Task, PurePath]] = []
     strays: dict[PurePath, RulevecError] = {}
     for path in sorted(files.keys() - solutions.values()):
         data, content = files[path](), None
@@ -57,17 +72,8 @@ def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
             answers = _parse(files[solutions[path]](), solutions[path])
             with at(str(solutions[path])):
                 found = parser.with_answers(found, answers)
-        for task in found:
-            # Kaggle's folder holds some tasks twice, once without their answers.
-            other = tasks.get(task.id, task)
-            if task not in (other, other.without_answers()) and other != task.without_answers():
-                raise RulevecError(
-                    f"{path}: the id {task.id!r} is also used in {origins[task.id]}, for a "
-                    "different task; rename one"
-                )
-            if other in (task, task.without_answers()):
-                tasks[task.id], origins[task.id] = task, path
-    if not tasks:
+        read += [(task, path) for task in found]
+    if not read:
         empty = RulevecError(f"{source}: holds no .json, .jsonl or .parquet task files")
         raise next(iter(strays.values()), empty)
     if strays:
@@ -75,8 +81,33 @@ def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
         warn(f"{source}: skipped {counted(len(strays), 'file')} without tasks: {names}")
     for message in parser.warnings():
         warn(f"{source}: {message}")
-    folders = {id: path.parent.name for id, path in origins.items()}
-    return TaskSet(tasks.values(), folders if len(set(folders.values())) > 1 else None)
+    tasks = _distinct(read, source)
+    folders = {task.id: path.parent.name for task, path in tasks}
+    return TaskSet((t for t, _ in tasks), folders if len(set(folders.values())) > 1 else None)
+
+
+def _distinct(read: list[tuple[Task, PurePath]], source: Path) -> list[tuple[Task, PurePath]]:
+    """Each task once. Where folders reuse a file's name, the folder joins the id."""
+    versions: dict[str, list[tuple[Task, PurePath]]] = defaultdict(list)
+    for task, path in read:
+        # Kaggle's folder holds some tasks twice, once without their answers.
+        others = versions[task.id]
+        if not any(task == other.without_answers() != other for other, _ in others):
+            others[:] = [each for each in others if each[0] not in (task, task.without_answers())]
+            others.append((task, path))
+    found: dict[str, tuple[Task, PurePath]] = {}
+    for id, namesakes in versions.items():
+        for task, path in namesakes:
+            if len(namesakes) > 1 and id == path.stem:
+                name = path.relative_to(source).with_name(id).as_posix()
+                task = Task(name, task.train, task.test)
+            if task.id in found:
+                raise RulevecError(
+                    f"{path}: the id {task.id!r} is also used in {found[task.id][1]}, for a "
+                    "different task; rename one"
+                )
+            found[task.id] = task, path
+    return list(found.values())
 
 
 def _is_faulty_task(data: bytes, content: Any, path: PurePath) -> bool:
@@ -91,16 +122,16 @@ def _is_faulty_task(data: bytes, content: Any, path: PurePath) -> bool:
 def _parse(data: bytes, path: PurePath) -> Any:
     if path.suffix.lower() == ".parquet":
         return _parquet(data, path)
-    if path.suffix.lower() != ".jsonl":
-        return parse_json(decode(data, str(path)), str(path))
     text = decode(data, str(path))
+    if path.suffix.lower() != ".jsonl" and not _LINES.match(text):
+        return parse_json(text, str(path))
     check_items(text, str(path), lines=True)
     lines = enumerate(re.split(r"\r\n?|\n", text), 1)
     return [parse_json(line, str(path), first_line=n) for n, line in lines if line.strip()]
 
 
 def _parquet(data: bytes, path: PurePath) -> Any:
-    """A row for each task, as on Hugging Face. A column of pairs may also hold them as JSON."""
+    """A row for each task, as on Hugging Face. A cell may hold the task, or pairs, as JSON."""
     with at(str(path)), needs_extra("parquet"):
         import pyarrow.parquet
 
@@ -116,6 +147,7 @@ def _parquet(data: bytes, path: PurePath) -> Any:
         raise RulevecError(f"{path}: not a readable Parquet file; save it again") from error
     for number, row in enumerate(rows):
         for name, cell in row.items():
-            if name.lower() in PAIR_KEYS and isinstance(cell, str):
+            is_task = name.lower() in TASK_KEYS and str(cell).lstrip().startswith("{")
+            if isinstance(cell, str) and (is_task or name.lower() in PAIR_KEYS):
                 row[name] = parse_json(cell, f"{path}: record {number}, {name}")
     return rows

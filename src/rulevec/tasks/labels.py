@@ -15,7 +15,7 @@ from rulevec.storage.tables import Table, read_table
 from rulevec.tasks.label_sets import LABEL_SETS, load_label_set, read_script
 from rulevec.tasks.layouts import without_json
 from rulevec.tasks.sets import load_tasks
-from rulevec.tasks.task import Label, Tags
+from rulevec.tasks.task import Label, Tags, names_in
 
 _ID_HEADINGS = ("id", "task", "taskid", "taskname")
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -43,11 +43,18 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
         with at(str(path)):
             labels = _gathered(_from_json(content))
     else:
-        labels = load_tasks(source).labels
+        labels = {id: _tidy(label) for id, label in load_tasks(source).labels.items()}
     if not labels:
         raise RulevecError(
             f"{source} has no labels; give a table of ids and labels, or a folder for each label"
         )
+    spellings = defaultdict(set)
+    for name in {name for label in labels.values() for name in names_in(label)}:
+        spellings[name.casefold()].add(name)
+    if alike := sorted(
+        " and ".join(map(repr, sorted(x))) for x in spellings.values() if x - {min(x)}
+    ):
+        warn(f"{source}: these labels differ only in case, and count apart: {some(alike)}")
     return labels
 
 
@@ -58,10 +65,17 @@ def warn_of_unmatched(labels: Mapping[str, Label], ids: Collection[str]) -> None
         warn(f"left out the labels of {count} that no task has: {some(unmatched)}")
 
 
+def _tidy(label: Label) -> Label:
+    """Names that look the same are the same, whatever their spaces and accents are made of."""
+    if isinstance(label, tuple):
+        return type(label)(map(_tidy, label))  # type: ignore[arg-type]
+    return " ".join(normalize("NFC", label).split()) if isinstance(label, str) else label
+
+
 def _gathered(rows: Iterable[tuple[str, Label]]) -> dict[str, Label]:
     found: dict[str, set[Label]] = defaultdict(set)
     for id, label in rows:
-        found[without_json(id)].add(label)
+        found[without_json(id)].add(_tidy(label))
     for id, labels in found.items():
         if len(labels) > 1 and not all(isinstance(label, str) for label in labels):
             raise RulevecError(f"{id!r} has a second label, and only names can be several")
@@ -76,9 +90,7 @@ def _from_table(text: str, path: Path) -> list[tuple[str, Label]]:
     if table is None:
         raise RulevecError('no row of headings; it needs "id" and a column for the label')
     id_column, columns = _columns(table)
-    rows = [
-        (n, row[id_column], [normalize("NFC", row[c]) for c in columns]) for n, row in table.rows
-    ]
+    rows = [(n, row[id_column], [row[c] for c in columns]) for n, row in table.rows]
     rows = [row for row in rows if any(row[2])]
     if unnamed := [number for number, id, _ in rows if not id]:
         raise RulevecError(f"row {unnamed[0]} has a label but no id")
@@ -112,14 +124,14 @@ def _from_json(content: Any) -> list[tuple[str, Label]]:
     by_id = all(re.fullmatch("[0-9a-f]{8}", without_json(key)) for key in content)
     are_lists = all(isinstance(v, list) for v in values) and all(isinstance(i, str) for i in items)
     if are_lists and not by_id:
-        return [(id.strip(), normalize("NFC", name)) for name in content for id in content[name]]
+        return [(id.strip(), name) for name in content for id in content[name]]
     rows: list[tuple[str, Label]] = []
     for id, value in content.items():
         parts = value if isinstance(value, list) else [] if value is None else [value]
         if None in parts:
             raise RulevecError(f"the label of {id!r} has a null among its parts")
         if all(isinstance(part, str) for part in parts):
-            rows += [(id.strip(), normalize("NFC", part.strip())) for part in parts if part.strip()]
+            rows += [(id.strip(), part) for part in parts if part.strip()]
         else:
             rows.append((id.strip(), tuple(parts) if isinstance(value, list) else value))
     return rows

@@ -1,6 +1,7 @@
 """Recognising tasks in parsed JSON, in the layouts that people bring."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +14,11 @@ MAX_PAIRS = 10_000
 _TRAIN_KEYS = ("train", "fewshots", "examples")
 _TEST_KEYS = ("test", "question")
 PAIR_KEYS = _TRAIN_KEYS + _TEST_KEYS
+TASK_KEYS = ("data", "task", "task_json")
 _ID_KEYS = ("id", "task_id")
+_RULE_KEY = re.compile(
+    r"(?i)(rule|transform(ation)?|(sub_?)?task|program|operation|concept)s?(_?(id|name|suite|type))?"
+)
 
 
 class Parser:
@@ -22,13 +27,14 @@ class Parser:
     def __init__(self, extra_pairs: bool = False) -> None:
         self.extra_pairs, self.null_cells = extra_pairs, 0
         self.left_out: Counter[str] = Counter()  # pairs, by their key
+        self.rule_keys: set[str] = set()
 
     def warnings(self) -> list[str]:
         found = [f"read {self.null_cells} null cells as black (0)"] if self.null_cells else []
         remedy = "pack, pretrain and overlap use them with --extra-pairs"
         for key, count in self.left_out.items():
             found.append(f"left out {counted(count, 'pair')} under {key!r}; {remedy}")
-        return found
+        return found + [f"made a task for each value of {key!r}" for key in sorted(self.rule_keys)]
 
     def tasks(self, value: Any, name: str) -> list[Task]:
         """Every task in one file's content. `name` is the id of a task that stands alone."""
@@ -36,9 +42,9 @@ class Parser:
             return [self.task(value, name)]
         if _is_wrapped(value):
             return self._records([value], name)
+        if pairs := _bare_pairs(value):
+            return self._by_rule(pairs, name)
         if isinstance(value, list) and value:
-            if _has(value[0], ("input", "output")):
-                return [self.task({"train": value}, name)]
             return self._records(value, name)
         if _is_table(value):
             if all(key in ("train", "eval") and _is_table(part) for key, part in value.items()):
@@ -50,6 +56,20 @@ class Parser:
                 "(a solutions file beside it is read with it)"
             )
         raise RulevecError('no task here; a task is an object with "train" and "test" lists')
+
+    def _by_rule(self, pairs: list[Any], name: str) -> list[Task]:
+        """One task, unless the pairs name several rules, as in COGITAO and IPARC."""
+        keys = [key for key in pairs[0] if _RULE_KEY.fullmatch(key.strip())]
+        for key in sorted(keys, key=lambda key: key.lower().startswith("task")):
+            groups = defaultdict(list)
+            for pair in pairs:
+                rule = field(pair, (key.strip().lower(),))
+                groups["+".join(map(str, rule if isinstance(rule, list) else [rule]))].append(pair)
+            numbers_pairs = key.lower().startswith("task") and len(groups) == len(pairs)
+            if len(groups) > 1 and not numbers_pairs:
+                self.rule_keys.add(key)
+                return self._table({f"{name}-{rule}": {"train": x} for rule, x in groups.items()})
+        return [self.task({"train": pairs}, name)]
 
     def _table(self, value: dict[str, Any]) -> list[Task]:
         tasks = []
@@ -64,8 +84,8 @@ class Parser:
             with at(f"record {index}"):
                 id = field(record, _ID_KEYS)
                 if _is_wrapped(record):
-                    id = id or without_json(str(field(record, ("name",))))
-                    record = field(record, ("data",))
+                    id = without_json(str(field(record, ("name",)))) if id is None else id
+                    record = field(record, TASK_KEYS)
                 if id is None:
                     id = name if len(records) == 1 else f"{name}-{index}"
                 tasks.append(self.task(record, str(id)))
@@ -145,9 +165,9 @@ def resembles_tasks(value: Any) -> bool:
             return False
         pairs = [field(value, (key,)) for key in PAIR_KEYS]
         nested = (isinstance(p, list | dict) and (not p or _has_grid(p)) for p in pairs)
-        return any(nested) or (_is_wrapped(value) and is_task(field(value, ("data",))))
+        return any(nested) or (_is_wrapped(value) and is_task(field(value, TASK_KEYS)))
 
-    return is_task(value) or any(map(is_task, _inner(value))) or _is_pairs(value)
+    return is_task(value) or any(map(is_task, _inner(value))) or _is_pairs(_bare_pairs(value))
 
 
 def _inner(value: Any) -> Iterable[Any]:
@@ -169,9 +189,20 @@ def _is_pairs(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(field(value[0], ("input",)), list)
 
 
+def _bare_pairs(value: Any) -> list[Any]:
+    """Those of no task: a list of them, also under `pairs`, or a single one."""
+    listed = [value] if _is_pairs([value]) else field(value, ("pairs",)) or value
+    has_pairs = isinstance(listed, list) and listed and _has(listed[0], ("input", "output"))
+    return listed if has_pairs else []
+
+
 def _is_wrapped(value: Any) -> bool:
     """A record of a name and a task."""
-    return _has(value, ("name",)) and _has(field(value, ("data",)), PAIR_KEYS)
+    return (
+        isinstance(field(value, ("name", *_ID_KEYS)), str | int)
+        and not _has(value, PAIR_KEYS)
+        and _has(field(value, TASK_KEYS), PAIR_KEYS)
+    )
 
 
 def _is_solutions(value: Any) -> bool:

@@ -2,16 +2,17 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from operator import eq
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from rulevec.arguments import public
-from rulevec.errors import at
+from rulevec.errors import at, some
 from rulevec.tasks.grid import COLOURS, Grid
 from rulevec.tasks.task import Task, as_tasks
 
@@ -20,6 +21,7 @@ Example = tuple[Grid, Grid]
 
 # Pairs with fewer borders between cells of unlike colours are equal by chance in unrelated tasks.
 _TELLING = 24
+_COMPARED = 10  # pairs, among which the original of an edited one is sought
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,13 @@ class Overlap:
     """
     pairs: int
     """How many of the pairs of `a` are in `b`, in any form."""
+    differences: tuple[str, ...] = field(default=(), compare=False)
+    """In words: the cells that were edited, and the pairs that only one of them has."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Overlap":
+        given: dict[str, Any] = data | {"differences": tuple(data.get("differences", ()))}
+        return cls(**given)
 
 
 @public
@@ -48,20 +57,31 @@ def overlap(a: Task | Iterable[Task], b: Task | Iterable[Task]) -> list[Overlap]
     sides = [set().union(*(forms.outlines.values() for forms in side)) for side in (ours, theirs)]
     common = sides[0] & sides[1]
 
-    @cache
-    def marks(forms: _Forms) -> set[str]:
-        return digests(forms.task, wanted=lambda pair: forms.outlines[pair] in common)
+    def comparable(forms: _Forms) -> dict[bytes, Example]:
+        return {_recoloured(pair): pair for pair in forms.pairs if forms.outlines[pair] in common}
 
-    holders = defaultdict(list)
-    for number, forms in enumerate(theirs):
-        for mark in marks(forms):
-            holders[mark].append(number)
-    return [
-        _compare(forms, theirs[other])
-        for number, forms in enumerate(ours)
-        for other in sorted(set().union(*(holders[mark] for mark in marks(forms))))
-        if not same or other > number
-    ] + [found for task in left if same and (found := leak(task)).pairs]
+    held, holders = list(map(comparable, theirs)), defaultdict(list)
+    for number, pairs in enumerate(held):
+        for form in pairs:
+            holders[form].append(number)
+    found = []
+    for number, forms in enumerate(ours):
+        own = held[number] if same else comparable(forms)
+        telling = {form for form, pair in own.items() if _borders(pair) >= _TELLING}
+        for other in sorted({other for form in own for other in holders[form]}):
+            shared = own.keys() & held[other].keys()
+            if (not same or other > number) and (
+                shared & telling or _are_most(shared, forms, theirs[other])
+            ):
+                found.append(_compare(forms, theirs[other]))
+    return found + [each for task in left if same and (each := leak(task)).pairs]
+
+
+def _are_most(shared: set[bytes], a: "_Forms", b: "_Forms") -> bool:
+    """Plain pairs tell only together: as most of a task's, or as all demonstrations of both."""
+    fewest = min(len(set(forms.recoloured)) for forms in (a, b))
+    shown = [set(forms.recoloured[: len(forms.task.train)]) for forms in (a, b)]
+    return shown[0] == shown[1] or len(shared) >= max(2, 2 * fewest / 3)
 
 
 def leak(task: Task) -> Overlap:
@@ -70,17 +90,15 @@ def leak(task: Task) -> Overlap:
     return Overlap(a=task.id, b=task.id, kind="leak", pairs=repeats)
 
 
-def digests(task: Task, wanted: Callable[[Example], bool] = lambda _: True) -> set[str]:
+def digests(task: Task) -> set[str]:
     """One for each telling pair, and one for the demonstrations together, however plain.
 
     Models store them, so what they are made of can never change.
     """
     pairs = _examples(task)
-    forms = {pair: _recoloured(pair) for pair in pairs if wanted(pair)}
+    forms = {pair: _recoloured(pair) for pair in pairs}
     found = [form for pair, form in forms.items() if _borders(pair) >= _TELLING]
-    demonstrations = pairs[: len(task.train)]
-    if all(pair in forms for pair in demonstrations):
-        found.append(b"|".join(sorted(forms[pair] for pair in demonstrations)))
+    found.append(b"|".join(sorted(forms[pair] for pair in pairs[: len(task.train)])))
     return {hashlib.sha256(form).hexdigest()[:16] for form in found}
 
 
@@ -116,7 +134,47 @@ def _compare(a: _Forms, b: _Forms) -> Overlap:
     if a.task.train != b.task.train:
         kind = next((k for k in a.bags if any(map(eq, a.bags[k], b.bags[k]))), "partial")
     shared = sum(map(set(b.recoloured).__contains__, a.recoloured))
-    return Overlap(a=a.task.id, b=b.task.id, kind=kind, pairs=shared)
+    differences = tuple(_differences(a, b))
+    return Overlap(a=a.task.id, b=b.task.id, kind=kind, pairs=shared, differences=differences)
+
+
+def _unshared(own: _Forms, other: _Forms) -> dict[str, Example]:
+    """By their places. A pair of which `other` has only the test input is no difference."""
+    theirs, unanswered = set(other.recoloured), {p.input for p in other.task.test if not p.output}
+    places = [f"train[{n}]" for n in range(len(own.task.train))]
+    places += [f"test[{n}]" for n, pair in enumerate(own.task.test) if pair.output]
+    found = zip(places, own.pairs, own.recoloured, strict=True)
+    return {
+        at: pair for at, pair, form in found if form not in theirs and pair[0] not in unanswered
+    }
+
+
+def _differences(a: _Forms, b: _Forms) -> Iterator[str]:
+    """No colour is named, as the cell may be one of a test answer."""
+    names = (a.task.id, b.task.id) if a.task.id != b.task.id else ("the first", "the second")
+    ours, theirs = _unshared(a, b), _unshared(b, a)
+    for place, pair in list(ours.items()):
+        edits = {at: _edits(pair, other) for at, other in islice(theirs.items(), _COMPARED)}
+        if near := [at for at, cells in edits.items() if cells]:
+            closest = min(near, key=lambda at: len(edits[at]))
+            del ours[place], theirs[closest]
+            cells = some(edits[closest], 3, "; ")
+            yield f"{place} of {names[0]} differs from {closest} of {names[1]} in {cells}"
+    for name, places in zip(names, (ours, theirs), strict=True):
+        if places:
+            yield f"only {name} has {some(list(places))}"
+
+
+def _edits(pair: Example, other: Example) -> list[str]:
+    """The cells that differ, if they are few enough for one pair to be the other, edited."""
+    if [grid.shape for grid in pair] != [grid.shape for grid in other]:
+        return []
+    cells = [np.argwhere(np.not_equal(*two)).tolist() for two in zip(pair, other, strict=True)]
+    drawn = sum(len(grid.cells) - max(map(grid.cells.count, range(COLOURS))) for grid in pair)
+    if sum(map(len, cells)) > max(2, drawn // 4):
+        return []
+    sides = zip(("input", "output"), cells, strict=True)
+    return [f"{side} row {row}, column {column}" for side, own in sides for row, column in own]
 
 
 def _examples(task: Task) -> Sequence[Example]:

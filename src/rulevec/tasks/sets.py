@@ -9,11 +9,12 @@ from typing import Any, get_args
 
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, at
-from rulevec.storage.files import parse_json, read_json
+from rulevec.storage.files import decode, parse_json, read_bytes, read_json
 from rulevec.tasks.datasets import DATASETS, cached, load_dataset
 from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
 from rulevec.tasks.grid import Grid, trusted_grid
+from rulevec.tasks.layouts import without_json
 from rulevec.tasks.task import Pair, Task, TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
@@ -37,6 +38,7 @@ PUBLIC = (*_ARC, "conceptarc", "mini-arc")
 def load_tasks(source: str | os.PathLike[str], *, extra_pairs: bool = False) -> TaskSet:
     """Load a named set, a file, a folder or a zip; `SOURCE:ID,ID` picks tasks from it.
 
+    So does `SOURCE:@FILE`, with an id on each line of the file.
     With `extra_pairs`, pairs under a task's other keys, such as `arc-gen`, join its demonstrations.
 
     >>> load_tasks("arc1/eval:27f8ce4f,5b6cbef5").ids
@@ -95,6 +97,12 @@ def load_grids(source: str) -> list[Grid]:
 
 def _pick(tasks: TaskSet, ids: str) -> TaskSet:
     """Split at commas, except those that are part of an id."""
+    if ids.startswith("@") and ids.split(",")[0] not in tasks:
+        path = Path(ids[1:]).expanduser()
+        lines = (line.strip(' \t,"') for line in decode(read_bytes(path), str(path)).splitlines())
+        ids = ",".join(line if line in tasks else without_json(line) for line in lines if line)
+        if not ids:
+            raise RulevecError(f"{path} names no task; give one id on each line")
     parts = ids.split(",")
     longest = 1 + max(id.count(",") for id in tasks.ids)
     picked = []

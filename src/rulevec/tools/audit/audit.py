@@ -188,7 +188,7 @@ def load_audit(folder: Path, model: Model, top: int) -> tuple[dict[str, Result],
             current = {(id, entry["sha256"]) for id, entry in audited["tasks"].items()}
             found = {id: each for id, each in found.items() if (id, _digest(each.task)) in current}
             for id, entry in audited["tasks"].items():
-                within = tuple(Overlap(**each) for each in entry["copies_within"])
+                within = tuple(map(Overlap.from_json, entry["copies_within"]))
                 copies[id] = Copies(tuple(entry["public_copies"]), within)
     if not found:
         raise RulevecError(f"{folder} holds no examined task yet; resume the audit")

@@ -1,27 +1,26 @@
 """One solver's answers to a set of tasks, from a run or from any other tool's files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.runner.folder import SUBMISSION, is_run, load_run
-from rulevec.runner.results import Run
+from rulevec.runner.results import Attempts, Run
 from rulevec.storage.archives import files_at
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import TaskSet
+from rulevec.tasks.sets import load_tasks
+from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.judging.attempts import ByTask, Reader
 from rulevec.ttt.confidence import CEILING
 
 Submission: TypeAlias = Run | Mapping[str, Any] | str | os.PathLike[str]
 
-_OTHER_VERSION = (
-    "it is probably for another version of the set (Kaggle's 2025 evaluation files have 172 test "
-    "inputs, and GitHub's 167)"
-)
+_OTHER_VERSION = "it is probably for another version of the set"
+_KAGGLE = " (Kaggle's 2025 evaluation files have 172 test inputs, and GitHub's 167)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,14 +50,19 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
         if path.name == SUBMISSION:  # it may still lie in its run
             known = replace(known, exposure=Exposure.read(path.parent))
 
-    given = {t.id: (len(attempts[t.id]), len(t.test)) for t in tasks if attempts.get(t.id)}
-    if many := [f"{id} ({a} for {b})" for id, (a, b) in given.items() if a > b]:
-        raise RulevecError(
-            f"{name} has more answers than test inputs for {some(many)}; {_OTHER_VERSION}"
-        )
+    if reader.faults and not any(any(given) for each in attempts.values() for given in each):
+        raise RulevecError(f"{name}: no attempt is a grid; the first is {reader.faults[0]}")
+    tried = [(task, attempts[task.id]) for task in tasks if attempts.get(task.id)]
+    if many := [(task, given) for task, given in tried if len(given) > len(task.test)]:
+        raise RulevecError(f"{name} has more answers than test inputs for {_miscounted(many)}")
     notes = reader.warnings()
-    if few := [f"{id} ({a} for {b})" for id, (a, b) in given.items() if a < b]:
-        notes.append(f"it has fewer answers than test inputs for {some(few)}; {_OTHER_VERSION}")
+    if few := [(task, given) for task, given in tried if len(given) < len(task.test)]:
+        notes.append(f"it has fewer answers than test inputs for {_miscounted(few)}")
+    if scored and (moved := [task.id for task, given in tried if _is_misplaced(task, given)]):
+        notes.append(
+            f"its answers fit other test inputs of the same task in {some(moved)}, and count as "
+            f"wrong; {_OTHER_VERSION}, with those inputs in another order"
+        )
     if unknown := [id for id in attempts if id not in tasks]:
         notes.append(f"left out {counted(len(unknown), 'id')} not among the tasks: {some(unknown)}")
     if reader.further and scored:
@@ -66,6 +70,21 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
     for note in notes:
         warn(f"{name}: {note}")
     return replace(known, attempts=attempts)
+
+
+def _miscounted(found: Sequence[tuple[Task, list[Attempts]]]) -> str:
+    counts = [f"{task.id} ({len(given)} for {len(task.test)})" for task, given in found]
+    is_arc2 = all(task.id in load_tasks("arc2/eval") for task, _ in found)
+    return f"{some(counts)}; {_OTHER_VERSION}{_KAGGLE if is_arc2 else ''}"
+
+
+def _is_misplaced(task: Task, given: list[Attempts]) -> bool:
+    """Whether a test input that was missed has the answer to another that was missed too."""
+    missed = [(p.output, own[:2]) for p, own in zip(task.test, given, strict=False)]
+    missed = [(answer, own) for answer, own in missed if answer not in own]
+    return not {answer for answer, _ in missed if answer}.isdisjoint(
+        grid for _, own in missed for grid in own
+    )
 
 
 def _of_run(run: Run, tasks: TaskSet) -> Answers:

@@ -131,10 +131,20 @@ class Reader:
     def _grid(self, value: Any, place: str) -> Grid | None:
         rows = field(value, ("answer",)) if isinstance(value, dict) else value
         try:
-            return None if value is None else Grid(rows)
+            return None if value is None else Grid(_rows(rows) if isinstance(rows, str) else rows)
         except RulevecError as error:
             self.faults.append(f"task {place}, {error}")
             return None
+
+
+def _rows(text: str) -> Any:
+    """A language model's grid: lines of digits, or JSON, perhaps in a code fence."""
+    fenced = re.search(r"```[a-zA-Z]*(.*?)```", text, re.DOTALL)
+    text = (fenced[1] if fenced else text).strip()
+    if text.startswith("[["):
+        return parse_json(text, "as text")
+    lines = (line.replace(",", " ").strip("[] \t").split() for line in text.splitlines())
+    return [list(cells[0]) if len(cells) == 1 else cells for cells in lines if cells]
 
 
 def _numbered(entry: Any) -> dict[int, Any]:
