@@ -14,6 +14,7 @@ from rulevec import Candidate, Grid, Neighbour, Result, RulevecError, Task
 from rulevec.cli.main import main
 from rulevec.runner.store import Store
 from rulevec.tasks import larc
+from rulevec.tasks.task import Tags
 from rulevec.tools.audit.explain import FINDING, Finding
 from rulevec.tools.audit.explanation import Rival, Suspect, SuspectCell
 from rulevec.tools.similar.public import library_of
@@ -27,6 +28,7 @@ WORDS = dict.fromkeys(TRAIN[:30], "Look at the shapes, and then at last fill eac
     TRAIN[31]: "Flip it, so that the red part is mirrored",
     TRAIN[32]: "A mirror image, in grey",
     TRAIN[33]: "Gravity pulls it down",
+    TRAIN[34]: "A reflection of the smaller one, centered on a gray rotation",
 }
 LABELS = {id: f"kind {n % 49 + 1}" for n, id in enumerate(EVAL.ids)} | {ODD: "kind 1"}
 EVERY = 400 + len(EVAL) + 3
@@ -87,8 +89,10 @@ def visit(browser):
     """Opens a page, and afterwards checks that it had no errors and fetched nothing."""
     log, pages = SimpleNamespace(errors=[], requests=[]), []
 
-    def go(path, view="", *, width=1400, **options):
-        page = browser.new_page(offline=True, viewport={"width": width, "height": 900}, **options)
+    def go(path, view="", *, width=1400, height=900, **options):
+        page = browser.new_page(
+            offline=True, viewport={"width": width, "height": height}, **options
+        )
         page.set_default_timeout(10_000)
         page.on("console", lambda message: log.errors.append(message.text))
         page.on("pageerror", lambda error: log.errors.append(error))
@@ -163,7 +167,8 @@ def test_comparisons_say_which_tasks_count_and_have_the_figures_of_compare(visit
         cells = lines.nth(number).locator("td").all_inner_texts()
         assert cells[:2] == ["run 1 against run 2", tasks]
         assert cells[4].startswith(f"+{expected.difference.value:.1f} ")
-        assert float(cells[5].removeprefix("below ")) == pytest.approx(expected.p_value, abs=1e-3)
+        assert float(cells[5].split()[-1]) == pytest.approx(expected.p_value, abs=1e-3)
+        assert cells[5].startswith("not significant") == bool(number) == (expected.p_value > 0.05)
     assert (
         lines.nth(3).inner_text().startswith("run 1 against submission 4\t10 that both tried\t50")
     )
@@ -171,7 +176,7 @@ def test_comparisons_say_which_tasks_count_and_have_the_figures_of_compare(visit
         lines.nth(1).locator("a").all(), (expected.only_a, expected.only_b), strict=True
     ):
         link.click()
-        assert tuple(listed(page)) == only
+        assert (tuple(listed(page)), title(page)) == (only, only[0])
 
 
 def test_own_scores_labels_and_settings_are_a_click_away(visit, compared):
@@ -181,7 +186,15 @@ def test_own_scores_labels_and_settings_are_a_click_away(visit, compared):
     first, _, foreign, _ = page.locator("#totals tbody tr").all_inner_texts()
     assert "62 scored of 63\t50.0%" in first
     assert "not scored" in foreign
-    assert "seed\t0\t1\t0\t" in page.locator(".differs").all_inner_texts()
+    assert "seed\t0\t1\t0" in page.locator("#differing tr").all_inner_texts()
+    assert "seed" not in page.inner_text("#settings")
+    counts = page.locator("#other tbody tr").first.locator("td").all_inner_texts()[1:]
+    assert [cell.partition(" on ")[2] for cell in counts] == [
+        "62 tasks",
+        "40 tasks",
+        "",
+        "10 tasks",
+    ]
     labels = page.locator("#labels tbody tr").all_inner_texts()
     assert [line.split("\t")[0] for line in labels] == [f"kind {n}" for n in range(1, 11)]
     assert [cell.split("%")[0] for cell in labels[2].split("\t")[1:]] == ["100.0", "0.0", "100.0"]
@@ -309,6 +322,114 @@ def test_a_search_finds_words_and_ids_with_snippets_and_leaves_the_open_task(vis
     assert title(page) == "0692e18c"
 
 
+def test_a_search_finds_other_spellings_and_forms_of_a_word(visit, compared):
+    page = visit(compared)
+    wanted = dict.fromkeys(["centre", "small", "reflect", "rotate", "smallest centres"], (34,))
+    for query, found in (wanted | {"colour": (30,), "grey": (32, 34), "gray": (32, 34)}).items():
+        page.fill("#search", query)
+        assert listed(page) == [TRAIN[n] for n in found]
+    assert page.locator(".snippet mark").all_inner_texts() == ["grey", "gray"]
+
+
+def test_pasted_ids_are_found_and_a_filter_that_hides_one_is_named(visit, compared):
+    page, (a, b) = visit(compared), EVAL.ids[2:4]
+    for query, found in {f"{a}.json": [a], f"data/{b}.json": [b], f"{a}, {b}": [a, b]}.items():
+        page.fill("#search", query)
+        assert listed(page) == found
+    page.get_by_label("Filter by run 1").select_option("solved")
+    page.fill("#search", b)
+    assert page.inner_text("#filtered").startswith(
+        "1 match is hidden by the filters. Filters: run 1: solved."
+    )
+    page.click("#filtered a")
+    assert listed(page) == [b]
+
+
+def test_next_starts_at_the_top_of_a_new_list_and_goes_on_after_a_neighbour(visit, compared):
+    page = visit(compared, f"task={EVAL.ids[21]}")
+    page.get_by_label("Filter by run 1").select_option("not solved")
+    page.get_by_title("Sort by run 1 confidence").click()
+    for expected in listed(page)[:2]:
+        page.click("#next")
+        assert title(page) == expected
+    page.click("#clear")
+    page.locator(".task").nth(5).click()
+    for control, row in (("#next", 6), ("#previous", 6)):
+        for _ in range(2):
+            page.locator(".neighbour a").first.click()
+        page.click(control)
+        assert title(page) == listed(page)[row]
+
+
+def test_a_link_to_a_task_shows_it_in_a_narrow_window(visit, compared):
+    assert 0 <= visit(compared, "task=wide", width=900).locator("#title").bounding_box()["y"] < 200
+
+
+def test_the_table_can_take_the_maps_room_and_gives_each_match_its_reason(visit, compared):
+    def in_view():
+        return sum(is_inside(row, page.locator("#scroller")) for row in page.locator(".task").all())
+
+    page = visit(compared, "q=fill", width=1280, height=800)
+    before = in_view()
+    page.click("#room")
+    assert in_view() > 2 * before
+    page.fill("#search", "kind 17")
+    assert page.locator(".snippet").all_inner_texts() == ["label: kind 17"]
+    page.reload()
+    opened(page).click("#room")
+    page.locator(".matches path").first.click()
+    assert title(page) == EVAL.ids[16]
+
+
+def test_the_keyboard_reaches_the_search_and_the_task_by_one_key_each(visit, compared):
+    page = visit(compared)
+    page.keyboard.type("/gravity")
+    assert (page.input_value("#search"), listed(page)) == ("gravity", [TRAIN[33]])
+    page.keyboard.press("Escape")
+    page.keyboard.type("jt")
+    assert (title(page), page.evaluate("document.activeElement.id")) == (TRAIN[33], "title")
+
+
+def test_a_choice_in_one_legend_replaces_that_in_another(visit, compared):
+    page = visit(compared, "colour=label")
+    page.locator("#legend button").first.click()
+    page.select_option("#colour", "set")
+    page.locator("#legend button", has_text="arc1/train").click()
+    assert page.inner_text("#count") == f"400 of {EVERY} tasks"
+
+
+@pytest.fixture(scope="module")
+def tagged(runs, tmp_path_factory):
+    """Two runs that differ in a loss alone, with many tags, and more tasks than they hold."""
+    path, (first, _) = tmp_path_factory.mktemp("report") / "report.html", runs
+    sure = Candidate(grid=Grid([[1]]), votes=2, log_probability=0, confidence=0.0248)
+    results = {EVAL.ids[0]: replace(first.results[EVAL.ids[0]], candidates=((sure,),))}
+    both = [replace(first, results=results, custom=own) for own in ({}, {"loss": "focal 12ab"})]
+    tags = {id: Tags([f"a tag {n % 132}", f"common {n % 2}"]) for n, id in enumerate(TRAIN)}
+    submission = {EVAL.ids[1]: [{"attempt_1": [[1]]}] * len(EVAL[1].test)}
+    rulevec.report(*both, submission, out=path, labels=tags, tasks=EVAL)
+    return path
+
+
+def test_what_differs_comes_first_and_only_tried_tasks_have_rows(visit, tagged):
+    page = visit(tagged)
+    first = page.locator("#scores > *").first.inner_text()
+    assert first == "run 1, run 2: they differ in loss (not set; focal 12ab)."
+    assert page.inner_text("#count") == "402 tasks"
+    assert "confidence 0.02" in page.inner_text("#detail")
+
+
+def test_the_legend_holds_the_colours_on_the_map_and_leaves_it_its_size(visit, tagged, compared):
+    page = visit(tagged, "colour=label")
+    assert page.locator("#legend > *").all_inner_texts() == ["common 0", "common 1", "(no label)"]
+    page.get_by_label("Filter by label").select_option("a tag 7")
+    assert page.inner_text("#legend [aria-pressed=true]") == "a tag 7"
+    page = visit(compared, width=1280)
+    before = page.locator("#map").bounding_box()
+    page.select_option("#colour", "label")
+    assert page.locator("#map").bounding_box() == before
+
+
 def test_a_lit_dot_is_never_under_a_faded_one(visit, compared):
     page = visit(compared, "q=fill", width=390)
     page.locator("#map").scroll_into_view_if_needed()
@@ -428,7 +549,7 @@ def test_without_runs_no_control_is_useless(visit, tmp_path):
     controls = page.locator(":is(select, input, button, summary):visible:enabled")
     names = controls.evaluate_all("all => all.map(each => each.ariaLabel ?? each.innerText)")
     assert names == [
-        *("Search", "Save as CSV", "task", "set", "nearest", "similarity"),
+        *("Search", "Hide the map", "Save as CSV", "task", "set", "nearest", "similarity"),
         *("similarity, min", "similarity, max", "Next"),
     ]
     assert "--training" in page.inner_text("#detail")
@@ -456,7 +577,6 @@ def test_an_audit_is_shown_among_the_library_with_its_rivals_and_suspects(
     assert "Public copies: mini-arc:one" in page.inner_text("#detail")
     assert page.locator(".way").count() == 1
     page.get_by_role("link", name="ambiguous: 1").click()
-    page.click("#next")
     assert (listed(page), page.locator(".rivals canvas").count()) == (["mine"], 2)
     assert str(suspect) in page.inner_text("#detail")
     assert page.get_by_role("img", name="1 cell marked").count() == 1

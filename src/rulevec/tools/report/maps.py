@@ -87,11 +87,11 @@ def _near(
     """The row, similarity and relation of other tasks. An audit has found its own."""
     if point.source and point.source.audits:
         nearest = point.source.audits[point.row.id].nearest
-        return [(rules[n.id].number, round(n.similarity, 3), n.relation) for n in nearest]
+        return [(rules[n.id].number, n.similarity, n.relation) for n in nearest]
     found: dict[int, float] = {}
     for other in np.argsort(-similarities, kind="stable"):
         if among[other].row is not point.row:
-            found.setdefault(among[other].row.number, round(float(similarities[other]), 3))
+            found.setdefault(among[other].row.number, float(similarities[other]))
         if len(found) == _NEAREST:
             break
     return [(row, similarity, None) for row, similarity in found.items()]

@@ -30,7 +30,10 @@ from rulevec.tools.report.table import table
 from rulevec.tools.similar.public import public_sets, shipped_library
 
 # Each uses only those before it as it loads.
-_SCRIPTS = "dom address tasks columns search pictures scores table colours map panel main"
+_SCRIPTS = (
+    "vendor/stemmer dom address tasks columns words search pictures scores table colours map "
+    "panel keys main"
+)
 
 
 @public

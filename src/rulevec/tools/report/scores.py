@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from rulevec.runner.results import Run
 from rulevec.storage.formats import Content
 from rulevec.tasks.task import Labels, Task
 from rulevec.tools.judging.comparisons import paired
@@ -32,11 +33,16 @@ def _about(source: Source, rows: Rows) -> Content:
         "kind": "run" if run else "submission" if source.answers else "audit",
         "model": run and run.model,
         "calibrated": run and is_calibrated(run.backbone),
-        "settings": run and run.settings,
+        "settings": run and {"model": run.model} | run.settings | _own_parts(run),
         "tasks": len(tasks),
         "seen": sum(task in run.exposure for task in tasks) if run and run.exposure.ids else None,
         "scores": _scores(source, rows.scored_by([source])),
     }
+
+
+def _own_parts(run: Run) -> Content:
+    """A user's code by its description. `on_step` only watches."""
+    return {name: about for name, about in run.custom.items() if name != "on_step"}
 
 
 def _scores(source: Source, tasks: Sequence[Task]) -> Content | None:

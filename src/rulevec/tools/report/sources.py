@@ -91,8 +91,9 @@ def read_sources(
     found = {name: source for name, run in named.items() if (source := _own(name, run, model))}
     for source in found.values():
         rows.enter(source)
-    for task in given:
-        rows.row(task.id, task)
+    for task in given:  # for its answers; one that no source holds gets no row
+        if not named or any(task.id in source.results for source in found.values()):
+            rows.row(task.id, task)
     tasks = TaskSet(({task.id: task for task in (*rows.tasks(), *given)}).values())
     for name in [name for name in named if name not in found]:
         # A file's errors name the file, and attempts in memory have only their place.

@@ -75,10 +75,10 @@ def _of_run(result: Result, run: Run) -> Content:
     }
     if result.candidates:
         best = [ranked[0].confidence or 0 if ranked else 0 for ranked in result.candidates]
-        found["confidence"] = round(min(best), 3)
+        found["confidence"] = min(best)
         found["attempts"] = [
             [
-                {"grid": _grid(c.grid), "votes": c.votes, "confidence": round(c.confidence or 0, 3)}
+                {"grid": _grid(c.grid), "votes": c.votes, "confidence": c.confidence or 0}
                 for c in ranked[:2]
             ]
             for ranked in result.candidates[:_PAIRS]

@@ -14,7 +14,7 @@ let typedInto = null;
 
 // All keystrokes in one field make one step of the history.
 function go(changes, {field = null} = {}) {
-  const next = address(changes);
+  const next = address({...placeAfter(changes), ...changes});
   if (next !== `#${state()}`) {
     history[field && field === typedInto ? "replaceState" : "pushState"](null, "", next);
   }
@@ -25,7 +25,7 @@ function go(changes, {field = null} = {}) {
 // A true link, which can be copied or opened in a new tab. `changes` is a function.
 function link(changes, children, afterwards = () => {}) {
   const node = html("a", {href: address(changes())}, children);
-  node.onpointerenter = node.onfocus = () => { node.href = address(changes()); };
+  node.onpointerenter = node.onfocus = () => { node.href = address({row: null, ...changes()}); };
   node.onclick = event => {
     event.stopPropagation();
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -38,6 +38,8 @@ function link(changes, children, afterwards = () => {}) {
 
 // Fires for Back, Forward, and an address that is typed or pasted.
 addEventListener("popstate", () => {
+  const before = byId("title").textContent;
   typedInto = null;
   render();
+  if (byId("title").textContent !== before) showTitle();
 });

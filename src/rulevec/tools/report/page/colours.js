@@ -37,33 +37,33 @@ const COLOURINGS = [
 
 const currentColouring = () => COLOURINGS.find(({key}) => key === state().get("colour")) ?? COLOURINGS[0];
 
+// A dot has one colour: that of the group `only`, or else of the largest that it is in.
 // Few colours can be told apart, so further groups differ in shape, and then in shade.
-function stylesOf(colouring, map) {
-  const isNone = name => name === KNOWN || name === data.unlabelled;
-  const names = distinct(map.points.flatMap(colouring.names)).sort((a, b) => isNone(a) - isNone(b) || naturally(a, b));
-  return new Map(names.map((name, n) => {
+function groupsOf(colouring, map, only) {
+  const sizes = new Map(), isNone = name => name === KNOWN || name === data.unlabelled;
+  for (const name of map.points.flatMap(colouring.names)) sizes.set(name, (sizes.get(name) ?? 0) + 1);
+  const usual = point => colouring.names(point).reduce((a, b) => colouring.key === "label" && sizes.get(b) > sizes.get(a) ? b : a);
+  const names = distinct(map.points.map(usual)).sort((a, b) => isNone(a) - isNone(b) || naturally(a, b));
+  const styles = new Map(distinct([...names, ...sizes.has(only) ? [only] : []]).map((name, n) => {
     if (colouring.colours || isNone(name)) return [name, {fill: colouring.colours?.[name] ?? GREY, d: SHAPES[0]}];
     const round = Math.floor(n / HUES.length), shade = Math.floor(round / SHAPES.length), hue = HUES[n % HUES.length];
     return [name, {fill: `color-mix(in srgb, ${hue} ${100 / (1 + shade)}%, #fff)`, d: SHAPES[round % SHAPES.length]}];
   }));
+  return {styles, groupOf: point => colouring.names(point).includes(only) ? only : usual(point)};
 }
 
-const showLegend = onChange((colouring, map) => {
+// A click replaces the choice that was made in any legend, as only one of them is in view.
+function showLegend(colouring, styles, drawnGroups, only) {
   const choices = COLUMNS.find(({key}) => key === colouring.filter)?.choices ?? [];
-  put("legend", [...stylesOf(colouring, map)].map(([name, style]) => {
+  const focused = byId("legend").querySelector(":focus")?.value, scrolled = byId("legend").scrollTop;
+  put("legend", [...styles].filter(([name]) => drawnGroups.has(name)).map(([name, style]) => {
     const entry = [svg("svg", {class: "swatch", viewBox: "-1.4 -1.4 2.8 2.8"}, svg("path", style)), name];
-    const onclick = () => go({[colouring.filter]: state().get(colouring.filter) === name ? null : name});
-    return choices.includes(name) ? html("button", {class: "plain", value: name, onclick}, entry) : html("span", {}, entry);
+    const onclick = () => go({label: null, set: null, [colouring.filter]: name === only ? null : name});
+    const button = {class: "plain", value: name, "aria-pressed": name === only, onclick};
+    return choices.includes(name) ? html("button", button, entry) : html("span", {}, entry);
   }));
-});
-
-function renderLegend(view) {
-  const colouring = currentColouring();
-  byId("colour").value = colouring.key;
-  showLegend(colouring, currentMap());
-  for (const button of byId("legend").querySelectorAll("button")) {
-    button.setAttribute("aria-pressed", view.get(colouring.filter) === button.value);
-  }
+  byId("legend").scrollTop = scrolled;
+  [...byId("legend").children].find(entry => focused && entry.value === focused)?.focus();
 }
 
 function startLegend() {

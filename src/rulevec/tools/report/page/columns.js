@@ -42,7 +42,7 @@ function auditColumns(source) {
 const nearestOf = (row, map) => mainPoint(row, map)?.near[0];
 
 const COLUMNS = [
-  {key: "id", title: "task", names: row => [row.id], searched: true, cell: taskLink},
+  {key: "id", title: "task", names: row => [row.id], searched: true, cell: row => fill(taskLink(row), {tabindex: -1})},
   ...sources.flatMap(source => source.kind === "audit" ? auditColumns(source) : outcomeColumns(source)),
   {key: "set", title: "set", names: row => row.sets, cell: ({sets}) => [sets[0], sets.length > 1 && dim(` +${sets.length - 1}`)]},
   rows.some(hasLabel) && {
@@ -78,13 +78,21 @@ function valueOf(column, row, map) {
 const filterKeys = column => column.number ? [`min:${column.key}`, `max:${column.key}`] : column.choices ? [column.key] : [];
 const NO_FILTERS = Object.fromEntries(["q", ...COLUMNS.flatMap(filterKeys)].map(key => [key, null]));
 
-// A test of a row for each filter in the address. What no control could show is passed over.
+// Shows only the tasks with these values, and opens the first.
+const filterLink = (values, text, afterwards) => link(() => ({...NO_FILTERS, ...values, task: null}), text, afterwards);
+
+// Each filter in the address, in words and as a test of a row. What no control could show is passed over.
 function filters(view, map) {
   return present(COLUMNS.map(column => {
     const [low, high] = filterKeys(column).map(key => parseFloat(view.get(key))), name = view.get(column.key);
-    if (!column.number) return column.choices?.includes(name) && (row => column.names(row).includes(name));
+    if (!column.number) {
+      return column.choices?.includes(name) && {text: `${column.name}: ${name}`, test: row => column.names(row).includes(name)};
+    }
     const shown = row => Number(column.number(row, map)?.toFixed(2));
-    return [!isNaN(low) && (row => shown(row) >= low), !isNaN(high) && (row => shown(row) <= high)];
+    return [
+      !isNaN(low) && {text: `${column.name} ≥ ${low}`, test: row => shown(row) >= low},
+      !isNaN(high) && {text: `${column.name} ≤ ${high}`, test: row => shown(row) <= high},
+    ];
   }));
 }
 

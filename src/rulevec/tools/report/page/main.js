@@ -2,7 +2,6 @@
 function render() {
   const view = state();
   renderTable(view);
-  renderLegend(view);
   renderMap(view);
   renderPanel(view);
 }
@@ -15,3 +14,4 @@ startLegend();
 startMap();
 startPanel();
 render();
+if (state().has("task")) showTitle();

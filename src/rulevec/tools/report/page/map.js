@@ -46,10 +46,11 @@ function drawDot(points, styleOf, radius) {
 }
 
 const makeDots = onChange((map, colouring, only, hidden) => {
-  const styles = stylesOf(colouring, map), away = JSON.parse(hidden);
-  const styleOf = point => styles.get(colouring.names(point).find(name => name === only) ?? colouring.names(point)[0]);
+  const away = JSON.parse(hidden), shown = map.points.filter(point => !away.includes(point.source?.name));
+  const {styles, groupOf} = groupsOf(colouring, map, only), styleOf = point => styles.get(groupOf(point));
+  showLegend(colouring, styles, new Set(shown.map(groupOf)), only);
   const groups = map.dots.map(() => []), isFitted = point => point.source || !sources.length;
-  for (const point of map.points) if (!away.includes(point.source?.name)) groups[point.dot].push(point);
+  for (const point of shown) groups[point.dot].push(point);
   const radius = Math.max(3, Math.min(6.5, Math.sqrt(size[0] * size[1] / map.dots.length) / 4));
   dots = groups.filter(points => points.length).map(points => ({
     place: map.dots[points[0].dot],
@@ -99,7 +100,7 @@ function position() {
 // Zoom out and move as little as brings all of `some` dots into view.
 function reveal(some) {
   const now = d3.zoomTransform(mapNode), inView = dot => onScreen(dot.place).every((at, axis) => at >= 0 && at <= size[axis]);
-  if (some.every(inView)) return;
+  if (!size[0] || some.every(inView)) return;
   const ranges = [0, 1].map(axis => some.map(dot => unzoomed(dot.place)[axis])).map(at => [Math.min(...at), Math.max(...at)]);
   const room = ranges.map(([low, high], axis) => (size[axis] - 2 * MARGIN) / (high - low));
   zoom.scaleTo(mapSelection, Math.min(now.k, ...room));
@@ -124,6 +125,7 @@ const showControls = onChange(map => {
 function renderMap(view) {
   const map = currentMap(), colouring = currentColouring();
   byId("backbone").value = map.key;
+  byId("colour").value = colouring.key;
   showControls(map);
   const boxes = [...byId("shown").querySelectorAll("input")];
   for (const box of boxes) box.checked = !view.getAll("hide").includes(box.value);
@@ -136,7 +138,7 @@ function renderMap(view) {
 
 function measureMap() {
   const {width, height} = mapNode.getBoundingClientRect(), {k, x, y} = d3.zoomTransform(mapNode), [oldWidth, oldHeight] = size;
-  if (width === oldWidth && height === oldHeight) return false;
+  if (!width || (width === oldWidth && height === oldHeight)) return false;
   size = [width, height];
   zoom.translateExtent([[0, 0], size]);
   zoom.transform(mapSelection, d3.zoomIdentity.translate(x * width / oldWidth || 0, y * height / oldHeight || 0).scale(k));

@@ -48,7 +48,7 @@ function auditSection(row, source) {
   const {verdict, reproduced: [right, all], publicCopies, copiesWithin, suspects, rivals} = resultOf(row, source).audit;
   const rivalPicture = rival => {
     const rule = rows.find(each => each.id === rival.nearest);
-    return figure([`test ${rival.test}, by a rule near `, rule ? taskLink(rule) : rival.nearest], gridPicture(rival.grid, 150));
+    return figure([`test ${rival.test}, by a rule near `, rule ? asideLink(rule) : rival.nearest], gridPicture(rival.grid, 150));
   };
   return [
     html("h3", {}, `${source.name}: ${data.verdicts[verdict]}`),
@@ -69,7 +69,7 @@ function neighboursSection(row, map) {
     html("h3", {}, home.known ? "Nearest known rules" : "Nearest tasks", sources.length > 1 && point.source && dim(` by ${point.source.name}`)),
     point.near.map(([number, similarity, relation]) => {
       const other = rows[number], smallest = other.grids?.train.reduce((a, b) => String(b).length < String(a).length ? b : a);
-      const caption = [taskLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`];
+      const caption = [asideLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`];
       return html("div", {class: "neighbour"}, figure(caption, smallest && pairPicture(smallest, 90)), wordsOf(other));
     }),
   ];
@@ -90,10 +90,10 @@ const showTask = onChange((row, key, map) => {
     neighboursSection(row, map));
 });
 
-// From a task that is not in the table, the next is the table's first.
+// Back from a task outside the table is the row that was left. The open task itself is passed over.
 function beside(step) {
-  const {listed} = selection();
-  return listed[listed.indexOf(openRow()) + step];
+  const {listed} = selection(), index = placeInTable() - Number(step < 0);
+  return listed[index] === openRow() ? listed[index + step] : listed[index];
 }
 
 function turn(step) {
@@ -113,8 +113,4 @@ function renderPanel(view) {
 function startPanel() {
   byId("previous").onclick = () => turn(-1);
   byId("next").onclick = () => turn(1);
-  addEventListener("keydown", ({key, target, ctrlKey, metaKey, altKey}) => {
-    const step = {j: 1, k: -1}[key];
-    if (step && !(ctrlKey || metaKey || altKey || target.matches("input, select"))) turn(step);
-  });
 }

@@ -9,17 +9,17 @@ function figuresTable(id, headings, lines) {
   const cell = (content, n) => html("td", {"data-heading": headings[n]}, html("span", {}, content));
   return html("table", {id, class: "figures"},
     html("thead", {}, html("tr", {}, headings.map(heading => html("th", {}, heading)))),
-    html("tbody", {}, lines.map(cells => html("tr", {class: cells.differs ? "differs" : undefined}, cells.map(cell)))));
+    html("tbody", {}, lines.map(cells => html("tr", {}, cells.map(cell)))));
 }
 
 const folded = (summary, ...content) => html("details", {}, html("summary", {}, summary), content);
 
 function comparisonsTable(comparisons) {
   const only = (winner, loser, ids) => ids.length
-    ? link(() => ({...NO_FILTERS, [`outcome:${winner.name}`]: "solved", [`outcome:${loser.name}`]: "not solved"}),
+    ? filterLink({[`outcome:${winner.name}`]: "solved", [`outcome:${loser.name}`]: "not solved"},
       counted(ids.length, "task"), () => byId("tasks").scrollIntoView({block: "nearest"}))
     : "none";
-  const headings = ["A against B", "tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "McNemar's p", "only A solves", "only B solves"];
+  const headings = ["A against B", "tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "the gap is", "only A solves", "only B solves"];
   return figuresTable("comparisons", headings, comparisons.map(found => {
     const [a, b] = found.sources.map(number => sources[number]), {value, low, high} = found.difference;
     return [
@@ -27,7 +27,7 @@ function comparisonsTable(comparisons) {
       [String(found.tasks), found.attempted ? " that both tried" : " that either tried; missing is wrong"],
       ...[found.a, found.b].map(each => percent(each.value, each.low, each.high)),
       [html("b", {}, signed(value)), " ", dim(`${signed(low)} to ${signed(high)}`)],
-      found.p_value < 0.001 ? "below 0.001" : found.p_value.toFixed(3),
+      [found.p_value < 0.05 ? "significant " : "not significant ", dim(found.p_value < 0.001 ? "p < 0.001" : `p = ${found.p_value.toFixed(3)}`)],
       ...[[a, b, found.only_a], [b, a, found.only_b]].map(([winner, loser, ids]) =>
         found.attempted ? only(winner, loser, ids) : counted(ids.length, "task")),
     ];
@@ -53,24 +53,41 @@ function labelsTable({shared, scores}) {
   const whose = solvers.length < 2 ? "" : shared ? `, on the ${counted(shared, "task")} that all share` : ", each on its own tasks";
   return folded(`pass@2 by label${whose}`, figuresTable("labels", ["label", ...solvers.map(source => source.name)],
     scores.sort(([a], [b]) => naturally(a, b)).map(([name, found]) =>
-      [link(() => ({...NO_FILTERS, label: name}), name), ...solvers.map(source => cell(found[source.number]))])));
+      [filterLink({label: name}, name), ...solvers.map(source => cell(found[source.number]))])));
 }
 
-function settingsTable(solvers) {
-  const further = ["pass@1", "pass@2"].flatMap(pass => ["fractional", "pair"].map(kind =>
-    [`${pass}, ${kind}`, ...solvers.map(source => estimate(source.scores, pass, kind))]));
-  const settings = distinct(solvers.flatMap(source => Object.keys(source.settings ?? {}))).map(name => {
-    const values = solvers.map(source => String(source.settings?.[name] ?? ""));
-    return Object.assign([name, ...values], {differs: distinct(present(values)).length > 1});
-  });
-  return folded("Other scores and the settings", figuresTable("settings", ["", ...solvers.map(source => source.name)], [...further, ...settings]));
+function otherScores(solvers) {
+  const cell = ({scores}, pass, kind) => [estimate(scores, pass, kind), scores && dim(` on ${counted(scores.tasks, "task")}`)];
+  const lines = ["pass@1", "pass@2"].flatMap(pass => ["fractional", "pair"].map(kind =>
+    [`${pass}, ${kind}`, ...solvers.map(source => cell(source, pass, kind))]));
+  return folded("Other scores", figuresTable("other", ["", ...solvers.map(source => source.name)], lines));
+}
+
+// Each as its name and then each run's value: those that differ, and those that all share.
+function settingsOf(runs) {
+  const lines = distinct(runs.flatMap(run => Object.keys(run.settings)))
+    .map(name => [name, ...runs.map(run => String(run.settings[name] ?? "not set"))]);
+  return [true, false].map(differs => lines.filter(([, ...values]) => distinct(values).length > 1 === differs));
+}
+
+function differences(runs, differing) {
+  const named = differing.slice(0, 4).map(([name, ...values]) => [html("b", {}, name), ` (${values.join("; ")})`]);
+  return html("p", {id: "differences"}, `${runs.map(run => run.name).join(", ")}: `, differing.length
+    ? ["they differ in ", named.map((each, n) => [n && ", ", each]), differing.length > 4 && ` and ${differing.length - 4} more`, "."]
+    : "their models and settings are the same.");
+}
+
+function settingsTables(runs, differing, shared) {
+  return folded("Settings",
+    differing.length && figuresTable("differing", ["these differ", ...runs.map(run => run.name)], differing),
+    figuresTable("settings", [runs.length > 1 ? "these are the same" : "setting", "value"], shared.map(line => line.slice(0, 2))));
 }
 
 function auditSummary(source) {
   const counts = COLUMNS.filter(({key}) => key === `verdict:${source.name}` || key === `flags:${source.name}`).flatMap(column => {
     const names = rows.flatMap(column.names);
     return distinct(names).sort(naturally).map(name =>
-      [" · ", link(() => ({...NO_FILTERS, [column.key]: name}), `${name}: ${names.filter(each => each === name).length}`)]);
+      [" · ", filterLink({[column.key]: name}, `${name}: ${names.filter(each => each === name).length}`)]);
   });
   return html("p", {}, html("b", {}, source.name), ` is an audit of ${counted(source.tasks, "task")}`, counts);
 }
@@ -78,14 +95,18 @@ function auditSummary(source) {
 function showScores() {
   const solvers = sources.filter(source => source.kind !== "audit");
   const paired = data.comparisons.filter(found => found.tasks);
+  const runs = solvers.filter(source => source.settings), [differing, shared] = settingsOf(runs);
   put("scores",
+    runs.length > 1 && differences(runs, differing),
     solvers.length && (paired.length ? comparisonsTable(paired) : totalsTable(solvers)),
     sources.filter(source => source.kind === "audit").map(auditSummary),
     solvers.length && html("div", {class: "controls folds"},
       paired.length && folded("Each on all its own tasks", totalsTable(solvers)),
       data.byLabel && labelsTable(data.byLabel),
-      settingsTable(solvers),
+      solvers.some(source => source.scores) && otherScores(solvers),
+      runs.length && settingsTables(runs, differing, shared),
       solvers.some(source => source.scores) && dim(
         "A task counts if every test input is right. Ranges are 95% intervals.",
+        paired.length && " A gap is significant if McNemar's p is below 0.05.",
         data.comparisons.length && !paired.length && " These share no scored task, so they cannot be compared.")));
 }

@@ -1,26 +1,21 @@
 // Searching, and the selection that the search and the filters make together.
-const WORD = /[\p{L}\p{M}\p{N}]+/gu;
-const ENDINGS = /^(|s|es|d|.?ed|.?ing)$/;
-const wordsIn = text => text.normalize().toLowerCase().match(WORD) ?? [];
+const namesOf = row => hasLabel(row) ? row.labels : [];
 
-// A name also counts by its parts, as in `AboveBelow3`.
-const partsOf = name => [...wordsIn(name), ...wordsIn(name.replace(/(?<=\p{Ll})(?=\p{Lu})|(?<=\p{L}{3})(?=\d)/gu, " "))];
+const vocabulary = onChange(() => new Map(rows.map(row =>
+  [row, distinct([...[row.id, ...namesOf(row)].flatMap(partsOf), ...wordsIn(row.words ?? "")])])));
 
-const vocabulary = onChange(() => new Map(rows.map(row => [row, distinct([
-  ...[row.id, ...hasLabel(row) ? row.labels : []].flatMap(partsOf),
-  ...wordsIn(row.words ?? ""),
-])])));
-
-// A term matches the word, also with an ending. If no task has that, it is still being typed, and begins a word.
+// A term matches any form of its word. If no task has one, it is still being typed, and begins a word.
 function wordTest(term) {
-  const whole = word => word.startsWith(term) && ENDINGS.test(word.slice(term.length));
+  const whole = word => stemOf(word) === stemOf(term);
   return [...vocabulary().values()].some(words => words.some(whole)) ? whole : word => word.startsWith(term);
 }
 
-// The tasks that `SET:ID,ID` names, as on the command line. A path may stand for a set that is not public.
+// The tasks that `SET:ID,ID` names, as on the command line, or `ID,ID`, or the path of a task's file.
+// A path may stand for a set that is not public.
 function named(query) {
-  const [, set, ids] = query.match(/^(.*):([^:]+)$/) ?? [];
-  const isSet = rows.some(row => row.sets.includes(set)), wanted = ids?.split(",").map(id => id.trim()) ?? [];
+  const [, set, ids] = query.match(/^(?:(.*):)?([^:]*)$/), isSet = rows.some(row => row.sets.includes(set));
+  const wanted = ids.split(",").map(id => id.trim()).flatMap(id => [id, id.replace(/^(.*[/\\])?(.*)\.json$/, "$2")]);
+  if (set === undefined && !/,|\.json$/.test(ids)) return [];  // a single word may also be searched for
   return rows.filter(row => wanted.includes(row.id.toLowerCase()) && (!isSet || row.sets.includes(set)));
 }
 
@@ -32,6 +27,13 @@ const search = onChange(text => {
     : Number(row.sets.includes(query) || (tests.length > 0 && tests.every(test => vocabulary().get(row).some(test))));
   return {found: rows.filter(rank).sort((a, b) => rank(b) - rank(a)), tests};
 });
+
+// Why a task matches, if not by its id.
+function reasons(row, tests) {
+  const labels = namesOf(row).filter(name => partsOf(name).some(word => tests.some(test => test(word))));
+  const words = present(snippet(row.words ?? "", tests));
+  return present([labels.length && ["label: ", html("mark", {}, labels.join(", ")), words.length && " · "], words]);
+}
 
 // The matching words of a description, marked, with a few words around each term's first.
 function snippet(text, tests) {
@@ -50,10 +52,12 @@ function snippet(text, tests) {
 const selectionAt = onChange(hash => {
   const view = new URLSearchParams(hash.slice(1)), map = currentMap();
   const {found, tests} = search(view.get("q") ?? ""), active = filters(view, map);
-  const listed = sorted(found.filter(row => active.every(test => test(row))), view.get("sort"), map);
-  return {listed, members: new Set(listed), tests, map, narrowed: found !== rows || active.length > 0};
+  const listed = sorted(found.filter(row => active.every(({test}) => test(row))), view.get("sort"), map);
+  const hidden = found === rows ? 0 : found.length - listed.length;
+  return {listed, members: new Set(listed), tests, map, active, hidden, narrowed: found !== rows || active.length > 0};
 });
-const selection = () => selectionAt(address({task: null, colour: null, hide: null}));
+const OF_NO_SELECTION = {task: null, row: null, colour: null, hide: null, room: null};
+const selection = () => selectionAt(address(OF_NO_SELECTION));
 
 function startSearch() {
   byId("search").oninput = ({target: {value}}) => {

@@ -28,9 +28,9 @@ function rowElements(row, {map, tests}) {
   const cells = COLUMNS.map(column => {
     const value = valueOf(column, row, map);
     if (value === undefined) return html("td", {});
-    return column.number ? html("td", {}, decimals(value)) : html("td", {title: value}, column.cell?.(row, value) ?? value);
+    return column.number ? html("td", {}, decimals(value)) : html("td", {title: value, "data-column": column.key}, column.cell?.(row, value) ?? value);
   });
-  const onclick = () => openTask(row), words = present(snippet(tests.length ? row.words ?? "" : "", tests));
+  const onclick = () => openTask(row), words = tests.length ? reasons(row, tests) : [];
   drawn.set(row, html("tr", {class: "task", onclick}, cells));
   return [drawn.get(row), words.length && html("tr", {class: "snippet", onclick}, html("td", {colspan: cells.length}, words))];
 }
@@ -41,12 +41,18 @@ function drawRows(count) {
   drawn.get(openRow())?.setAttribute("aria-current", "true");
 }
 
-const listRows = onChange(({listed, narrowed}) => {
+const listRows = onChange(({listed, narrowed, active, hidden}) => {
   drawn.clear();
   put("rows");
   byId("scroller").scrollTop = 0;
   drawRows(BATCH);
   put("count", narrowed && `${listed.length.toLocaleString("en")} of `, counted(rows.length, "task"));
+  const matches = `${hidden.toLocaleString("en")} ${hidden === 1 ? "match is" : "matches are"} hidden by the filters. `;
+  put("filtered", active.length && [
+    hidden && html("b", {class: "note"}, matches),
+    `Filters: ${active.map(({text}) => text).join("; ")}. `,
+    link(() => ({...NO_FILTERS, q: state().get("q")}), "Remove them"),
+  ]);
   byId("clear").hidden = !narrowed;
   byId("csv").disabled = !listed.length;
 });
@@ -75,6 +81,8 @@ function renderTable(view) {
     const {column} = cell.dataset, sort = view.get("sort");
     cell.setAttribute("aria-sort", sort === column ? "ascending" : sort === `-${column}` ? "descending" : "none");
   }
+  document.body.classList.toggle("no-map", view.has("room"));
+  put("room", view.has("room") ? "Show the map" : "Hide the map");
   listRows(selection());
   markRow(openRow());
 }
@@ -97,6 +105,7 @@ function startTable() {
     go(NO_FILTERS);
     byId("search").focus();
   };
+  byId("room").onclick = () => go({room: state().has("room") ? null : "table"});
   byId("csv").onclick = saveCsv;
   byId("scroller").onscroll = ({target}) => {
     if (target.scrollTop + 3 * target.clientHeight > target.scrollHeight) drawRows(drawn.size + BATCH);

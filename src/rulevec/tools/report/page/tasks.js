@@ -25,7 +25,7 @@ const auditOf = row => Object.values(row.results).find(result => result.audit)?.
 const hasLabel = row => row.labels[0] !== data.unlabelled;
 
 // Undefined if the address names a task that is not here.
-const openRow = () => state().has("task") ? rowsByKey.get(state().get("task")) : rows[0];
+const openRow = () => state().has("task") ? rowsByKey.get(state().get("task")) : selection().listed[0] ?? rows[0];
 
 // The point whose neighbours count as the task's: a fitted one before a known rule's, and on `map` if it is there.
 function mainPoint(row, map) {
@@ -48,3 +48,19 @@ function openTask(row) {
 }
 
 const taskLink = row => link(() => ({task: row.key}), row.id || row.key, showTitle);
+
+// From outside the table, which keeps its place: Next then leads on from the row that was left.
+const asideLink = row => link(() => ({task: row.key, row: String(placeInTable())}), row.id || row.key, showTitle);
+
+// The number of the row, from 1, that Next and Previous start from. It is 0 above the first.
+function placeInTable() {
+  const {listed} = selection(), stated = parseInt(state().get("row"));
+  return stated >= 0 && stated <= listed.length ? stated : listed.indexOf(openRow()) + 1;
+}
+
+// Another task is the new place. Another list or order leaves the open task, and starts at its top.
+function placeAfter(changes) {
+  if ("task" in changes) return {row: null};
+  const isSame = address({...OF_NO_SELECTION, ...changes}) === address(OF_NO_SELECTION);
+  return isSame || Object.keys(changes).every(name => name in OF_NO_SELECTION) ? {} : {task: openRow()?.key, row: "0"};
+}
