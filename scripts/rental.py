@@ -144,14 +144,12 @@ class Rental:
         import numpy as np
 
         import rulevec
-        from rulevec.model.model import hash_backbone
 
         model, small = rulevec.load_model(folder, device="cpu"), self.scratch / "float16"
         table, rows = model.embeddings, model.variant_rows
         model.backbone.half().float()
         vectors = table.vectors.astype(np.float16).astype(np.float32)
-        backbone = hash_backbone(model.backbone)
-        table = rulevec.Embeddings(table.ids, vectors, backbone=backbone, method=table.method)
+        table = rulevec.Embeddings(table.ids, vectors, method=table.method, centre=vectors.mean(0))
         rows = rows and replace(rows, vectors=rows.vectors.astype(np.float16))
         rulevec.save_model(replace(model, embeddings=table, variant_rows=rows), small)
         data = Path(shutil.make_archive(str(small), "zip", small)).read_bytes()

@@ -9,8 +9,9 @@ import torch
 from rulevec import Pair, Task, adapt
 from rulevec.engine.batches import micro_batches
 from rulevec.engine.packed import PackedPasses
+from rulevec.model.backbones import frozen_copy, hash_backbone
 from rulevec.model.backend import Backend
-from rulevec.model.model import assemble, hash_backbone, stored_weights
+from rulevec.model.model import assemble
 from rulevec.model.vit import Architecture, ViT
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -32,7 +33,7 @@ def random_model(seed=0, **changes):
     generator, backbone = torch.Generator().manual_seed(seed), ViT(architecture)
     backbone.init_weights(generator)
     table = 0.3 * torch.randn(3, architecture.width, generator=generator)
-    return assemble("random", architecture, stored_weights(backbone), ["a", "b", "c"], table)
+    return assemble("random", frozen_copy(backbone), architecture.canvas, ["a", "b", "c"], table)
 
 
 def files_of(folder):

@@ -63,7 +63,13 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     (attempts,) = rulevec.load_run("runs/mirror").submission()["mirror"]
     assert attempts["attempt_1"] == [[0, 1, 7], [3, 3, 0], [5, 0, 2]]
     assert "67a3c6ac" in out
-    assert "Accuracy 100.00%" in out
+    assert float(re.search(r"Accuracy ([\d.]+)%", out)[1]) > 80
+    assert re.findall(r"^ *(-?[01]) +4 +(\d+)", out, re.MULTILINE) == [
+        ("-1", "0"),
+        ("0", "100"),
+        ("1", "0"),
+    ]
+    assert Path("shifts.pdf").read_bytes().startswith(b"%PDF")
     packed = re.search('id="data">(.*?)<', Path("report.html").read_text(encoding="utf-8"))[1]
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import accuracy
+import backbones
 import confidence
 import harness
 import offline
@@ -133,3 +134,13 @@ def test_a_model_comes_back_from_a_rental_in_parts(tiny, tmp_path, monkeypatch):
     rental.adopt(tmp_path / "out")
     back = load_model(tmp_path / "bundled", device="cpu")
     assert back.embeddings.vectors == pytest.approx(tiny.embeddings.vectors, abs=1e-3)
+
+
+def test_both_backbones_are_probed_and_trained_for_an_equal_time(tmp_path, capsys):
+    rulevec.save_pack([mirror_task(pairs=25)], tmp_path / "few.pack")
+    options = {"seeds": (0,), "scale": "toy", "re_arc": str(tmp_path / "few.pack")}
+    backbones.main(["lucd", "re-arc"], minutes=0.01, outcomes_in=tmp_path, **options)
+    figures = dict(re.findall(r"(.*): (\S+)", capsys.readouterr().out))
+    for name in ("vit", "looped"):
+        assert float(figures[f"lucd, {name}, chance"]) == 6.67
+        assert float(figures[f"re-arc, {name}, held_out_loss"]) < 2.5

@@ -31,11 +31,9 @@ from .tools.audit.audit import Audit as Audit, audit as audit
 from .tools.audit.explain import explain as explain
 from .tools.audit.explanation import Explanation as Explanation
 from .tools.inside import (
-    Trace as Trace,
     Walk as Walk,
     apply as apply,
     loss as loss,
-    trace as trace,
     walk as walk,
 )
 from .tools.judging.comparisons import Comparison as Comparison, compare as compare
@@ -49,6 +47,7 @@ from .tools.similar.search import (
     similar as similar,
     similar_pairs as similar_pairs,
 )
+from .tools.tracing import Trace as Trace, trace as trace
 from .ttt.backbone_stage import BackboneStage as BackboneStage
 from .ttt.embedding_stage import EmbeddingStage as EmbeddingStage
 from .ttt.fitted import Fitted as Fitted

@@ -30,6 +30,7 @@ def test_a_submission_always_has_two_attempts():
 TABLE = Embeddings(
     ["east", "west", "north", "south"],
     np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]) + 100,
+    centre=[100, 100],
     backbone="one",
     method="embed",
 )

@@ -154,7 +154,7 @@ def test_a_probes_directions_are_those_that_were_planted(regression, classes):
     planted, which = np.eye(20)[:classes], np.arange(90) % classes
     numbers = rng.normal(size=(90, classes)) if regression else np.eye(classes)[which]
     vectors = numbers @ planted + 0.05 * rng.normal(size=(90, 20)) + 3 * np.eye(20)[-1]
-    table = Embeddings(map(str, range(90)), vectors, backbone="", method="")
+    table = Embeddings(map(str, range(90)), vectors, centre=vectors.mean(0))
     labels = map(tuple, numbers.tolist()) if regression else (f"class {n}" for n in which)
     found = rulevec.probe(table, dict(zip(table.ids, labels, strict=True)), regression=regression)
     assert len(found.directions) == classes
@@ -171,3 +171,31 @@ def test_a_walk_leads_from_one_rules_answer_to_the_others(bundled):
     first, middle, last = ([c.grid for c in ranked] for ranked in walked.answers)
     assert (first[0], last[0]) == (Grid(np.fliplr(GRID)), Grid(np.flipud(GRID)))
     assert middle == [c.grid for c in rulevec.apply(bundled, 0.5 * a + 0.5 * b, GRID, views=2)]
+
+
+def test_a_fit_at_depth_two_runs_whole_wherever_its_embedding_goes(tiny):
+    task, brief = mirror_task(), {"method": "embed", "embed_steps": 3, "views": 2}
+    fitted = rulevec.adapt(tiny, task, depth=2, **brief)
+    chain, grid = fitted.vectors[0], task.test[0].input
+    stored = rulevec.embed(tiny, task, depth=2, embed_steps=3).embeddings.subset([task.id])
+    forms = [fitted.embedding, stored[task.id], chain.numpy(), list(chain)]
+    whole = rulevec.loss(tiny, chain, task)
+    assert [rulevec.loss(tiny, form, task) for form in forms] == [whole] * 4
+    assert rulevec.loss(tiny, chain[1], task) != whole
+    watched = rulevec.loss(tiny, chain, task, hooks={"hidden.3": lambda x: None})
+    assert float(watched) == pytest.approx(float(whole), rel=1e-5)
+    assert len(rulevec.trace(fitted, fitted.embedding, grid).hidden) == 4
+    with pytest.raises(rulevec.RulevecError, match="chain of two"):
+        rulevec.trace(fitted, chain[1], grid)
+    again = rulevec.adapt(tiny, task, start=fitted.embedding, embed_rate=0, **brief)
+    assert torch.equal(again.vectors[0], chain)
+
+
+def test_a_chain_carries_out_two_rules_and_a_hook_acts_on_every_view(bundled):
+    mirror, flip = bundled.embeddings["67a3c6ac"], bundled.embeddings["68b16354"]
+    grid = np.array([[1, 2, 0], [0, 3, 3], [4, 0, 5]])
+    both = rulevec.apply(bundled, [mirror, flip], grid, views=3)
+    assert both[0].grid.tolist() == grid[::-1, ::-1].tolist()
+    swap = {"input": lambda x: torch.cat([torch.tensor(flip.vector)[None], x[1:]])}
+    hooked = rulevec.apply(bundled, mirror, grid, views=2, hooks=swap)
+    assert hooked[0].grid.tolist() == grid[::-1].tolist()

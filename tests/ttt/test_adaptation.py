@@ -8,7 +8,7 @@ from helpers import BRIEF, GIVEN, INPUTS, fit, mirror_task, state
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
-from rulevec.model.model import hash_backbone
+from rulevec.model.backbones import hash_backbone
 from rulevec.ttt.augmentation import free_colours, kept_symmetries
 from rulevec.ttt.confidence import estimate_confidences
 from rulevec.ttt.settings import Settings, resolve

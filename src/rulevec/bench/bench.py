@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import get_args
@@ -19,6 +19,7 @@ from rulevec.engine.devices import move, pick_device
 from rulevec.engine.processor import Product, by_onednn, in_precision, product_in
 from rulevec.model.backend import Backend, generator, selected
 from rulevec.model.model import Model
+from rulevec.model.vit import ViT
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
@@ -76,10 +77,15 @@ def _model(name: str, device: torch.device) -> Model:
     return model
 
 
+def _vit(model: Model) -> ViT:
+    assert isinstance(model.backbone, ViT)  # no other loads without its module
+    return model.backbone
+
+
 def _data(work: Work, model: Model, precision: str) -> tuple[data.Corpus, Recipe]:
     """A model that is fitted by VARC's recipe has its dropout and its batch sizes here too."""
     varc = model.defaults.get("preset") == "paper"
-    config = asdict(model.backbone.config) | {"precision": precision}
+    config = model.shape | {"precision": precision}
     size = workloads.batch_size(work, model.device, varc=varc)
     preset: RecipeName = "varc-18m" if varc else "arc1-10m"
     recipe = resolve_recipe(preset, model.device.type, **config, steps=10**6, batch=size)
@@ -116,7 +122,7 @@ class _Clock:
 def _measure(
     work: Work, model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float
 ) -> dict[str, float]:
-    device, backbone = model.device, model.backbone
+    device, backbone = model.device, _vit(model)
     # The official scripts pre-train with 32 pairs on each GPU, and otherwise take 8.
     official = replace(recipe, batch=32 if (work, device.type) == ("pretraining", "cuda") else 8)
     ours = _Clock(workloads.step_of(work, model, corpus, recipe), device)
@@ -153,21 +159,21 @@ def _measure(
 def _baseline(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> Step:
     rows = torch.tensor(model.embeddings.vectors).repeat_interleave(recipe.variants, dim=0)
     options = {"trains_backbone": work != "embedding"}
-    baseline = Baseline(model.backbone, rows.to(model.device), dropout=recipe.dropout, **options)
+    baseline = Baseline(_vit(model), rows.to(model.device), dropout=recipe.dropout, **options)
     act = baseline.predict if work == "prediction" else baseline.learn
     return lambda number: act(data.batch(corpus, recipe, number))
 
 
 def _host_rate(model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float) -> float:
     """Tokens a second that one core prepares for a GPU's pre-training, whatever the device here."""
-    recipe, config = replace(recipe, batch=Recipe().batch), model.backbone.config
+    recipe, config = replace(recipe, batch=Recipe().batch), _vit(model).config
     tokens, spent, step = 0, 0.0, 0
     while spent < seconds:
         start = time.perf_counter()
         samples = data.batch(corpus, recipe, step)
         list(micro_batches([samples], config, Backend(attention="flash"), 65536, snug=True))
         spent, step = spent + time.perf_counter() - start, step + 1
-        tokens += workloads.tokens(samples, model.backbone)
+        tokens += workloads.tokens(samples, _vit(model))
     return tokens / spent
 
 

@@ -3,21 +3,23 @@
 import hashlib
 import os
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.arguments import public
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, at, warn
+from rulevec.model.backbones import filled, is_as_built, stored_weights
 from rulevec.model.canvas import longest_side
-from rulevec.model.model import Model, VariantRows, assemble, hash_backbone, stored_weights
-from rulevec.model.vit import Architecture
+from rulevec.model.embeddings import Embeddings
+from rulevec.model.model import Model, VariantRows, assemble
+from rulevec.model.vit import Architecture, ViT
 from rulevec.storage import upgrade
 from rulevec.storage.files import read_bytes, remove, write_bytes
-from rulevec.storage.formats import Format
+from rulevec.storage.formats import Content, Format
 from rulevec.tasks.exposure import EXPOSURE_FILE, Exposure
 from rulevec.ttt.settings import resolve
 
@@ -37,6 +39,15 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
         raise RulevecError(f"{folder} already holds a model; choose another folder")
     if taken := [name for name in (WEIGHTS, *OPTIONAL) if os.path.exists(folder / name)]:
         raise RulevecError(f"{folder} holds {taken[0]}, which would be lost; choose another folder")
+    if isinstance(model.backbone, ViT) and not is_as_built(model.backbone):
+        raise RulevecError(
+            "the backbone's layers are no longer those of its architecture, so it could not be "
+            "loaded; wrap it in a module of your own, and give that to load_model as backbone"
+        )
+    if not all(weight.sum().isfinite() for weight in model.backbone.parameters()):
+        raise RulevecError("some weights are not finite numbers, so it could not be loaded")
+    resolve(None, model.defaults)
+    model.rehash()
     write_model(model, folder)
 
 
@@ -57,42 +68,80 @@ def write_model(model: Model, folder: Path) -> None:
         remove(folder / VARIANTS_FILE)
     manifest = {
         "name": model.name,
-        "architecture": asdict(model.backbone.config),
-        "backbone": hash_backbone(model.backbone),
+        "architecture": model.shape,
+        "backbone": model.embeddings.backbone,
         "weights_sha256": hashlib.sha256(data).hexdigest(),
+        "card_sha256": hashlib.sha256(card(model).encode()).hexdigest(),
         "task_ids": model.embeddings.ids,
         "defaults": dict(model.defaults),
     }
+    if not isinstance(model.backbone, ViT):  # the class is named for people, and never looked up
+        manifest["own"] = {"class": type(model.backbone).__name__, "signature": model.signature}
     MODEL.write(folder / MODEL_FILE, manifest, indent=1)
 
 
 def _has_its_own_card(folder: Path) -> bool:
     try:
-        return read_bytes(folder / CARD) == card(read_folder(folder)).encode()
+        text = read_bytes(folder / CARD)
+        with MODEL.read(folder / MODEL_FILE) as manifest:
+            stated = manifest.get("card_sha256")
+        if stated:
+            return bool(stated == hashlib.sha256(text).hexdigest())
+        return text == card(read_folder(folder)).encode()
     except RulevecError:
         return False
 
 
 def _smallest(tensor: Tensor) -> Tensor:
-    """float16 where that loses nothing."""
-    tensor = tensor.cpu().contiguous()
-    return tensor.half() if torch.equal(tensor.half().float(), tensor) else tensor
+    """float16 where that loses nothing. It is a copy, as the file takes no tied weights."""
+    tensor = tensor.cpu().clone(memory_format=torch.contiguous_format)
+    is_exact = tensor.is_floating_point() and torch.equal(tensor.half().to(tensor.dtype), tensor)
+    return tensor.half() if is_exact else tensor
 
 
-def read_folder(folder: Path) -> Model:
+def read_table(folder: Path) -> Embeddings | None:
+    """The embeddings of a model with a backbone of its own, which need none of its code."""
+    manifest, weights = _read_files(folder)
+    if "own" not in manifest:
+        return None
+    with MODEL.intact(folder / MODEL_FILE):
+        vectors = weights[_TABLE].float().numpy()
+        space = {"backbone": manifest["backbone"], "method": "pretraining"}
+        return Embeddings(manifest["task_ids"], vectors, centre=vectors.mean(axis=0), **space)
+
+
+def _read_files(folder: Path) -> tuple[Content, dict[str, Tensor]]:
     with MODEL.read(folder / MODEL_FILE) as stored:
         manifest, checksum = upgrade.model(stored), stored["weights_sha256"]
     with MODEL.intact(folder / WEIGHTS):
         data = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(data).hexdigest() != checksum:
             raise ValueError(f"its checksum is not the one in {MODEL_FILE}")
+        return manifest, safetensors.torch.load(data)
+
+
+def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
+    manifest, weights = _read_files(folder)
     with MODEL.intact(folder / MODEL_FILE):
-        weights, config = safetensors.torch.load(data), Architecture(**manifest["architecture"])
-        table = weights.pop(_TABLE)
-        model = assemble(manifest["name"], config, weights, manifest["task_ids"], table)
-        if manifest["backbone"] not in (None, model.embeddings.backbone):
-            raise ValueError("the architecture is not that of the backbone's hash")
+        shape, ids, table = manifest["architecture"], manifest["task_ids"], weights.pop(_TABLE)
+        own, name, canvas = manifest.get("own"), manifest["name"], shape["canvas"]
+        kind, signature = (own["class"], tuple(own["signature"])) if own else ("", ())
         resolve(None, manifest["defaults"])
+        if not own:
+            model = assemble(name, filled(ViT(Architecture(**shape)), weights), canvas, ids, table)
+            if manifest["backbone"] not in (None, model.embeddings.backbone):
+                raise ValueError("the architecture is not that of the backbone's hash")
+    if bool(own) != (backbone is not None):
+        needed = f"a backbone of its own, a {kind!r:.60}; give a new one as backbone"
+        unwanted = "rulevec's own backbone; leave backbone out"
+        raise RulevecError(f"{folder} has {needed if own else unwanted}")
+    if backbone is not None:
+        with at(f"{folder} was saved with another backbone, a {kind!r:.60}"):
+            model = assemble(name, filled(backbone.cpu(), weights), canvas, ids, table, signature)
+        if model.embeddings.backbone != manifest["backbone"]:
+            warn(
+                f"the backbone does not compute what the one of {folder} did, so it has a new hash"
+            )
     return replace(
         model,
         exposure=model.exposure | Exposure.read(folder),
@@ -119,8 +168,8 @@ def _checksum(rows: VariantRows) -> str:
 
 def card(model: Model) -> str:
     """With the metadata that the Hugging Face Hub reads."""
-    config = model.backbone.config
-    sizes, side = asdict(config), longest_side(config.canvas)
+    sizes, side = model.shape, longest_side(model.canvas)
+    own = "" if isinstance(model.backbone, ViT) else " --backbone MODULE:FUNCTION"
     parameters = sum(weight.numel() for weight in model.backbone.parameters())
     flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in model.defaults.items())
     name = re.sub(r"[^\w .-]", lambda match: f"&#{ord(match[0])};", model.name)
@@ -140,8 +189,8 @@ This is a Vision ARC backbone for rulevec, with an embedding for each of its
 | {" | ".join(map(str, sizes.values()))} |
 
 ```sh
-rulevec solve my-task.json --model FOLDER           # from a copy of this folder
-rulevec solve my-task.json --model hf:OWNER/REPO    # from the Hub
+rulevec solve my-task.json --model FOLDER{own}           # from a copy of this folder
+rulevec solve my-task.json --model hf:OWNER/REPO{own}    # from the Hub
 ```
 
 {f"Its fitting defaults are `{flags}`." if flags else "It has no fitting defaults of its own."}

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from torch import nn
+
 from rulevec.arguments import public
 from rulevec.checkpoints.folder import MODEL_FILE, OPTIONAL, WEIGHTS, read_folder
 from rulevec.checkpoints.varc import OFFICIAL, read_varc
@@ -22,23 +24,31 @@ _PICKLES = (".pt", ".pth")
 
 @public
 @in_default_modes
-def load_model(source: str | os.PathLike[str] | None = None, *, device: str = "auto") -> Model:
+def load_model(
+    source: str | os.PathLike[str] | None = None,
+    *,
+    device: str = "auto",
+    backbone: nn.Module | None = None,
+) -> Model:
     """Load the bundled model, `varc`, a model folder, a VARC `.pt` file, or one on the Hub.
 
-    That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A model folder wins over a name.
+    That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A model folder wins over a name. One that was
+    trained with your own backbone needs a new module as `backbone`, which gets its weights.
     """
-    target, model = pick_device(device), _read(source)
+    target, model = pick_device(device), _read(source, backbone)
+    if backbone is not None and model.backbone is not backbone:
+        raise RulevecError(f"{source} has rulevec's own backbone; leave backbone out")
     move(model.backbone, target)
     return replace(model, asked_device=device)
 
 
-def _read(source: str | os.PathLike[str] | None) -> Model:
+def _read(source: str | os.PathLike[str] | None, backbone: nn.Module | None = None) -> Model:
     if isinstance(source, str) and source.startswith("hf:"):
         path = fetch(source)
         try:
-            return _read(path)
+            return _read(path, backbone)
         except RulevecError:  # the Hub's cache would keep a corrupt download for ever
-            return _read(fetch(source, again=True))
+            return _read(fetch(source, again=True), backbone)
     if source == "varc" and not _is_model_folder("varc"):
         return replace(_read(OFFICIAL), name="varc", defaults={"preset": "paper"})
     if source is None or (source == "default" and not _is_model_folder("default")):
@@ -48,7 +58,7 @@ def _read(source: str | os.PathLike[str] | None) -> Model:
         raise RulevecError(
             f"no model at {path}; give a model folder, a VARC .pt file, varc or hf:OWNER/REPO"
         )
-    return read_folder(path) if path.is_dir() else read_varc(path)
+    return read_folder(path, backbone) if path.is_dir() else read_varc(path)
 
 
 def _is_model_folder(name: str) -> bool:

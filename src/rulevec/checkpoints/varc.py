@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from rulevec.errors import RulevecError, at
+from rulevec.model.backbones import filled
 from rulevec.model.model import Model, assemble
-from rulevec.model.vit import Architecture
+from rulevec.model.vit import Architecture, ViT
 from rulevec.storage.files import explained
 from rulevec.tasks.sets import load_tasks
 
@@ -31,7 +32,7 @@ def read_varc(path: Path) -> Model:
         # The file names no tasks. Those trained on ARC-AGI-1 hold its 400 in sorted order.
         rows = len(table)
         ids = load_tasks("arc1/train").ids if rows == 400 else [f"row-{i}" for i in range(rows)]
-        return assemble(path.stem, config, weights, ids, table.detach())
+        return assemble(path.stem, filled(ViT(config), weights), config.canvas, ids, table.detach())
 
 
 def _unpickle_tensors(path: Path) -> Any:

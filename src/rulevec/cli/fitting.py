@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rulevec
-from rulevec.cli.flags import Device, Json, ModelSource, PresetFlag, SettingsFlags, Tasks, given
+from rulevec.cli.flags import (
+    Backbone,
+    Device,
+    Json,
+    ModelSource,
+    PresetFlag,
+    SettingsFlags,
+    Tasks,
+    given,
+    load_model,
+)
 from rulevec.cli.output import progress_bar, tell
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.options import ONLY_ROUNDING
@@ -26,11 +36,12 @@ _CHANGE_NO_RESULT = {"workers", "scheduler", "top", *ONLY_ROUNDING}
 class Fitting:
     preset: PresetFlag = None
     model: ModelSource = None
+    backbone: Backbone = None
     device: Device = "auto"
     settings: SettingsFlags = field(default_factory=SettingsFlags)
 
     def load_model(self) -> "Model":
-        return rulevec.load_model(self.model, device=self.device)
+        return load_model(self.model, self.backbone, self.device)
 
     def options(self, **own: Any) -> dict[str, Any]:
         return {"preset": self.preset, **own} | given(*filter(is_dataclass, vars(self).values()))

@@ -1,6 +1,8 @@
 """The flags that commands share. Those for settings are made from the fields of `Settings`."""
 
+import pkgutil
 import re
+import sys
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
 
 import tyro
 
+import rulevec
 from rulevec.errors import RulevecError
 from rulevec.pretraining.recipes import FIXED, Recipe
 from rulevec.tasks.labels import load_labels
@@ -25,12 +28,14 @@ Positional = Annotated[T, tyro.conf.Positional]
 
 _TASKS = "A file, folder, zip or named set, such as arc1/eval. Add :ID,ID to pick tasks."
 _MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one."
+_BACKBONE = "What makes your own backbone, such as looped:Looped."
 _METHOD = "Train the embedding, everything, both in turn, or the second only if unsure."
 _LABELS = "CSV files, folders with a folder for each label, or named sets."
 
 Tasks = Annotated[Positional[str], flag(_TASKS, "TASKS")]
 Out = Annotated[Path | None, flag("Keep the work in this folder, or resume it.", "DIR")]
 ModelSource = Annotated[str | None, flag(_MODEL, "M")]
+Backbone = Annotated[str | None, flag(_BACKBONE, "MODULE:FUNCTION")]
 Device = Annotated[str, flag("auto, cpu, mps, cuda or cuda:N.", "D", default=True)]
 Json = Annotated[bool, flag("Print JSON.")]
 LabelSources = Annotated[tuple[str, ...], flag(_LABELS, "LABELS…")]
@@ -48,6 +53,30 @@ def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
     return labels
 
 
+def own_backbone(name: str | None, seed: int = 0) -> Any:
+    """The module is sought in the current folder too, or given as the path of its file."""
+    if name is None:
+        return None
+    import torch  # only now, as commands without a model start without it
+
+    module, _, function = name.rpartition(":")
+    file = Path(module).expanduser()
+    folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), module)
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        make = pkgutil.resolve_name(f"{module}:{function}")
+    except (ValueError, ImportError, AttributeError) as error:
+        raise RulevecError(f"backbone must be a MODULE:FUNCTION that exists ({error})") from error
+    torch.manual_seed(seed)
+    if not callable(make) or not isinstance(backbone := make(), torch.nn.Module):
+        raise RulevecError(f"backbone: {name} must be a function that returns a torch.nn.Module")
+    return backbone
+
+
+def load_model(source: str | None, backbone: str | None, device: str) -> "Model":
+    return rulevec.load_model(source, device=device, backbone=own_backbone(backbone))
+
+
 def _flags_for(options: Any, without: Collection[str] = ()) -> type:
     """A dataclass with the same fields, in which None leaves the preset's value."""
     types = get_type_hints(options)
@@ -61,6 +90,8 @@ def _flags_for(options: Any, without: Collection[str] = ()) -> type:
 
 
 if TYPE_CHECKING:
+    from rulevec.model.model import Model
+
     SettingsFlags = object
     RecipeFlags = object
     FinetuningFlags = object

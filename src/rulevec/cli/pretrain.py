@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import rulevec
 from rulevec.cli.flags import (
+    Backbone,
     Device,
     ExtraPairs,
     FinetuningFlags,
@@ -19,6 +20,8 @@ from rulevec.cli.flags import (
     RecipeFlags,
     flag,
     given,
+    load_model,
+    own_backbone,
 )
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.display import Table
@@ -63,14 +66,17 @@ class Pretrain(_Training):
     data: Annotated[tuple[str, ...], flag("Sets, merged by id.", "TASKS…")]
     repeats: Annotated[tuple[int, ...], flag("How often each set's pairs count.", "N…")] = ()
     model: Annotated[str | None, flag("Start from this model, or 'default'.", "M")] = None
+    backbone: Backbone = None
     finish: Annotated[bool, flag("Shorten the schedule so that it ends by --minutes.")] = False
     tensorboard: Annotated[bool, flag("Also log to DIR/tensorboard.")] = False
     recipe: RecipeFlags = field(default_factory=RecipeFlags)
 
     def run(self) -> None:
         began, sets = time.monotonic(), self.load(self.data)
-        start = None if self.model is None else rulevec.load_model(self.model, device="cpu")
+        start = None if self.model is None else load_model(self.model, self.backbone, "cpu")
         own = {name: getattr(self, name) for name in ("repeats", "finish", "device", "tensorboard")}
+        if start is None:
+            own["backbone"] = own_backbone(self.backbone, given(self.recipe).get("seed", 0))
         with _reporting("pre-training") as (report, last):
             options = own | self.options(self.recipe, began)
             rulevec.pretrain(self.preset, sets, start=start, progress=report, **options)
@@ -84,12 +90,13 @@ class Finetune(_Training):
 
     data: Annotated[str, flag("One task for each new rule.", "TASKS")]
     model: ModelSource = None
+    backbone: Backbone = None
     old: Annotated[tuple[str, ...], flag("Its known rules. Default: arc1/train.", "TASKS…")] = ()
     recipe: FinetuningFlags = field(default_factory=FinetuningFlags)
 
     def run(self) -> None:
         began, (data, *old) = time.monotonic(), self.load([self.data, *self.old])
-        model = rulevec.load_model(self.model, device=self.device)
+        model = load_model(self.model, self.backbone, self.device)
         with ExitStack() as first_bar, _reporting("fine-tuning") as (report, last):
 
             def train(done: int, steps: int, metrics: dict[str, Any]) -> None:

@@ -1,8 +1,8 @@
 """The commands that work on embeddings: `probe`, `retrieval`, `project` and `export`."""
 
 import os
-from collections import defaultdict
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -15,9 +15,13 @@ from rulevec.errors import RulevecError
 from rulevec.model.embeddings import Embeddings
 from rulevec.runner.folder import is_run
 from rulevec.tasks.labels import warn_of_unmatched
-from rulevec.tools.analysis.geometry import Projection
+from rulevec.tasks.sets import PUBLIC
+from rulevec.tools.analysis.geometry import Projection, plane
+from rulevec.tools.analysis.probes import HoldOut
 
-_SOURCE = flag("A run, an exported .npz, or a model; default is the bundled one.", "EMBEDDINGS")
+_SOURCE = flag(
+    "A run, an exported .npz, a public set, all, or a model such as default.", "EMBEDDINGS"
+)
 Source = Annotated[Positional[str], _SOURCE]
 
 
@@ -26,9 +30,15 @@ def _embeddings(source: str) -> Embeddings:
         return rulevec.read_embeddings(source)
     if is_run(source):
         return rulevec.load_run(source).embeddings
+    if source in ("all", *PUBLIC) and not os.path.isfile(Path(source, "model.json")):
+        return rulevec.read_embeddings(source)
+    if os.path.isfile(Path(source, "model.json")) and (
+        table := import_module("rulevec.checkpoints.folder").read_table(Path(source))
+    ):
+        return table  # type: ignore[no-any-return]
     if source == "default" or source.startswith("hf:") or os.path.exists(source):
         return rulevec.load_model(source, device="cpu").embeddings
-    raise RulevecError(f"no embeddings at {source}; give a run, a .npz, a model or 'default'")
+    raise RulevecError(f"no embeddings at {source}; give a run, a .npz, a public set or a model")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,27 +46,30 @@ class Probe:
     """Measure how well a linear map reads labels off embeddings."""
 
     embeddings: Source
-    labels: LabelSources
+    labels: LabelSources = ()
     regression: Annotated[bool, flag("The labels are numbers, not classes.")] = False
     fit_on: Annotated[str | None, flag("Fit on these, with no folds.", "EMBEDDINGS")] = None
+    hold_out: Annotated[HoldOut, flag("What a fold holds out.", default=True)] = "tasks"
+    tasks: Annotated[str | None, flag("Their grids, unless a run's or public.", "TASKS")] = None
     folds: Annotated[int, flag("Folds of the cross-validation.", default=True)] = 5
     seed: Annotated[int, flag("Seed of the folds.", default=True)] = 0
     json: Json = False
 
     def run(self) -> None:
-        table, labels = _embeddings(self.embeddings), merged_labels(self.labels)
+        if not self.labels and self.embeddings not in PUBLIC:
+            raise RulevecError("give --labels; only a public set may bring its own")
+        labels = merged_labels(self.labels or (self.embeddings,))
+        table = _embeddings(self.embeddings)
         fit_on = None if self.fit_on is None else _embeddings(self.fit_on)
-        options = {name: getattr(self, name) for name in ("regression", "folds", "seed")}
-        result = rulevec.probe(table, labels, fit_on=fit_on, **options)
+        tasks = None if self.tasks is None else rulevec.load_tasks(self.tasks)
+        names = ("regression", "folds", "seed", "hold_out")
+        options = {name: getattr(self, name) for name in names}
+        result = rulevec.probe(table, labels, fit_on=fit_on, tasks=tasks, **options)
         warn_of_unmatched(labels, [*table, *(fit_on or ())])
         if self.json:
-            show_json({n: getattr(result, n) for n in ("metric", "value", "chance", "predictions")})
-            return
-        name, sign = ("RMSE", "") if self.regression else ("Accuracy", "%")
-        show(
-            f"{name} {result.value:.2f}{sign} (chance {result.chance:.2f}{sign}), "
-            f"on the {len(result.predictions)} of {len(table)} tasks that have a label"
-        )
+            show_json(result.to_json())
+        else:
+            show(*result.display())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,19 +109,23 @@ class Project:
 
     def run(self) -> None:
         from rulevec.display import figures  # slow to import
+        from rulevec.tools.analysis.plots import scatter
 
         if not self.out and not self.json:
             raise RulevecError("give --out FILE for a picture, or --json for the points")
         tables, labels = list(map(_embeddings, self.embeddings)), merged_labels(self.labels)
-        planes = rulevec.project(*tables, method=self.method, seed=self.seed)
+        planes, axes = plane(tables, self.method, self.seed)
         warn_of_unmatched(labels, [id for table in tables for id in table])
-        groups, rows = defaultdict(list), []
-        for source, table, points in zip(self.embeddings, tables, planes, strict=True):
-            for id, point in zip(table.ids, points, strict=True):
-                groups[str(labels.get(id, source))].append(point)
-                rows.append({"source": source, "id": id, "x": point[0], "y": point[1]})
+        drawn = {
+            name: (t.ids, x) for name, t, x in zip(self.embeddings, tables, planes, strict=True)
+        }
+        rows = [
+            {"source": source, "id": id, "x": x, "y": y}
+            for source, (ids, points) in drawn.items()
+            for id, (x, y) in zip(ids, points, strict=True)
+        ]
         if self.out:
-            figures.save(figures.scatter(groups, self.method.upper()), self.out)
+            figures.save(scatter(drawn, labels, axes), self.out, dpi=200)
         if self.json:
             show_json(rows)
         else:

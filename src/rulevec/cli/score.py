@@ -7,6 +7,7 @@ from typing import Annotated
 import rulevec
 from rulevec.cli.fitting import Fitting
 from rulevec.cli.flags import (
+    Backbone,
     Json,
     LabelSources,
     MethodFlag,
@@ -14,6 +15,7 @@ from rulevec.cli.flags import (
     Positional,
     Tasks,
     flag,
+    load_model,
     merged_labels,
 )
 from rulevec.cli.output import progress_bar, show, show_json
@@ -93,6 +95,7 @@ class Report:
     labels: LabelSources = ()
     among: Annotated[tuple[str, ...], flag("Map all, or these public sets.", "SET…")] = ()
     model: ModelSource = None
+    backbone: Backbone = None
     training: Annotated[str | None, flag("Your model's training tasks.", "TASKS")] = None
 
     def run(self) -> None:
@@ -103,6 +106,6 @@ class Report:
             tasks=None if self.tasks is None else rulevec.load_tasks(self.tasks),
             among=self.among,
             training=None if self.training is None else rulevec.load_tasks(self.training),
-            model=None if self.model is None else rulevec.load_model(self.model, device="cpu"),
+            model=None if self.model is None else load_model(self.model, self.backbone, "cpu"),
         )
         show(f"Wrote {self.out}; open it in a browser.")

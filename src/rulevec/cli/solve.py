@@ -10,7 +10,18 @@ from typing import Annotated, Any
 import rulevec
 from rulevec.arguments import bounded
 from rulevec.cli.fitting import OnTasks
-from rulevec.cli.flags import Device, Json, MethodFlag, ModelSource, Out, Positional, Shards, flag
+from rulevec.cli.flags import (
+    Backbone,
+    Device,
+    Json,
+    MethodFlag,
+    ModelSource,
+    Out,
+    Positional,
+    Shards,
+    flag,
+    load_model,
+)
 from rulevec.cli.output import described, show, show_json, show_words, tell
 from rulevec.display import PICTURED
 from rulevec.errors import RulevecError, counted
@@ -123,6 +134,7 @@ class Apply:
     to: Annotated[str, flag("A grid as JSON, a file of it, or tasks with test inputs.", "GRID")]
     among: Annotated[Path | None, flag("Look for the ids in this run first.", "RUN")] = None
     model: ModelSource = None
+    backbone: Backbone = None
     views: Annotated[int, flag("Placements that vote.", default=True)] = 8
     scale: Annotated[int | None, flag("Their largest scale; 0 for any. Default: 2.")] = None
     device: Device = "auto"
@@ -130,7 +142,7 @@ class Apply:
 
     def run(self) -> None:
         grids = load_grids(self.to)
-        model = rulevec.load_model(self.model, device=self.device)
+        model = load_model(self.model, self.backbone, self.device)
         known = model.embeddings
         if self.among:
             known = known.updated(rulevec.load_run(self.among).embeddings)

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.engine.selfcheck import relative_error
 from rulevec.errors import first_line, warn
@@ -39,13 +39,13 @@ def is_used(device: torch.device) -> bool:
     return device not in faults and any(case[0] == device for case in _passed)
 
 
-def compiled(backbone: ViT) -> ViT:
-    """A copy with compiled blocks; on another device than CUDA, the backbone itself."""
-    if backbone.device.type != "cuda":
+def compiled(backbone: nn.Module) -> nn.Module:
+    """A copy of the ViT with compiled blocks, on CUDA. Any other backbone stays as it is."""
+    if not isinstance(backbone, ViT) or backbone.device.type != "cuda":
         return backbone
     backbone = copy.deepcopy(backbone)
     for block in backbone.blocks:
-        block.__class__ = CompiledBlock
+        block.__class__ = CompiledBlock if type(block) is Block else type(block)
     return backbone
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import torch
+from torch import nn
 
 from rulevec.engine.selfcheck import check
 from rulevec.errors import RulevecError, warn
@@ -64,8 +65,10 @@ def _warn_once(device: torch.device) -> None:
         warn(f"on {device}, {causes}; going on with {kernel} attention{graphs}, {_COSTS[kernel]}")
 
 
-def move(backbone: ViT, device: torch.device) -> ViT:
+def move(backbone: nn.Module, device: torch.device) -> nn.Module:
     """To a device from `pick_device`, in place."""
+    if not isinstance(backbone, ViT):
+        return backbone.to(device)
     backend, config = check(device).backend, backbone.config
     assert backend is not None
     head = config.width // config.heads

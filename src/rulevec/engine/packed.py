@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rulevec.engine.batches import Capacity, MicroBatch, micro_batches
+from rulevec.engine.dense import DensePasses
 from rulevec.engine.graphs import Graphs
 from rulevec.engine.processor import linear_for
 from rulevec.model.backend import NO_DROPOUT, Dropout, computing, selected
@@ -28,12 +29,15 @@ def passes_of(
     token_budget: int,
     foreground: float = 1.0,
     loss: Loss | None = None,
+    share: slice = slice(None),
     **options: Any,
 ) -> Passes:
     """The fastest way that `backbone` offers. `options` are those of `PackedPasses`."""
     if isinstance(backbone, ViT):
-        return PackedPasses(backbone, canvas, foreground, loss, token_budget, **options)
-    return Passes(backbone, canvas, foreground, loss)
+        return PackedPasses(
+            backbone, canvas, foreground, loss, token_budget, share=share, **options
+        )
+    return DensePasses(backbone, canvas, foreground, loss, token_budget, share)
 
 
 @dataclass(eq=False)

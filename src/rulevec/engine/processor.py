@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from rulevec.errors import RulevecError
 from rulevec.model.backend import Backend, LinearFunction
 from rulevec.model.model import Model
+from rulevec.model.vit import ViT
 
 Product = Callable[[Tensor, Tensor], Tensor]
 
@@ -52,13 +53,20 @@ def backend_in(precision: str, backend: Backend) -> Backend:
 
 
 def in_precision(model: Model, precision: str) -> Model:
+    backbone = backbone_in(precision, model.backbone)
+    return model if backbone is model.backbone else replace(model, backbone=backbone)
+
+
+def backbone_in(precision: str, backbone: nn.Module) -> nn.Module:
     """With the same weights, which are not copied."""
-    backend = backend_in(precision, model.backbone.backend)
-    if backend == model.backbone.backend:
-        return model
-    backbone = copy.copy(model.backbone)
-    backbone.backend = backend
-    return replace(model, backbone=backbone)
+    if not isinstance(backbone, ViT):
+        if precision == "bfloat16":
+            raise RulevecError("your own backbone chooses its precision: use autocast inside it")
+        return backbone
+    if (backend := backend_in(precision, backbone.backend)) != backbone.backend:
+        backbone = copy.copy(backbone)
+        backbone.backend = backend
+    return backbone
 
 
 def linear_for(backend: Backend) -> LinearFunction:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import rulevec
-from rulevec import Embeddings, RulevecError, TaskSet
+from rulevec import Embeddings, Probe, RulevecError, TaskSet
 from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.experiments.table import Measure, share
+from rulevec.experiments.table import Measure, probed, share
 from rulevec.storage.tables import write_csv
 
 PAPER = {"embed": 60.6, "full": 6.2}  # "near chance"
@@ -39,21 +39,21 @@ def run(context: Context) -> Iterator[Measure]:
         fitted = context.embed(model, tasks, method)
         ranks = rulevec.retrieval_ranks(fitted, model.embeddings).values()
         yield from share("top1", method, [rank == 1 for rank in ranks])
-        yield from share("probe", method, _probed(fitted, tasks, context.seed), PAPER[method])
+        yield from probed("probe", method, _probed(fitted, tasks, context.seed), PAPER[method])
 
     if context.size.finetuning is not None:  # the paper pre-trains, which takes a GPU
         tuned = context.finetune(tasks, **context.size.finetuning)
         fitted = context.embed(tuned, tasks, "embed", "finetuned")
-        hits = _probed(fitted, tasks, context.seed)
-        yield from share("probe_finetuned", "embed", hits, PAPER["embed"])
+        found = _probed(fitted, tasks, context.seed)
+        yield from probed("probe_finetuned", "embed", found, PAPER["embed"])
 
     concepts = context.arc_run("conceptarc", "embed").embeddings
     if min(Counter(tasks.labels[id] for id in concepts).values()) >= 5:
-        yield from share("probe_arc_model", "embed", _probed(concepts, tasks, context.seed))
+        yield from probed("probe_arc_model", "embed", _probed(concepts, tasks, context.seed))
     rows = []
     for source, paper in PAPER_AGREEMENT.items():
-        found = context.arc_run(source, "embed").neighbours(concepts, 1)
-        nearest = {id: (str(tasks.labels[ns[0].id]), ns[0]) for id, ns in found.items() if ns}
+        near = context.arc_run(source, "embed").neighbours(concepts, 1)
+        nearest = {id: (str(tasks.labels[ns[0].id]), ns[0]) for id, ns in near.items() if ns}
         rows += [(id, concept, n.id, n.similarity) for id, (concept, n) in nearest.items()]
         ranked = sorted(nearest.items(), key=lambda item: -item[1][1].similarity)
         hits = [_key(concept) in given[id] for id, (concept, _) in ranked if id in given]
@@ -66,9 +66,8 @@ def run(context: Context) -> Iterator[Measure]:
         write_csv(context.pictures / "concepts-nearest.csv", headings, rows)
 
 
-def _probed(fitted: Embeddings, tasks: TaskSet, seed: int) -> list[bool]:
-    guesses = rulevec.probe(fitted, tasks.labels, folds=5, seed=seed).predictions
-    return [guess == tasks.labels[id] for id, guess in guesses.items()]
+def _probed(fitted: Embeddings, tasks: TaskSet, seed: int) -> Probe:
+    return rulevec.probe(fitted, tasks.labels, folds=5, seed=seed)
 
 
 def _given_concepts(context: Context, tasks: TaskSet) -> dict[str, set[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import rulevec
 from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.experiments.table import Measure, share
+from rulevec.experiments.table import Measure, probed
 
 PAPER = {
     "probe_table": {"embed": 100.0, "full": 6.7},  # "at chance"
@@ -31,6 +31,5 @@ def run(context: Context) -> Iterator[Measure]:
         fitted = context.embed(model, [*train, *test], method)
         tables = {"probe_table": model.embeddings, "probe_refit": fitted.subset(train.ids)}
         for metric, table in tables.items():
-            guesses = rulevec.probe(fitted.subset(test.ids), labels, fit_on=table).predictions
-            hits = [guess == labels[id] for id, guess in guesses.items()]
-            yield from share(metric, method, hits, PAPER[metric][method])
+            found = rulevec.probe(fitted.subset(test.ids), labels, fit_on=table)
+            yield from probed(metric, method, found, PAPER[metric][method])

@@ -13,7 +13,7 @@ from rulevec import Embeddings, TaskSet
 from rulevec.display.figures import panels
 from rulevec.experiments.context import COMPARED, TITLES, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.experiments.table import Measure, mean, share
+from rulevec.experiments.table import Measure, mean, probed, share
 
 PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
 
@@ -59,7 +59,7 @@ def run(context: Context) -> Iterator[Measure]:
         refitted[method] = fitted.subset(train.ids)
         for metric, table in (("rmse_table", model.embeddings), ("rmse_refit", refitted[method])):
             result = rulevec.probe(fitted.subset(test.ids), labels, regression=True, fit_on=table)
-            yield Measure(metric, method, result.value, len(test), PAPER.get((metric, method)))
+            yield from probed(metric, method, result, PAPER.get((metric, method)))
         mapped[method] = np.array(list(result.predictions.values()))
         hits = atoms(refitted[method], train)
         yield from share("atoms", method, hits, PAPER.get(("atoms", method)))

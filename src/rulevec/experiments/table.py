@@ -14,6 +14,7 @@ from rulevec.experiments.scales import Name
 from rulevec.runner.results import Run, marks
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.storage.formats import Format
+from rulevec.tools.analysis.probes import Probe
 from rulevec.tools.judging.scores import Estimate, wilson
 
 EXPERIMENTS = Format("rulevec-results", 1, "delete it, and run the same command")
@@ -110,6 +111,7 @@ def store(folder: Path, rows: list[Row]) -> None:
 
 def cells(row: Row) -> list[str]:
     digits = 2 if row["metric"].startswith(("rmse", "pca", "success", "cosine", "length")) else 1
+    digits = 3 if row["metric"].startswith("p ") else digits
 
     def numbers(*values: float) -> str:
         joint = " to " if min(values, default=0) < 0 else "-"
@@ -124,3 +126,13 @@ def cells(row: Row) -> list[str]:
         ",".join(map(str, row["seeds"])),
         row["scale"],
     ]
+
+
+def probed(metric: str, method: str, probe: Probe, paper: float | None = None) -> Iterator[Measure]:
+    """With its controls. Chance and the grid statistics are the same for any method."""
+    tasks = len(probe.predictions)
+    yield Measure(metric, method, probe.value, tasks, paper, probe.interval)
+    yield Measure(f"p {metric}", method, probe.p_value, tasks)
+    yield Measure(metric, "chance", probe.chance, tasks)
+    if probe.statistics is not None:
+        yield Measure(metric, "statistics", probe.statistics, tasks)

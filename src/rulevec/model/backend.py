@@ -87,6 +87,16 @@ def generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> t
     return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
 
 
+@contextmanager
+def seeded_torch(seed: int, device: torch.device) -> Iterator[None]:
+    """For a user's code, which draws from torch's global generators. They are put back after."""
+    with DEVICE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        yield
+
+
 class Dropout:
     def __init__(self, p: float = 0.0) -> None:
         self.p = p

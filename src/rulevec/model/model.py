@@ -1,9 +1,7 @@
 """A model: a backbone with the embeddings of the tasks that it was trained on."""
 
-import hashlib
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,12 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rulevec.errors import ArgumentError, RulevecError
+from rulevec.model.backbones import Signature, backend_of, device_of, hash_backbone, signature_of
 from rulevec.model.embeddings import Embedding, Embeddings
-from rulevec.model.vit import Architecture, ViT
+from rulevec.model.vit import ViT
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.variants import Variant
 
 Vector: TypeAlias = Embedding | Tensor | np.ndarray
+Chain: TypeAlias = Vector | list[Any] | tuple[Any, ...]
+"""One vector, or two that apply one after the other."""
 
 RANDOM_STD = 0.02  # VARC's, for a new embedding
 
@@ -45,7 +46,9 @@ class Model:
 
     name: str
     embeddings: Embeddings
-    backbone: ViT = field(repr=False)
+    backbone: nn.Module = field(repr=False)
+    canvas: int = field(repr=False)
+    signature: Signature = field(default=(), repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
     variant_rows: VariantRows | None = field(default=None, repr=False)
     defaults: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -57,7 +60,7 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return self.backbone.device
+        return device_of(self.backbone)
 
     @property
     def on_cuda(self) -> bool:
@@ -69,64 +72,62 @@ class Model:
         return max(float(self.embeddings.vectors.std(axis=0).mean()), RANDOM_STD)
 
     @property
-    def canvas(self) -> int:
-        return self.backbone.config.canvas
+    def precision(self) -> str:
+        return backend_of(self.backbone).precision
 
-    def as_tensor(self, vector: Vector, name: str) -> Tensor:  # (width,)
+    @property
+    def shape(self) -> dict[str, int]:
+        """The settings of a recipe that are fixed for it."""
+        if isinstance(self.backbone, ViT):
+            return asdict(self.backbone.config)
+        return {"canvas": self.canvas, "width": self.embeddings.width}
+
+    def rehash(self) -> None:
+        """A user may have changed the backbone in place. Whatever records its hash calls this."""
+        signature = signature_of(self.backbone, self.canvas, self.embeddings.width, self.signature)
+        if (digest := hash_backbone(self.backbone, signature)) != self.embeddings.backbone:
+            vars(self).update(signature=signature, embeddings=self.embeddings.of_backbone(digest))
+
+    def as_chain(self, chain: Chain, name: str) -> Tensor:  # (depth, width)
         """In float32 on the model's device. A tensor's gradient flows back to it."""
-        if isinstance(vector, Embedding):
-            self.embeddings.check_backbone(vector.backbone)
-            vector = np.asarray(vector.vector)
-        if isinstance(vector, np.ndarray):
-            if vector.dtype.kind not in "fiu":
-                raise ArgumentError(f"{name} must hold numbers, not {vector.dtype}")
-            vector = torch.from_numpy(vector.astype(np.float32))
-        if vector.shape != (shape := self.embeddings.centre.shape):
-            raise RulevecError(f"{name} must have the shape {shape}, not {tuple(vector.shape)}")
-        return vector.to(self.device, torch.float32)
-
-
-def stored_weights(module: nn.Module) -> dict[str, Tensor]:
-    """The live tensors under their names in files, where a block's layers are not nested."""
-    state = module.state_dict()
-    return {re.sub(r"\.(attention|feed_forward)\.", ".", key): state[key] for key in state}
-
-
-def build_backbone(config: Architecture, weights: Mapping[str, Tensor]) -> ViT:
-    """A frozen float32 backbone on the CPU, checking the weights against `config`."""
-    backbone = ViT(config).requires_grad_(False)
-    own = stored_weights(backbone)
-    if extra := weights.keys() - own.keys():
-        raise RulevecError(f"the weight {min(extra)!r} has no place in the architecture")
-    for key, tensor in own.items():
-        if key not in weights or weights[key].shape != tensor.shape:
-            raise RulevecError(f"the weight {key!r} is missing or not {tuple(tensor.shape)}")
-        if not tensor.copy_(weights[key].detach()).sum().isfinite():
-            raise RulevecError("some weights are not finite numbers")
-    return backbone
+        if isinstance(chain, Embedding):
+            self.embeddings.check_backbone(chain.backbone)
+            chain = chain.chain
+        if isinstance(chain, list | tuple) and chain and all(isinstance(x, Vector) for x in chain):
+            chain = torch.cat([self.as_chain(link, name) for link in chain])
+        if not isinstance(chain, Tensor):
+            if not isinstance(chain, np.ndarray) or chain.dtype.kind not in "fiu":
+                raise ArgumentError(f"{name} must hold numbers, or be two embeddings")
+            chain = torch.from_numpy(chain.astype(np.float32))
+        width = self.embeddings.width
+        if chain.shape not in ((width,), (1, width), (2, width)):
+            raise RulevecError(
+                f"{name} must have the shape ({width},), or (2, {width}) for a chain of two, not "
+                f"{tuple(chain.shape)}"
+            )
+        return chain.to(self.device, torch.float32).reshape(-1, width)
 
 
 def assemble(
     name: str,
-    config: Architecture,
-    weights: Mapping[str, Tensor],
+    backbone: nn.Module,  # frozen, and on the CPU
+    canvas: int,
     ids: Sequence[str],
     table: Tensor,
+    signature: Signature = (),  # the one that it was saved with
 ) -> Model:
-    backbone = build_backbone(config, weights)
-    if not ids or table.shape != (len(ids), config.width):
-        raise RulevecError(f"expected {len(ids)} task embeddings of width {config.width}")
+    width = backbone.config.width if isinstance(backbone, ViT) else table.shape[-1]
+    if not ids or table.shape != (len(ids), width):
+        raise RulevecError(f"expected {len(ids)} task embeddings of width {width}")
     if not table.float().sum().isfinite():
         raise RulevecError("some weights are not finite numbers")
-    vectors, digest = table.float().numpy(), hash_backbone(backbone)
-    embeddings = Embeddings(ids, vectors, backbone=digest, method="pretraining")
-    exposure = Exposure(ids=frozenset(ids))
-    return Model(name=name, embeddings=embeddings, backbone=backbone, exposure=exposure)
-
-
-def hash_backbone(backbone: ViT) -> str:
-    """The same for the same weights, whatever file or device they came from. Runs store it."""
-    digest = hashlib.sha256(repr(astuple(backbone.config)).encode())
-    for _, weight in sorted(stored_weights(backbone).items()):
-        digest.update(weight.cpu().contiguous().numpy().data)
-    return digest.hexdigest()
+    vectors, signature = table.float().numpy(), signature_of(backbone, canvas, width, signature)
+    space = {"backbone": hash_backbone(backbone, signature), "method": "pretraining"}
+    return Model(
+        name=name,
+        embeddings=Embeddings(ids, vectors, centre=vectors.mean(axis=0), **space),
+        backbone=backbone,
+        canvas=canvas,
+        signature=signature,
+        exposure=Exposure(ids=frozenset(ids)),
+    )

@@ -156,13 +156,12 @@ class ViT(nn.Module):
         self,
         canvas: Tensor,  # (sample, row, column) symbols
         embedding: Tensor,  # (sample, width)
-        hook: Hook | None = None,
     ) -> Tensor:  # (sample, symbol, row, column) logits
         """The whole canvas is the pack in which every patch is wanted."""
         is_key, _ = needed_tokens(canvas, canvas >= 0, self.config.patch)
         pack = exact_pack(is_key, torch.ones_like(is_key), self.config.canvas, self.config.patch)
         pixels = one_hot(pack.gather(canvas, pack.every))
-        return pack.scatter(self.packed(pack, pixels, embedding, hook=hook)).movedim(-1, 1)
+        return pack.scatter(self.packed(pack, pixels, embedding)).movedim(-1, 1)
 
     def packed(
         self,
@@ -177,7 +176,7 @@ class ViT(nn.Module):
 
         pattern = Pattern(pack.every, pack.keys, self.freqs_cis, self.backend.attention)
         for number, block in enumerate(self.blocks):
-            if block is self.blocks[-1] and pack.wanted is not pack.every:
+            if number == len(self.blocks) - 1 and pack.wanted is not pack.every:
                 pattern = replace(pattern, queries=pack.wanted)  # no one attends to the others
             inner = hook and partial(_in_block, hook, number)
             x = block(x, pattern, dropout, inner)

@@ -1,7 +1,7 @@
 """One process, or one of those that `torchrun` started."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -25,6 +25,11 @@ class World:
         shared = torch.tensor(int(decision), device=self.device)
         dist.broadcast(shared, src=0)
         return int(shared)
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Replace each by rank 0's."""
+        for tensor in tensors if self.world_size > 1 else ():
+            dist.broadcast(tensor, src=0)
 
     def all_reduce(self, tensors: list[Tensor]) -> None:
         """Replace each by its sum over the ranks, in one message."""

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +108,7 @@ def _recipe(model: Model, settings: dict[str, Any]) -> Recipe:
     if fixed := FIXED & settings.keys():
         raise RulevecError(f"{min(fixed)} is the model's own, and cannot change")
     rows, defaults = model.variant_rows, model.defaults
-    own: dict[str, Any] = asdict(model.backbone.config) | {
+    own: dict[str, Any] = model.shape | {
         "variants": rows.vectors.shape[1] if rows else 1,
         "max_scale": defaults.get("backbone_scale", 0),
         "foreground": defaults.get("foreground", 1.0),

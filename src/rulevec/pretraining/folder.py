@@ -81,7 +81,7 @@ def began_with(folder: Path) -> Content:
 
 def save(folder: Path, state: dict[str, Tensor], history: list[Metrics]) -> None:
     """The checkpoint holds the metrics too, so a kill cannot leave the two out of step."""
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()}
     text = json.dumps(history)
     tensors[_CHECKSUM] = torch.frombuffer(bytearray(_checksum(tensors, text)), dtype=torch.uint8)
     write_bytes(folder / CHECKPOINT, safetensors.torch.save(tensors, {"history": text}))

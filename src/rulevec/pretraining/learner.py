@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rulevec.model.backbones import frozen_copy, signature_of, stored_weights
 from rulevec.model.backend import generator
-from rulevec.model.model import Model, assemble, stored_weights
+from rulevec.model.model import Model, assemble
 from rulevec.model.vit import Architecture, ViT
 from rulevec.pretraining.recipes import SHAPE, Recipe
 from rulevec.seeds import stream
@@ -18,17 +19,22 @@ class Learner(nn.Module):
     frozen: Tensor
 
     def __init__(
-        self, recipe: Recipe, ids: Sequence[str], start: Model | None, frozen: Collection[str] = ()
+        self,
+        recipe: Recipe,
+        ids: Sequence[str],
+        start: Model | None,
+        frozen: Collection[str] = (),
+        own: nn.Module | None = None,  # a user's backbone, with its first weights
     ) -> None:
         super().__init__()
         self.recipe, self.ids = recipe, ids
         random = generator(stream(recipe.seed, "weights"))
-        if start is None:
-            self.backbone = ViT(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
-            self.backbone.init_weights(random, recipe.init)
-        else:
-            self.backbone = copy.deepcopy(start.backbone).cpu()
-        zeros = self.backbone.symbols.new_zeros
+        if (given := start.backbone if start else own) is None:
+            given = ViT(Architecture(**{name: getattr(recipe, name) for name in SHAPE}))
+            given.init_weights(random, recipe.init)
+        self.backbone: nn.Module = copy.deepcopy(given).cpu().float().eval()
+        signature_of(self.backbone, recipe.canvas, recipe.width)  # which refuses wrong shapes
+        zeros = next(self.backbone.parameters()).new_zeros
         tasks = 0.02 * zeros(len(ids), recipe.width).normal_(generator=random)
         variants = zeros(len(ids), recipe.rows, recipe.width)
         if start is not None:
@@ -85,4 +91,9 @@ class Learner(nn.Module):
     def to_model(self, name: str) -> Model:
         """A frozen copy on the CPU, with each task's identity variant as its embedding."""
         table = self.table().detach()[:: self.recipe.rows].cpu()
-        return assemble(name, self.backbone.config, stored_weights(self.backbone), self.ids, table)
+        return assemble(name, frozen_copy(self.backbone), self.recipe.canvas, self.ids, table)
+
+    def weights(self) -> dict[str, Tensor]:
+        """The live tensors, under their names in a checkpoint."""
+        own = {f"backbone.{key}": each for key, each in stored_weights(self.backbone).items()}
+        return {"tasks": self.tasks.detach(), "variants": self.variants.detach(), **own}

@@ -1,6 +1,7 @@
 """Training into a folder: resuming, the loop with its checks, and the model at the end."""
 
 import dataclasses
+import hashlib
 import math
 import os
 import time
@@ -13,15 +14,17 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.arguments import public
 from rulevec.checkpoints.folder import write_model
 from rulevec.checkpoints.load import load_model
 from rulevec.engine.devices import move
 from rulevec.errors import RulevecError, RulevecWarning, at, counted, needs_extra, warn
+from rulevec.model.backbones import is_as_built
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
+from rulevec.model.vit import ViT
 from rulevec.pretraining.data import gather
 from rulevec.pretraining.distributed import World, joined
 from rulevec.pretraining.folder import (
@@ -56,6 +59,7 @@ def pretrain(
     out: str | os.PathLike[str],
     repeats: Sequence[int] | None = (),
     start: Model | None = None,
+    backbone: nn.Module | None = None,
     minutes: float | None = None,
     finish: bool = False,
     replace: bool = False,
@@ -69,8 +73,11 @@ def pretrain(
     `repeats` says how often the pairs of each set count. `start` is a model to continue from. After
     `minutes` it stops with a usable model, and the same call goes on from there; with `finish`,
     the schedule is shortened so that it ends by then. Only `replace` makes it begin again in a
-    folder that holds other work.
+    folder that holds other work. With `backbone`, a copy of that module is trained in place of
+    the ViT, on the recipe's canvas and with embeddings of its width.
     """
+    if start and backbone is not None:
+        raise RulevecError("start has its backbone already; give backbone to load_model instead")
     deadline = deadline_in(minutes)
     if finish and minutes is None:
         raise RulevecError("finish needs minutes, the time by which the schedule is to end")
@@ -86,7 +93,7 @@ def pretrain(
                 start = dataclasses.replace(start, variant_rows=None)
         recipe = resolve_recipe(preset, world.device.type, **settings | _shape_of(start, settings))
         training = Training(
-            recipe, sets, repeats or [1] * len(sets), start, folder, replace, finish
+            recipe, sets, repeats or [1] * len(sets), start, folder, replace, finish, own=backbone
         )
         model = training.run(world, deadline, progress, tensorboard)
     return dataclasses.replace(model, asked_device=device)
@@ -100,7 +107,7 @@ def as_sets(data: Task | Iterable[Task] | Sequence[TaskSet], name: str) -> list[
 
 
 def _shape_of(start: Model | None, settings: dict[str, Any]) -> dict[str, Any]:
-    shape = {} if start is None else asdict(start.backbone.config)
+    shape = {} if start is None else start.shape
     for name, value in shape.items():
         if settings.get(name, value) != value:
             raise RulevecError(f"{name} is {value} in the model to start from, and cannot change")
@@ -119,6 +126,7 @@ class Training:
     """Whether the schedule is shortened so that it ends by the deadline."""
     kept: Sequence[str] | None = None
     """For fine-tuning, the rules of `start` whose rows stay as they are, even without pairs."""
+    own: nn.Module | None = None
 
     def run(
         self, world: World, deadline: float, progress: OnMetrics | None, tensorboard: bool = False
@@ -132,20 +140,27 @@ class Training:
                     f"the new model drops {counted(len(dropped), 'rule')} of the model "
                     f"{start.name}, as the data lacks them; finetune keeps them"
                 )
-        trainer = Trainer(corpus, self.recipe, start, world)
+        if start:
+            start.rehash()
+        trainer = Trainer(corpus, self.recipe, start, world, self.own)
+        backbone = trainer.learner.backbone
+        if isinstance(backbone, ViT) and not is_as_built(backbone):
+            raise RulevecError("the ViT's layers were changed; wrap it in a module of your own")
         with ExitStack() as stack:
             log = _tensorboard(folder) if tensorboard and leads else None
             if leads:
                 origin = start and start.embeddings.backbone[:12]
                 identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(self.recipe)}
                 identity["start_variants"] = True if known else None
+                identity["backbone"] = None if self.own is None else _outline(self.own)
                 opened = open_folder(folder, identity, trainer.steps, replace=self.replace)
                 stack.enter_context(opened)
             world.agree(True)  # the others read the folder only once it is known to be this run's
             if last := finished_without_checkpoint(folder, trainer.steps):
                 if progress is not None and leads:
                     progress(last["step"], last["step"], last)
-                return load_model(folder, device=str(world.device))
+                own = None if isinstance(backbone, ViT) else backbone
+                return load_model(folder, device=str(world.device), backbone=own)
             history, report = restore(folder, trainer.state()), progress if leads else None
             for row in _steps(trainer, history, deadline, self.finish, report):
                 if leads:
@@ -168,6 +183,12 @@ class Training:
             exposure=exposure | (self.start or model).exposure,
             defaults=self.start.defaults if self.start and self.kept else model.defaults,
         )
+
+
+def _outline(backbone: nn.Module) -> str:
+    """Its first weights are random, so it is known by its class and the shapes of its weights."""
+    shapes = [(name, tuple(weight.shape)) for name, weight in backbone.named_parameters()]
+    return f"{type(backbone).__name__} {hashlib.sha256(ascii(shapes).encode()).hexdigest()[:8]}"
 
 
 def check_not_replaced(start: Model | None, folder: Path) -> None:

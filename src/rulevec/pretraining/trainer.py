@@ -1,24 +1,27 @@
 """One step of pre-training, and the held-out validation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.engine.compiled import compiled
 from rulevec.engine.devices import move
-from rulevec.engine.packed import PackedPasses
-from rulevec.engine.processor import backend_in
+from rulevec.engine.packed import passes_of
+from rulevec.engine.processor import backbone_in
 from rulevec.errors import RulevecError
-from rulevec.model.backend import Dropout, upload
+from rulevec.model.backbones import backend_of, stored_weights
+from rulevec.model.backend import Dropout, seeded_torch, upload
 from rulevec.model.canvas import Sample, read_answer
-from rulevec.model.model import Model, VariantRows, stored_weights
+from rulevec.model.model import Model, VariantRows
 from rulevec.model.passes import Passes
+from rulevec.model.vit import ViT
 from rulevec.optim import AdamW, Optimizer, Optimizing
 from rulevec.pretraining import data
 from rulevec.pretraining.distributed import World
@@ -34,27 +37,35 @@ class Trainer:
     """All that changes is in `state`, and all chance derives from the step, so a run resumes."""
 
     def __init__(
-        self, corpus: data.Corpus, recipe: Recipe, start: Model | None, world: World
+        self,
+        corpus: data.Corpus,
+        recipe: Recipe,
+        start: Model | None,
+        world: World,
+        own: nn.Module | None = None,
     ) -> None:
         if recipe.batch < world.world_size:
             raise RulevecError(f"{world.world_size} ranks cannot share a batch of {recipe.batch}")
         self.corpus, self.recipe, self.world = corpus, recipe, world
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
-        self.learner = learner = Learner(recipe, corpus.ids, start, corpus.frozen).to(world.device)
-        move(learner.backbone, world.device)
-        learner.backbone.backend = backend_in(recipe.precision, learner.backbone.backend)
+        learner = Learner(recipe, corpus.ids, start, corpus.frozen, own).to(world.device)
+        learner.backbone = backbone_in(recipe.precision, move(learner.backbone, world.device))
+        self.learner = learner
+        if own is not None:  # each rank drew its own first weights
+            world.broadcast(stored_weights(learner.backbone).values())
         if self.steps * recipe.batch >= _WORTH_COMPILING:
             learner.backbone = compiled(learner.backbone)
         self.optimizers = _optimizers(learner, recipe)
         weights = [weight for weight in learner.parameters() if weight.requires_grad]
         self.optimizing = Optimizing(weights, self.optimizers, recipe.clip)
-        self.checking = PackedPasses(
-            learner.backbone, recipe.canvas, token_budget=recipe.token_budget
-        )
-        self.passes = replace(
-            self.checking,
-            foreground=recipe.foreground,
-            dropout=Dropout(recipe.dropout),
+        self.checking = passes_of(learner.backbone, recipe.canvas, recipe.token_budget)
+        self.dropout = Dropout(recipe.dropout)
+        self.passes = passes_of(
+            learner.backbone,
+            recipe.canvas,
+            recipe.token_budget,
+            recipe.foreground,
+            dropout=self.dropout,
             replay=True,
             snug=True,
             share=slice(world.rank, None, world.world_size),
@@ -67,20 +78,20 @@ class Trainer:
             for number, optimizer in enumerate(self.optimizers)
             for index, tensor in enumerate(optimizer.tensors())
         }
-        return stored_weights(self.learner) | moments
+        return self.learner.weights() | moments
 
     def step(self, step: int) -> Tensor:
         """Learn from one batch. Its loss stays on the device."""
         world, samples = self.world, data.batch(self.corpus, self.recipe, step)
         rows = upload(np.array([sample.row for sample in samples]), world.device)
         samples = [sample._replace(row=number) for number, sample in enumerate(samples)]
-        self.passes.dropout.seed(
-            stream(self.recipe.seed, "dropout", step, world.rank), world.device
-        )
+        rng = stream(self.recipe.seed, "dropout", step, world.rank)
+        self.dropout.seed(rng, world.device)
 
         def backward() -> Tensor:
             embeddings = self.learner.shaken(rows, step, self.steps)
-            losses = self.passes.backward(embeddings[:, None], [samples])
+            with _training(self.learner.backbone, rng, world.device):
+                losses = self.passes.backward(embeddings[:, None], [samples])
             if world.world_size > 1:
                 grads = [w.grad for w in self.optimizing.weights if w.grad is not None]
                 world.all_reduce([losses, *grads])
@@ -108,7 +119,8 @@ class Trainer:
     def is_sound(self, step: int) -> bool:
         """Whether the state, and the loss on a few of this step's pairs, are finite numbers."""
         samples, table = data.batch(self.corpus, self.recipe, step)[:4], self.learner.table()
-        numbers = [self.checking.losses(table[:, None], [samples]), *self.state().values()]
+        numbers = [self.checking.losses(table[:, None], [samples]), *self.optimizing.weights]
+        numbers += [tensor for optimizer in self.optimizers for tensor in optimizer.tensors()]
         return bool(torch.stack([each.sum() for each in numbers]).isfinite().all())
 
     @torch.no_grad()
@@ -117,6 +129,20 @@ class Trainer:
         loss = float(self.checking.losses(table[:, None], [samples])) if samples else None
         accuracy = exactly_right(self.checking, table, samples)
         return {"held_out_loss": loss, "held_out_accuracy": accuracy}
+
+
+@contextmanager
+def _training(
+    backbone: nn.Module, rng: np.random.Generator, device: torch.device
+) -> Iterator[None]:
+    """A user's backbone has a mode for training, and its dropout draws from torch's generators."""
+    if isinstance(backbone, ViT):
+        yield
+        return
+    with seeded_torch(int(rng.integers(2**63)), device):
+        backbone.train()
+        yield
+        backbone.eval()
 
 
 @torch.no_grad()
@@ -137,11 +163,13 @@ def warmup_stable_decay(step: int, steps: int, recipe: Recipe) -> float:
 
 
 def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
-    """Muon for the blocks' matrices, and AdamW for the rest."""
+    """Muon for the matrices of all linear layers but the last, and AdamW for the rest."""
     backbone, adamw = learner.backbone, partial(AdamW, beta2=recipe.beta2)
-    matrices = [weight for weight in backbone.blocks.parameters() if weight.ndim == 2]
+    hidden = [each.weight for each in backbone.modules() if isinstance(each, nn.Linear)][:-1]
+    matrices = [weight for weight in backbone.parameters() if any(weight is m for m in hidden)]
     rest = [weight for weight in backbone.parameters() if not any(weight is m for m in matrices)]
-    lower = backbone.backend.pads and backbone.backend.dtype == torch.bfloat16
+    backend = backend_of(backbone)
+    lower = backend.pads and backend.dtype == torch.bfloat16
     dtype = torch.bfloat16 if lower else torch.float32
     chosen: list[Optimizer] = [
         Muon(matrices, lr=recipe.muon_rate, weight_decay=recipe.decay, dtype=dtype)
@@ -153,4 +181,4 @@ def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
     if recipe.rows > 1:
         rate, decay = recipe.variant_rate, recipe.task_decay
         chosen.append(adamw([learner.variants], lr=rate, weight_decay=decay))
-    return chosen
+    return [optimizer for optimizer in chosen if optimizer.params]

@@ -18,11 +18,12 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
-import torch
 
 from rulevec.arguments import Callback
-from rulevec.model.backend import DEVICE_LOCK, Backend
+from rulevec.model.backbones import backend_of
+from rulevec.model.backend import Backend, seeded_torch
 from rulevec.model.canvas import longest_side
+from rulevec.model.vit import ViT
 from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.results import Run
 from rulevec.seeds import stream
@@ -132,7 +133,7 @@ def check_by_results(folder: Path, run: Run, fitter: Fitter) -> None:
     """A run from before version 3 has no such figures, but has the first losses of its tasks."""
     finished = [r for r in run.results.values() if r.losses and not r.steps_left_out]
     for result in finished[:_COMPARED]:
-        again = first_steps(fitter, result.task, fitter.model.backbone.backend)
+        again = first_steps(fitter, result.task, backend_of(fitter.model.backbone))
         first = list(result.losses)[:1]  # later stages began where the whole of this one ended
         check_behaviour(folder, _losses(result.losses, first), _losses(again.losses, first))
 
@@ -148,12 +149,10 @@ def _losses(curves: Mapping[str, Sequence[float]], stages: Iterable[str]) -> Beh
 def first_steps(fitter: Fitter, task: Task, backend: Backend) -> Fitted:
     """With the same numbers from torch's global generators."""
     backbone, device = copy.deepcopy(fitter.model.backbone), fitter.model.device
-    backbone.backend = backend
+    if isinstance(backbone, ViT):
+        backbone.backend = backend
     loop = replace(fitter.loop, on_step=None, schedule=lambda steps, _: range(steps)[:STEPS])
-    with DEVICE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(0)
-        if device.type == "cuda":
-            torch.cuda.set_rng_state(torch.Generator(device).manual_seed(0).get_state(), device)
+    with seeded_torch(0, device):
         model = replace(fitter.model, backbone=backbone)
         return next(replace(fitter, model=model, loop=loop).fit([task]))
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 
+from rulevec.model.vit import ViT
 from rulevec.runner.identity import runs_users_code
 from rulevec.runner.pace import Report
 from rulevec.runner.plan import Job, Plan
@@ -30,9 +31,9 @@ _ACTIVATIONS = 100  # bytes for a token, a block and a number of the width, with
 def count_lanes(fitter: Fitter, groups: int) -> int:
     """A user's code may not expect threads, so it gets one lane."""
     backbone, cores = fitter.model.backbone, torch.get_num_threads()
-    config = backbone.config
-    if runs_users_code(fitter) or fitter.loop.on_step:
+    if runs_users_code(fitter) or fitter.loop.on_step or not isinstance(backbone, ViT):
         return 1
+    config = backbone.config
     if min(cores, groups) < 2 or backbone.device.type != "cpu" or config.width < _WIDE:
         return 1
     each = _COPIES * sum(weight.nbytes for weight in backbone.parameters())

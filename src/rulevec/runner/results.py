@@ -13,6 +13,7 @@ from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError
 from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.neighbours import Neighbours, NeighboursByTask
+from rulevec.model.tables import Rows, as_table
 from rulevec.storage.folders import Behaviour
 from rulevec.storage.formats import Content
 from rulevec.tasks.exposure import Exposure
@@ -115,19 +116,16 @@ class Run(Displayed):
     @property
     def embeddings(self) -> Embeddings:
         """Those of the tasks that did not fail."""
-        rows = {id: r.vectors[0, -1] for id, r in self.results.items() if r.vectors is not None}
-        return Embeddings(
-            rows,
-            np.array(list(rows.values()), np.float32).reshape(len(rows), len(self.centre)),
-            backbone=self.backbone,
-            method="custom" if "stages" in self.custom else self.settings["method"],
-            centre=self.centre,
-        )
+        rows = {id: r.vectors[0] for id, r in self.results.items() if r.vectors is not None}
+        none = Embeddings([], self.centre[None][:0], backbone=self.backbone, centre=self.centre)
+        table = none.alike(rows, "custom" if "stages" in self.custom else self.settings["method"])
+        table.tasks = {id: result.task for id, result in self.results.items()}
+        return table
 
     @public
-    def neighbours(self, known: Embeddings, k: int = 5) -> NeighboursByTask:
+    def neighbours(self, known: Rows, k: int = 5) -> NeighboursByTask:
         """Each task's `k` nearest in `known`; none for a task that failed."""
-        fitted = self.embeddings
+        fitted, known = self.embeddings, as_table(known, "known")
         found = (
             known.nearest(fitted[id], k) if id in fitted else Neighbours() for id in self.results
         )

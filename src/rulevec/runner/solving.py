@@ -124,9 +124,7 @@ def _run(
         raise UnusableTasksError(next(causes, "no tasks given"))
     tasks = _shard(tasks, refused, fitter, *plan.shard) if plan.shard else tasks
     # Another machine's workers each choose for themselves.
-    precision = (
-        fitter.settings.precision if plan.scheduler else fitter.model.backbone.backend.precision
-    )
+    precision = fitter.settings.precision if plan.scheduler else fitter.model.precision
     wanted = Run(
         answers=answers,
         model=model.name,

@@ -1,5 +1,6 @@
 """A `Fitted` as one safetensors file, with its tuned backbone but not the model's own."""
 
+import copy
 import hashlib
 import json
 import os
@@ -9,15 +10,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rulevec.arguments import public
 from rulevec.checkpoints.load import load_model
 from rulevec.engine.processor import in_precision
 from rulevec.errors import RulevecError
+from rulevec.model.backbones import filled, stored_weights
 from rulevec.model.backend import in_default_modes
-from rulevec.model.model import Model, build_backbone, stored_weights
-from rulevec.model.vit import ViT
+from rulevec.model.model import Model
 from rulevec.storage import upgrade
 from rulevec.storage.files import check_replaceable
 from rulevec.storage.formats import Content, Format
@@ -54,7 +55,7 @@ def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         "model": fitted.model.name,
         "backbone": fitted.model.embeddings.backbone,
         "method": fitted.method,
-        "precision": fitted.model.backbone.backend.precision,
+        "precision": fitted.model.precision,
         "pairs": [[x.tolist(), y.tolist()] for x, y in fitted.pairs],
         "variants": [asdict(variant) for variant in fitted.variants],
         "voting": asdict(fitted.voting),
@@ -70,6 +71,7 @@ def load_fitted(path: str | os.PathLike[str], model: Model | None = None) -> Fit
     """Read what `save_fitted` wrote. `model` is the one that was adapted, unless it is bundled."""
     path, model = Path(path).expanduser(), model or load_model()
     about, arrays = _read(path)
+    model.rehash()
     with FITTED.intact(path):
         if _checksum(about, arrays) != about["sha256"]:
             raise ValueError("its checksum differs")
@@ -113,11 +115,9 @@ def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) ->
     return fit
 
 
-def _backbone(model: Model, tensors: dict[str, Tensor], prefix: str) -> ViT:
+def _backbone(model: Model, tensors: dict[str, Tensor], prefix: str) -> nn.Module:
     weights = {key.removeprefix(prefix): w for key, w in tensors.items() if key.startswith(prefix)}
-    backbone = build_backbone(model.backbone.config, weights).to(model.device)
-    backbone.backend = model.backbone.backend
-    return backbone
+    return filled(copy.deepcopy(model.backbone), weights)
 
 
 def _checksum(about: Content, arrays: Content) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from rulevec.arguments import Callback, expect
 from rulevec.errors import ArgumentError, RulevecError, counted, some, warn
 from rulevec.model.canvas import check_fits, longest_side
-from rulevec.model.model import Model, Vector
+from rulevec.model.model import Chain, Model
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Stage
@@ -41,9 +41,11 @@ def users_parts(model: Model, options: dict[str, Any]) -> tuple[dict[str, Any], 
             expect(name, function, Callable)
             own[name] = Callback(function)
     if not isinstance(options.get("start"), str):
-        expect("start", start := options.pop("start", None), Vector | str | None)
+        expect("start", start := options.pop("start", None), Chain | str | None)
         if start is not None:
-            own["start"] = model.as_tensor(start, "start").numpy(force=True).copy()
+            own["start"] = model.as_chain(start, "start").numpy(force=True).copy()
+            if len(own["start"]) > 1 and options.setdefault("depth", 2) != 2:
+                raise RulevecError("start is a chain of two, so depth must be 2")
     expect("stages", stages := options.pop("stages", None), Iterable | None)
     return own, () if stages is None else _checked(tuple(stages))
 

@@ -68,8 +68,8 @@ class Fitted(Displayed):
     @property
     def embedding(self) -> Embedding:
         """The identity variant's: a turned or recoloured task may have another rule."""
-        vector = self.vectors[0, -1].numpy(force=True).copy()
-        return self.model.embeddings.embedding(vector, self.method)
+        chain = self.vectors[0].numpy(force=True).copy()
+        return self.model.embeddings.embedding(chain, self.method)
 
     @property
     def solver(self) -> Solver:

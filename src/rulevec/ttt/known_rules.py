@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rulevec.engine.batches import count_tokens, tabulate
+from rulevec.engine.dense import PIXELS
 from rulevec.engine.packed import passes_of
 from rulevec.model.backend import upload
 from rulevec.model.canvas import Sample, place
 from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
+from rulevec.model.vit import ViT
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
@@ -29,9 +31,9 @@ _VARIED = 3  # rules whose variants are tried too
 
 
 def frozen_solver(model: Model, vector: Tensor, voting: Voting, shown: Demonstrations) -> Solver:
-    """The model's own backbone under any one embedding."""
+    """The model's own backbone under any one embedding, or a chain of them."""
     passes = passes_of(model.backbone, model.canvas, voting.token_budget)
-    return Solver(passes, vector[None, None], [IDENTITY], shown, voting)
+    return Solver(passes, vector.view(1, -1, vector.shape[-1]), [IDENTITY], shown, voting)
 
 
 def rival_answer(model: Model, fit: Solver, grid: Grid, answer: Grid) -> Candidate | None:
@@ -61,7 +63,9 @@ def best_fitting(model: Model, fit: Solver) -> Tensor:  # (rule, width)
     table, turned, shown = model.embeddings, model.variant_rows, fit.demonstrations
     rng = stream(fit.voting.seed, shown.fingerprint, "known rules")
     samples = [place(x, y, 0, rng, model.canvas, 1) for x, y in shown.pairs[:4]]
-    tokens = count_tokens(tabulate(samples), model.backbone.config.patch)[0]
+    tokens = np.full(len(samples), model.canvas**2 // PIXELS)
+    if isinstance(model.backbone, ViT):
+        tokens = count_tokens(tabulate(samples), model.backbone.config.patch)[0]
     smallest, most = [samples[tokens.argmin()]], _TOKENS // tokens.min() + 1
     listed = min(_SHORT_LIST, _TOKENS // (2 * tokens.sum()) + 1)
     passes = passes_of(model.backbone, model.canvas, fit.voting.token_budget)

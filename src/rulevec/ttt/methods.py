@@ -13,7 +13,7 @@ from rulevec.engine.processor import in_precision
 from rulevec.errors import at
 from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
-from rulevec.model.model import Model, Vector
+from rulevec.model.model import Chain, Model
 from rulevec.model.passes import Loss
 from rulevec.tasks.task import Demonstrations, Task, one_task
 from rulevec.tasks.variants import draw_variants
@@ -52,7 +52,7 @@ def adapt(
     method: Method = "two-step",
     preset: Preset | None = None,
     stages: Iterable[Stage] | None = None,
-    start: Start | Vector | None = None,
+    start: Start | Chain | None = None,
     on_step: OnStep | None = None,
     optimizer: MakeOptimizer | None = None,
     loss: Loss | None = None,
@@ -88,6 +88,7 @@ class Fitter:
     def of(cls, model: Model, preset: Preset | None = None, **options: Any) -> "Fitter":
         """From the keywords of `adapt`."""
         own, stages = users_parts(model, options)
+        model.rehash()
         settings = resolve(preset, model.defaults, model.on_cuda, **options)
         return cls(in_precision(model, settings.precision), Loop(settings=settings, **own), stages)
 

@@ -1,7 +1,7 @@
 """How tables of embeddings lie: beside each other (the paper's section 4.1), and in a plane."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 from rulevec.arguments import bounded, checked, public
 from rulevec.errors import RulevecError, needs_extra
 from rulevec.model.embeddings import Embeddings, unit
+from rulevec.model.tables import Rows, as_table, centre_of, in_one_space
 
 Projection = Literal["pca", "umap"]
 
 
 @public
-def retrieval_ranks(queries: Embeddings, known: Embeddings) -> dict[str, int]:
+def retrieval_ranks(queries: Rows, known: Rows) -> dict[str, int]:
     """For each task in both, the rank of its own embedding among all of `known`; 1 is first.
 
     Top-k retrieval is the share of ranks that are at most k. A tie counts against the task.
+    An array's rows stand for the other table's tasks, in order.
     """
-    ids = _shared(queries, known)
+    queries, known, ids = _matched(queries=queries, known=known)
     similarities = known.similarities(queries.subset(ids))
     rows = {id: row for row, id in enumerate(known.ids)}
     own = similarities[range(len(ids)), [rows[id] for id in ids]]
@@ -28,14 +30,12 @@ def retrieval_ranks(queries: Embeddings, known: Embeddings) -> dict[str, int]:
 
 
 @public
-def neighbourhood_overlap(
-    one: Embeddings, other: Embeddings, ks: Iterable[int] = (10,)
-) -> dict[int, float]:
+def neighbourhood_overlap(one: Rows, other: Rows, ks: Iterable[int] = (10,)) -> dict[int, float]:
     """For each k, the percentage of a task's k nearest others that both tables agree on.
 
     Only tasks in both count, so chance is k / (their number - 1).
     """
-    ids = _shared(one, other)
+    one, other, ids = _matched(one=one, other=other)
     ranks = []
     for table in (one.subset(ids), other.subset(ids)):
         similarities = table.similarities(table)
@@ -51,37 +51,56 @@ def neighbourhood_overlap(
     return overlaps
 
 
-def _shared(one: Embeddings, other: Embeddings) -> list[str]:
+def _matched(**both: Rows) -> tuple[Embeddings, Embeddings, list[str]]:
+    """With the ids that they share. Their backbones may differ, if each is compared with itself."""
+    named = next((list(rows) for rows in both.values() if isinstance(rows, Mapping)), None)
+    one, other = (as_table(rows, name, named) for name, rows in both.items())
+    if not (one.has_centre and other.has_centre):
+        one, other = in_one_space(one, other)
     if ids := [id for id in one if id in other]:
-        return ids
+        return one, other, ids
     raise RulevecError("the two tables of embeddings have no task id in common")
 
 
 @public
 def project(
-    *tables: Embeddings, method: Projection = "pca", seed: int | None = 0
+    *tables: Rows, method: Projection = "pca", seed: int | None = 0
 ) -> list[NDArray[np.float64]]:
-    """One (task, 2) array for each table, all in one plane fitted to their unit-length vectors."""
+    """One (task, 2) array for each table, all in one plane.
+
+    It is fitted to the vectors' directions from the centre, or without one to the vectors as they
+    are.
+    """
+    return plane([as_table(rows, "tables") for rows in tables], method, seed)[0]
+
+
+def plane(
+    tables: Sequence[Embeddings], method: Projection, seed: int | None
+) -> tuple[list[NDArray[np.float64]], list[str]]:
+    """The points, and a name for each axis."""
     checked("method", method, Projection)
     seed = seed and bounded("seed", seed, 0, 2**32 - 1)
     if sum(map(len, tables)) < 4:
         raise RulevecError("a projection needs at least 4 embeddings")
-    for table in tables:
-        tables[0].check_backbone(table.backbone)
-    vectors = unit(np.concatenate([table.vectors - tables[0].centre for table in tables]))
+    vectors = np.concatenate([table.vectors for table in in_one_space(*tables)])
+    centre, names = centre_of(*tables), ["UMAP 1", "UMAP 2"]
+    vectors = vectors if centre is None else unit(vectors - centre)
     if method == "pca":
         from sklearn.decomposition import PCA  # slow to import
 
-        points = PCA(2, svd_solver="full").fit_transform(vectors)
+        points = (pca := PCA(2, svd_solver="full")).fit_transform(vectors)
+        shares = enumerate(pca.explained_variance_ratio_, 1)
+        names = [f"component {n} ({share:.0%} of the variance)" for n, share in shares]
     else:
         with needs_extra("umap"), warnings.catch_warnings(action="ignore", category=ImportWarning):
             from threadpoolctl import threadpool_limits
             from umap import UMAP
 
         neighbours = min(15, len(vectors) - 1)
-        umap = UMAP(neighbours, metric="cosine", random_state=seed, n_jobs=1)
+        metric = "euclidean" if centre is None else "cosine"
+        umap = UMAP(neighbours, metric=metric, random_state=seed, n_jobs=1)
         umap.compatibility_layout = True  # the layout of 0.5, which itself has no such parameter
         # Numba resets the OpenMP thread count, which torch shares. Leaving the block restores it.
         with threadpool_limits(1, "openmp"):
             points = umap.fit_transform(vectors)
-    return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1])
+    return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1]), names

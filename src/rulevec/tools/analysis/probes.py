@@ -1,188 +1,228 @@
 """Linear probes: how much of a rule can be read off its embedding (the paper's section 3.2)."""
 
 import warnings
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulevec.arguments import bounded, public
-from rulevec.errors import RulevecError, counted, some, warn
-from rulevec.model.embeddings import Embedding, Embeddings, unit
-from rulevec.tasks.task import Label, Labels, Tags, names_in
+from rulevec.arguments import bounded, checked, public
+from rulevec.display import Part, Table
+from rulevec.display.notebook import Displayed
+from rulevec.errors import RulevecError
+from rulevec.model.embeddings import Embeddings, unit
+from rulevec.model.tables import Rows, as_table, in_one_space
+from rulevec.tasks.task import Label, Labels, Task, as_tasks
+from rulevec.tools.analysis.controls import Array, Splits, grid_features, p_value
+from rulevec.tools.analysis.targets import Targets, targets_of
+from rulevec.tools.judging.scores import wilson
+
+HoldOut = Literal["tasks", "labels"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe:
+class Probe(Displayed):
     metric: str
     """`accuracy`, in percent, or `rmse`, over tasks and a label's numbers."""
     value: float
+    interval: tuple[float, float]
+    """At 95%, over the tasks, or over the labels if whole labels are held out."""
     chance: float
-    """What always answering the commonest label, or the mean, would get."""
+    """What always answering the commonest label, or the mean of the known ones, would get."""
+    p_value: float
+    """Of a permutation test. It is at least 0.005."""
+    statistics: float | None
+    """The same probe on grid statistics and colour histograms, where the tasks are at hand."""
     predictions: dict[str, Label] = field(repr=False)
-    directions: dict[Label, Embedding] = field(default_factory=dict, repr=False, compare=False)
+    directions: dict[Label, Any] = field(default_factory=dict, repr=False, compare=False)
     """The probe's weights for each label, or in regression for the label's numbers 0, 1 and so on.
 
     Each lies as far from the mean training embedding as the fitted ones do on average. Adding it to
-    an embedding moves that one towards the label, or raises the number.
+    an embedding moves that one towards the label, or raises the number. For vectors without a
+    centre, each is a plain array to add.
     """
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "directions"}
+
+    def display(self) -> Iterator[Part]:
+        name, form = ("RMSE", "{:.2f}") if self.metric == "rmse" else ("Accuracy", "{:.1f}%")
+        value, low, high, chance = map(form.format, (self.value, *self.interval, self.chance))
+        yield f"{name} {value} (95%: {low} to {high}), on {len(self.predictions)} tasks"
+        counted = "no tasks at hand" if self.statistics is None else form.format(self.statistics)
+        controls = [("chance", chance), ("the same probe on grid statistics", counted)]
+        yield Table(("control", ""), [*controls, ("shuffled labels", f"p = {self.p_value:.3f}")])
 
 
 @public
 def probe(
-    embeddings: Embeddings,
-    labels: Labels,
+    embeddings: Rows,
+    labels: Labels | Iterable[Any],
     *,
     regression: bool = False,
-    fit_on: Embeddings | None = None,
+    fit_on: Rows | None = None,
     folds: int = 5,
     seed: int | None = 0,
+    hold_out: HoldOut = "tasks",
+    tasks: Task | Iterable[Task] | None = None,
 ) -> Probe:
     """Predict labels from unit-length embeddings, by logistic or ridge regression.
 
     The probe is fitted on `fit_on`, such as a model's training table or its re-fitted tasks, or
     else cross-validated. `labels` covers the tasks of both; tasks without one are left out. Where
     tasks have several tags, each tag gets a probe of its own, and the accuracy is their mean.
+    With `hold_out="labels"`, no label is both fitted on and predicted. `tasks` supplies the grids
+    for the control, unless they are a run's or public.
     """
     folds, seed = bounded("folds", folds, 2, 1000), seed and bounded("seed", seed, 0, 2**32 - 1)
+    whole = checked("hold_out", hold_out, HoldOut) == "labels"
+    tables, labels = _labelled(embeddings, fit_on, labels)
+    if whole and fit_on is not None:
+        asked = {labels[id] for id in tables[0]}
+        tables[1] = tables[1].subset(id for id in tables[1] if labels[id] not in asked)
+    if not all(tables):
+        raise RulevecError("no embedding has a label to fit on; the ids must be the same in both")
+    targets = targets_of(tables, labels, regression=regression, folds=folds, whole=whole)
+    tables = [table.subset(id for id in table if id in targets.ids) for table in tables]
+    ids, count = [id for table in tables for id in table], len(tables[0])
+    x, y = unit(np.concatenate([t.vectors for t in tables])).astype(float), targets.rows(ids)
+    kinds = list(dict.fromkeys(labels[id] for id in ids))
+    groups = np.array([kinds.index(labels[id]) for id in ids]) if whole else np.arange(len(ids))
+    design = _Design(regression, count if tables[1:] else None, groups, whole, folds, seed)
+
+    predicted = design.predicted(x, y)
+    given = {id: task for table in tables for id, task in table.tasks.items()}
+    given |= {task.id: task for task in as_tasks(() if tasks is None else tasks)}
+    features = grid_features(ids, given)
+    scores = design.scores(predicted, y)
+    return Probe(
+        metric="rmse" if regression else "accuracy",
+        value=design.figure(scores.mean()),
+        interval=design.interval(scores),
+        chance=design.figure(design.scores(design.guessed(y), y).mean()),
+        p_value=p_value(x, targets.as_numbers(y), design.splits(None), groups, seed),
+        statistics=None
+        if features is None
+        else design.figure(design.scores(design.predicted(features, y), y).mean()),
+        predictions=dict(zip(ids, map(targets.label, predicted), strict=False)),
+        directions=_directions(design, x, y, targets, tables[-1]),
+    )
+
+
+def _labelled(
+    embeddings: Rows, fit_on: Rows | None, labels: Labels | Iterable[Any]
+) -> tuple[list[Embeddings], Labels]:
+    """A list of labels is for the rows of `embeddings`, and then for those of `fit_on`."""
+    is_alone = fit_on is None and isinstance(labels, Mapping)
+    tables = [as_table(embeddings, "embeddings", labels if is_alone else None)]
     if fit_on is not None:
-        embeddings.check_backbone(fit_on.backbone)
-    one = partial(_probe, embeddings, regression, fit_on, folds, seed)
-    if not regression and any(isinstance(label, Tags) for label in labels.values()):
-        return _by_tag(one, fit_on or embeddings, labels, least=1 if fit_on else folds)
-    if not regression and fit_on is None:
-        labels = _without_rare(embeddings, labels, folds)
-    return one(labels)
+        numbers = (f"fit_on {row}" for row, _ in enumerate(fit_on))
+        tables = in_one_space(*tables, as_table(fit_on, "fit_on", numbers))
+    if not isinstance(labels, Mapping):
+        ids = [id for table in tables for id in table]
+        listed = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+        if len(listed) != len(ids):
+            raise RulevecError(f"labels has {len(listed)} entries for {len(ids)} embeddings")
+        labels = {id: tuple(x) if type(x) is list else x for id, x in zip(ids, listed, strict=True)}
+    return [table.subset(id for id in table if id in labels) for table in tables], labels
 
 
-def _without_rare(table: Embeddings, labels: Labels, folds: int) -> dict[str, Label]:
-    """A label needs a task in every fold."""
-    counts = Counter(labels[id] for id in table if id in labels)
-    if rare := [label for label, count in counts.items() if count < folds]:
-        _leave_out(list(map(str, rare)), folds, enough=len(counts) - len(rare) >= 2)
-    return {id: label for id, label in labels.items() if counts[label] >= folds}
+@dataclass(frozen=True)
+class _Design:
+    """Which rows are fitted on and which are predicted. Targets have a column for each probe."""
+
+    regression: bool
+    tested: int | None
+    """With `fit_on`, so many first rows are predicted from the others."""
+    groups: Array
+    whole: bool
+    folds: int
+    seed: int | None
+
+    def splits(self, classes: Array | None) -> Splits:
+        from sklearn.model_selection import KFold, StratifiedKFold  # slow to import
+
+        rows, count = np.arange(len(self.groups)), self.groups.max() + 1
+        if self.tested is not None:
+            return [(rows[self.tested :], rows[: self.tested])]
+        if count < (3 if self.whole else max(4, self.folds)):
+            kind = "labels" if self.whole else "labelled tasks"
+            raise RulevecError(f"{count} {kind} cannot be split into {self.folds} folds")
+        splitter = KFold if classes is None or self.whole else StratifiedKFold
+        folds = splitter(min(self.folds, count), shuffle=True, random_state=self.seed)
+        parts = folds.split(range(count), None if self.whole else classes)
+        return [(rows[np.isin(self.groups, a)], rows[np.isin(self.groups, b)]) for a, b in parts]
+
+    def fitted(self, x: Array, y: Array) -> Any:
+        from sklearn.dummy import DummyClassifier
+        from sklearn.linear_model import LogisticRegression, RidgeCV
+
+        if self.regression:
+            return RidgeCV(np.logspace(-4, 2, 13)).fit(x, y)
+        with warnings.catch_warnings():
+            # One task for each rule is the paper's set-up, which scikit-learn takes for a mistake.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model = LogisticRegression(C=100, max_iter=1000) if np.ptp(y) else DummyClassifier()
+            return model.fit(x, y)
+
+    def predicted(self, x: Array, y: Array) -> Array:
+        if len(np.unique(y[self.tested :], axis=0)) < 2:
+            raise RulevecError("a probe needs at least two different labels to fit on")
+        found = np.zeros_like(y)
+        for columns in [slice(None)] if self.regression else range(y.shape[1]):
+            own, filled = y[:, columns], found[:, columns]
+            for known, new in self.splits(None if self.regression else own):
+                guesses = self.fitted(x[known], own[known]).predict(x[new])
+                filled[new] = guesses.reshape(own[new].shape)
+        return found[: self.tested]
+
+    def guessed(self, y: Array) -> Array:
+        """Without looking. The mean of a label that is held out is not known to the probe."""
+        if not self.regression:
+            return np.array([np.bincount(column).argmax() for column in y[: self.tested].T])
+        found = np.broadcast_to(y.mean(0), y.shape).copy()
+        for known, new in self.splits(None) if self.whole or self.tested else ():
+            found[new] = y[known].mean(0)
+        return found[: self.tested]
+
+    def scores(self, predicted: Array, y: Array) -> Array:
+        """Each task's squared error, or its share of right parts."""
+        y = y[: self.tested]
+        scores: Array = ((predicted - y) ** 2 if self.regression else predicted == y).mean(1)
+        return scores
+
+    def figure(self, score: float) -> float:
+        return float(np.sqrt(max(score, 0)) if self.regression else 100 * score)
+
+    def interval(self, scores: Array) -> tuple[float, float]:
+        """A label's tasks succeed or fail together, so where it is held out they count as one."""
+        groups, mean = self.groups[: self.tested], float(scores.mean())
+        means = np.array([scores[groups == group].mean() for group in np.unique(groups)])
+        if not self.regression and (np.isin(scores, (0, 1)).all() or not np.ptp(means)):
+            found = wilson(mean, len(means))
+            return found.low, found.high
+        means = means if len(means) > 1 else scores
+        margin = 1.96 * float(means.std()) / max(1, len(means) - 1) ** 0.5
+        high = mean + margin if self.regression else min(mean + margin, 1)
+        return self.figure(max(mean - margin, 0)), self.figure(high)
 
 
-def _leave_out(names: list[str], folds: int, *, enough: bool) -> None:
-    cause = f"{counted(len(names), 'label')} with tasks too few for {folds} folds ({some(names)})"
-    if not enough:
-        raise RulevecError(
-            f"there are {cause}; use fewer folds, fit on another table, or ask for regression"
-        )
-    warn(f"left out {cause}")
-
-
-def _by_tag(one: Callable[..., Probe], table: Embeddings, labels: Labels, least: int) -> Probe:
-    known = [id for id in table if id in labels]
-    counts = Counter(tag for id in known for tag in names_in(labels[id]))
-    tags = sorted(tag for tag, count in counts.items() if least <= count <= len(known) - least)
-    if len(tags) < len(counts) or not tags:
-        _leave_out(sorted(counts.keys() - set(tags)), least, enough=bool(tags))
-    probes = {tag: one({id: tag in names_in(x) for id, x in labels.items()}) for tag in tags}
-    ids = probes[tags[0]].predictions
-    return Probe(
-        metric="accuracy",
-        value=fmean(each.value for each in probes.values()),
-        chance=fmean(each.chance for each in probes.values()),
-        predictions={id: Tags(tag for tag in tags if probes[tag].predictions[id]) for id in ids},
-        directions={tag: each.directions[True] for tag, each in probes.items()},
-    )
-
-
-def _probe(
-    embeddings: Embeddings,
-    regression: bool,
-    fit_on: Embeddings | None,
-    folds: int,
-    seed: int | None,
-    labels: Labels,
-) -> Probe:
-    from sklearn.linear_model import LogisticRegression, RidgeCV  # slow to import
-    from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
-
-    classes = list(dict.fromkeys(labels.values()))
-    codes = {label: code for code, label in enumerate(classes)}
-
-    def table(source: Embeddings) -> tuple[list[str], NDArray[Any], NDArray[Any]]:
-        ids = [id for id in source if id in labels]
-        if not ids:
-            raise RulevecError("no embedding has a label; the ids must be the same in both")
-        y = _numbers(ids, labels) if regression else np.array([codes[labels[id]] for id in ids])
-        return ids, unit(source.subset(ids).vectors).astype(float), y
-
-    ids, x, y = table(embeddings)
-    model = (
-        RidgeCV(np.logspace(-4, 2, 13)) if regression else LogisticRegression(C=100, max_iter=1000)
-    )
-    with warnings.catch_warnings():
-        # One task for each rule is the paper's set-up, which scikit-learn takes for a mistake.
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        if fit_on is None:
-            _check_varied(y)
-            if len(ids) < max(4, folds):
-                raise RulevecError(f"{len(ids)} labelled tasks cannot be split into {folds} folds")
-            kind = KFold if regression else StratifiedKFold
-            split = kind(folds, shuffle=True, random_state=seed)
-            predicted = cross_val_predict(model, x, y, cv=split)
-            model.fit(x, y)
-        else:
-            _, known_x, known_y = table(fit_on)
-            _check_varied(known_y)
-            if known_y.shape[1:] != y.shape[1:]:
-                raise RulevecError("the labels of the two tables hold different counts of numbers")
-            predicted = model.fit(known_x, known_y).predict(x)
-
-    weights = np.atleast_2d(model.coef_)
-    names = list(range(len(weights))) if regression else [classes[code] for code in model.classes_]
-    if len(names) > len(weights):  # two classes share one vector, which points to the second
-        weights = np.concatenate([-weights, weights])
-    directions = dict(zip(names, _directions(weights, fit_on or embeddings), strict=True))
-    if regression:
-        predicted = predicted.reshape(y.shape)
-        return Probe(
-            metric="rmse",
-            value=float(np.sqrt(np.mean((predicted - y) ** 2))),
-            chance=float(np.sqrt(y.var(axis=0).mean())),
-            predictions={id: tuple(row) for id, row in zip(ids, predicted.tolist(), strict=True)},
-            directions=directions,
-        )
-    return Probe(
-        metric="accuracy",
-        value=float(100 * np.mean(predicted == y)),
-        chance=float(100 * np.bincount(y).max() / len(y)),
-        predictions={id: classes[code] for id, code in zip(ids, predicted, strict=True)},
-        directions=directions,
-    )
-
-
-def _directions(weights: NDArray[Any], table: Embeddings) -> list[Embedding]:
-    length = np.linalg.norm(table.vectors - table.centre, axis=1).mean()
-    vectors = (table.centre + length * unit(weights)).astype(np.float32)
-    return [table.embedding(vector, "probe") for vector in vectors]
-
-
-def _numbers(ids: list[str], labels: Labels) -> NDArray[np.float64]:
-    rows: list[NDArray[np.float64]] = []
-    for id in ids:
-        try:
-            row = np.array(labels[id], float).reshape(-1)
-        except ValueError:
-            row = np.array([np.nan])
-        uneven = rows and len(row) != len(rows[0])
-        if isinstance(labels[id], Tags) or not np.isfinite(row).all() or uneven:
-            raise RulevecError(
-                f"task {id!r} has the label {labels[id]!r}, but regression needs equally many "
-                "numbers for each task, written like -1.5"
-            )
-        rows.append(row)
-    return np.array(rows)
-
-
-def _check_varied(y: NDArray[Any]) -> None:
-    if len(np.unique(y, axis=0)) < 2:
-        raise RulevecError("a probe needs at least two different labels to fit on")
+def _directions(
+    design: _Design, x: Array, y: Array, targets: Targets, table: Embeddings
+) -> dict[Label, Any]:
+    x, y, weights = x[design.tested :], y[design.tested :], dict[Label, Array]()
+    if design.regression:
+        weights |= enumerate(np.atleast_2d(design.fitted(x, y).coef_))
+    for number, column in enumerate(() if design.regression else y.T):
+        if np.ptp(column):
+            model = design.fitted(x, column)
+            # Two classes share one vector, which points to the second.
+            rows = [-model.coef_[0], model.coef_[0]] if len(model.coef_) == 1 else model.coef_
+            weights |= targets.named(number, dict(zip(model.classes_, rows, strict=True)))
+    centre = table.centre if table.has_centre else table.vectors.mean(0)
+    length = np.linalg.norm(table.vectors - centre, axis=1).mean()
+    offsets = {name: (length * unit(row)).astype(np.float32) for name, row in weights.items()}
+    if not table.has_centre:
+        return offsets
+    return {name: table.embedding(centre + offset, "probe") for name, offset in offsets.items()}

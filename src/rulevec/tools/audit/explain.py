@@ -176,7 +176,7 @@ def _under_rule(fitted: Fitted, id: str) -> Task:
 
     How far starts agree depends on the model and the settings, so this task is the yardstick.
     """
-    vector = fitted.model.as_tensor(fitted.model.embeddings[id], id)
+    vector = fitted.model.as_chain(fitted.model.embeddings[id], id)
     solver = frozen_solver(fitted.model, vector, fitted.voting, fitted.demonstrations)
     inputs = [x for x, _ in fitted.pairs[:CHECKED]]
     answers = map(solver.vote_unshown, inputs)

@@ -35,6 +35,7 @@ def shipped_library() -> Library:
 
 def library_of(model: Model) -> Library | None:
     """The one that was built for its backbone, with what the shipped one adds if it is for that."""
+    model.rehash()
     backbone, shipped = model.embeddings.backbone, shipped_library()
     path = library_folder(backbone) / FILE
     built = read_library(path) if os.path.exists(path) else None
@@ -71,6 +72,7 @@ def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any)
     own = {"start"} if not isinstance(options.get("start"), str) else set()
     if unfit := options.keys() & {"out", "shard", "stages", "optimizer", "loss", *own}:
         raise RulevecError(f"a library cannot be built with {min(unfit)}; search a run instead")
+    model.rehash()
     folder, tasks = library_folder(model.embeddings.backbone), dict[str, Task]()
     holders = defaultdict(list)
     for name in sorted(names, key=PUBLIC.index):

@@ -8,11 +8,15 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from rulevec.arguments import bounded, checked, public
 from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
-from rulevec.model.embeddings import Embeddings, Vectors
+from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
+from rulevec.model.tables import Rows, as_table, in_one_space
 from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.folder import is_run, load_run
 from rulevec.runner.results import Run
@@ -23,8 +27,9 @@ from rulevec.tools.analysis.exports import read_embeddings
 from rulevec.tools.similar.library import Library, closeness
 from rulevec.tools.similar.public import library_of, public_sets
 
-Source = Run | Embeddings | str | os.PathLike[str]
+Source = Run | Rows | str | os.PathLike[str]
 
+_TABLES = (Mapping, np.ndarray, Tensor)
 _TRAINING = "arc1/train"
 _CHANGE_NO_FIT = {"progress", "workers", "scheduler", *ONLY_ROUNDING}
 
@@ -145,11 +150,12 @@ def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> lis
     if among is None:
         known = [_training(model, by)]
     else:
-        sources = [among] if isinstance(among, Run | Embeddings | str | os.PathLike) else [*among]
+        is_one = isinstance(among, (Run, str, os.PathLike, *_TABLES))
+        sources: list[Any] = [among] if is_one else [*among]  # type: ignore[misc]
         if not sources:
             raise RulevecError("among must name at least one set, run or file")
         names = [source for source in sources if isinstance(source, str) and _is_set(source)]
-        known = [_read(source) for source in sources if not _is_set(source)]
+        known = [_read(source, model) for source in sources if not _is_set(source)]
         known = [public_sets(model, names), *known] if names else known
     for each in known:
         each.embeddings.check_backbone(model.embeddings.backbone)
@@ -174,7 +180,7 @@ def _is_set(source: object) -> bool:
     return isinstance(source, str) and source in ("all", *PUBLIC) and not is_run(source)
 
 
-def _read(source: Source) -> Library:
+def _read(source: Source, model: Model) -> Library:
     name = "run" if isinstance(source, Run) else "embeddings"
     if isinstance(source, str | os.PathLike):
         name, path = os.fspath(source), Path(source).expanduser()
@@ -185,6 +191,6 @@ def _read(source: Source) -> Library:
     if isinstance(source, Run):
         tasks = (result.task for result in source.results.values())
         return replace(Library.of(source.embeddings, name, tasks), settings=source.settings)
-    if not isinstance(source, Embeddings):
+    if not isinstance(source, _TABLES):
         raise ArgumentError(f"among must hold runs, embeddings, names or paths, not {source!r:.30}")
-    return Library.of(source, name)
+    return Library.of(in_one_space(model.embeddings, as_table(source, "among"))[1], name)
