@@ -11,23 +11,25 @@ import tyro
 from harness import RUNS, TOGETHER, Outcomes, Row, chosen, file_for, keywords, outcomes, percent
 
 import rulevec
-from rulevec import Model, Result, TaskSet
+from rulevec import Model, Result, Run, TaskSet
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
 from rulevec.tools.judging.comparisons import paired_difference
 from rulevec.tools.similar.public import shipped_library
+from rulevec.ttt.confidence import chances_of, evidence, exclusive, state_of
 
-SUREST = 0.85
+KEPT = 6  # answers to a test input
 
 
-def row_of(result: Result, model: Model) -> Row:
-    """`chance` is that of two attempts getting every test input right, by their confidences."""
-    task, firsts = result.task, [ranked[0] for ranked in result.candidates if ranked]
-    two = [sum(each.confidence or 0 for each in ranked[:2]) for ranked in result.ranked()]
+def row_of(run: Run, result: Result, model: Model) -> Row:
+    """Each of the `answers` is its evidence, and whether it is right."""
+    task = result.task
     row: Row = {f"pass@{k}": int(all(marks(task, result.attempts(), k))) for k in (1, 2)}
-    row["chance"] = round(math.prod(two), 4)
-    right = [pair.output for pair in task.test]
-    row["surest"] = [int(c.grid in right) for c in firsts if (c.confidence or 0) >= SUREST]
+    row |= {"state": state_of(result.stages), "answers": []}
+    for pair, ranked in zip(task.test, result.ranked(), strict=True):
+        found = zip(ranked[:KEPT], evidence(ranked, result.losses, run.views(result)), strict=False)
+        rounded = [[*np.round(x[1:], 2).tolist(), int(c.grid == pair.output)] for c, x in found]
+        row["answers"].append(rounded)
     if task.id in model.embeddings and result.vectors is not None:
         nearest = model.embeddings.ids[model.embeddings.cosines(result.vectors[0, -1]).argmax()]
         row["finds itself"] = int(nearest == task.id)
@@ -38,17 +40,26 @@ def row_of(result: Result, model: Model) -> Row:
     return row
 
 
+def attempts_of(row: Row) -> Iterator[list[tuple[float, int]]]:
+    """For each test input, the confidences under today's weights, and whether each is right."""
+    for answers in row["answers"]:
+        chances = exclusive(chances_of(([1, *answer] for answer in answers), row["state"]))
+        yield [(chance, answer[-1]) for chance, answer in zip(chances[:2], answers, strict=False)]
+
+
 def summary(rows: list[Row]) -> Iterator[str]:
-    chance, solved = (np.array([row[name] for row in rows]) for name in ("chance", "pass@2"))
     for name in ("pass@1", "pass@2", "finds itself", "finds its library entry"):
         yield f"{name}: {percent([row[name] for row in rows if name in row])}"
-    yield f"the surest answers are right: {percent([x for row in rows for x in row['surest']])}"
-    for found in auroc("", "", chance, solved > 0):
+    tasks = [list(attempts_of(row)) for row in rows if "answers" in row]
+    chance = np.array([math.prod(sum(p for p, _ in two) for two in task) for task in tasks])
+    solved = np.array([row["pass@2"] for row in rows if "answers" in row], bool)
+    for found in auroc("", "", chance, solved):
         yield f"AUROC: {found.value:.3f}, {np.round(found.interval or (), 3)}"
-    for band, name in enumerate(("under 0.1", "from 0.1 to 0.5", "above 0.5")):
-        some = np.digitize(chance, [0.1, 0.5]) == band
-        expected = chance[some].sum()
-        yield f"a chance {name}: {solved[some].sum()} of {some.sum()}, expected {expected:.1f}"
+    attempts = [attempt for task in tasks for two in task for attempt in two]
+    for fifth in range(5):
+        if some := [(p, right) for p, right in attempts if int(5 * p) == fifth]:
+            stated, rights = zip(*some, strict=True)
+            yield f"stated {100 * fmean(stated):.0f}%, right {percent(rights)}"
     if seconds := [row["seconds"] for row in rows if "seconds" in row]:
         yield f"processor seconds a task: {fmean(seconds):.1f}"
 
@@ -76,7 +87,7 @@ def main(
     def measure(choice: str, group: TaskSet) -> list[Row]:
         start, run = time.process_time(), rulevec.solve(model, group, **keywords(choice))
         seconds = round((time.process_time() - start) / len(group), 1)
-        return [row_of(result, model) | {"seconds": seconds} for result in run.results.values()]
+        return [row_of(run, each, model) | {"seconds": seconds} for each in run.results.values()]
 
     found = {}
     for end in range(TOGETHER, len(every) + TOGETHER, TOGETHER):

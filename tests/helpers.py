@@ -17,7 +17,7 @@ from rulevec.model.vit import Architecture, ViT
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).parents[2] / "shared"  # public data; tests that use it skip without it
 INPUTS = FIXTURES / "inputs"
-BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "variants": 1}
+BRIEF = {"embed_steps": 3, "backbone_steps": 3, "views": 3, "turned_views": 3, "variants": 1}
 GIVEN = {"order": "given"}  # its streams make the random model draw a border
 
 

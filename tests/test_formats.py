@@ -108,7 +108,8 @@ def test_result_2_keeps_the_confidences_that_it_stored():
     (path,) = (FORMATS / "run-1-result-2/tasks").iterdir()
     stored = json.loads(path.read_text())
     assert stored["version"] == 2
-    assert [[c.to_json() for c in ranked] for ranked in result.candidates] == stored["candidates"]
+    expected = [[c | {"rival": False} for c in ranked] for ranked in stored["candidates"]]
+    assert [[c.to_json() for c in ranked] for ranked in result.candidates] == expected
 
 
 def test_exposure_1_still_knows_its_tasks_under_other_ids():
@@ -270,3 +271,20 @@ def test_audit_1_gives_a_report(with_library_1, tmp_path):
     rulevec.report(FORMATS / "audit-1", out=tmp_path / "audit.html", model=with_library_1)
     packed = re.search('id="data">(.*?)<', (tmp_path / "audit.html").read_text("utf-8"))[1]
     assert b'"publicCopies":["mini-arc:a"]' in gzip.decompress(base64.b64decode(packed))
+
+
+def test_a_run_of_0_2_goes_on_with_the_backbone_stage_that_it_began_with(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
+    stored = rulevec.load_run(folder).settings
+    changed = ("backbone_steps", "backbone_tokens", "backbone_scale", "backbone_augment")
+    stated = {name: x for name, x in stored.items() if name not in (*changed, "turned_views")}
+    model = rulevec.load_model(FORMATS / "pretraining-1")
+    run = rulevec.solve(model, mirror_task("c", 2), out=folder, **stated)
+    assert len(run.results["c"].losses["backbone"]) == stored["backbone_steps"]
+    assert (run.results["c"].stages[-1].turned_views, run.results["c"].stages[-1].kept) == (0, ())
+
+
+def test_run_3_keeps_its_turned_views():
+    run = rulevec.load_run(FORMATS / "run-3-turned-views")
+    (result,) = run.results.values()
+    assert (run.views(result), result.stages[-1].kept[0].symmetries[0]) == (6, 0)

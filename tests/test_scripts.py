@@ -27,7 +27,9 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(autouse=True)
 def briefly(bundled, monkeypatch):
-    model = replace(bundled, defaults={"embed_steps": 16, "backbone_steps": 2, "views": 4})
+    model = replace(
+        bundled, defaults={"embed_steps": 16, "backbone_steps": 2, "views": 4, "turned_views": 4}
+    )
     monkeypatch.setattr(rulevec, "load_model", lambda *_, **__: model)
 
 
@@ -76,7 +78,9 @@ def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypat
 
 
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
-    confidence.main("method=embed", toy, "0:1", tmp_path)
+    accuracy.main(toy, ["turned_views=4"], outcomes_in=tmp_path)
+    capsys.readouterr()
+    confidence.main(list(tmp_path.glob("*.jsonl")))
     state, weights = capsys.readouterr().out.split(" ", 1)
     assert len(json.loads(weights)) == len(rulevec.ttt.confidence.WEIGHTS[state])
 

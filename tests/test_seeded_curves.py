@@ -15,7 +15,7 @@ import rulevec
 
 TASK = mirror_task(side=4)
 TWENTY = {"embed_steps": 20, "backbone_steps": 20, "views": 2, "backbone_scale": 3}
-TWENTY |= {"order": "given"}
+TWENTY |= {"order": "given", "backbone_optimiser": "adamw", "backbone_augment": 0}
 FITS = {
     "embed": {"method": "embed"},
     "full": {"method": "full", "backbone_decay": 0.1, "backbone_rate": 1e-3},

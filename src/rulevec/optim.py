@@ -103,6 +103,17 @@ class AdamW(Optimizer):
         adamw(self.params, grads, means, squares, [], steps, **options)
 
 
+class NormalizedAdamW(AdamW):
+    """For a short stage: each gradient is scaled to length 1, and is soon forgotten.
+
+    AdamW's own steps shrink as the loss falls, since it remembers the first large gradients.
+    """
+
+    def update(self, grads: list[Tensor], **options: Any) -> None:
+        length = torch.nn.utils.get_total_norm(grads).clamp(min=1e-12)
+        super().update(grads, beta1=0.8, beta2=0.95, grad_scale=length, **options)
+
+
 class NormalizedAdam(Optimizer):
     """Adam for a table of embeddings, one in each row. The rows share nothing.
 

@@ -20,16 +20,16 @@ def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> A
 
 @dataclass(frozen=True)
 class Options:
-    """A length is given as `…steps` or as `…epochs`, and the other of the two is 0."""
+    """A length is given as `…steps`, `…epochs` or perhaps `…tokens`, and the others are 0."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
             value = self.check(each.name, getattr(self, each.name))
             object.__setattr__(self, each.name, value)
-        for steps, epochs in self._lengths():
-            if bool(getattr(self, steps)) == bool(getattr(self, epochs)):
+        for steps, *others in self._lengths():
+            if sum(bool(getattr(self, name)) for name in (steps, *others)) != 1:
                 raise RulevecError(
-                    f"{steps} must be above 0, or else {epochs}: exactly one of them"
+                    f"{steps} must be above 0, or else {' or '.join(others)}: exactly one of them"
                 )
 
     @classmethod
@@ -52,6 +52,8 @@ class Options:
                 changes = dict.fromkeys(length, 0) | changes
         return replace(self, **changes)
 
-    def _lengths(self) -> list[tuple[str, str]]:
-        epochs = [each.name for each in fields(self) if each.name.endswith("epochs")]
-        return [(name.replace("epochs", "steps"), name) for name in epochs]
+    def _lengths(self) -> list[list[str]]:
+        names = [each.name for each in fields(self)]
+        stems = [name.removesuffix("epochs") for name in names if name.endswith("epochs")]
+        units = ("steps", "epochs", "tokens")
+        return [[stem + unit for unit in units if stem + unit in names] for stem in stems]

@@ -142,7 +142,8 @@ def test_apply_names_a_bad_rule(cli, rule, cause):
 
 def test_overlap_prints_its_rows(cli, cli_json):
     pair = ("overlap", "arc1/train:40853293", "arc1/eval")
-    assert cli_json(*pair) == [{"a": "40853293", "b": "070dd51e", "kind": "identical", "pairs": 3}]
+    found = {"a": "40853293", "b": "070dd51e", "kind": "identical", "pairs": 3, "differences": []}
+    assert cli_json(*pair) == [found]
     assert "1 of 1 (1 identical)" in cli(*pair)[1]
 
 

@@ -29,7 +29,7 @@ def out(tmp_path_factory):
 def reproduce(out, cache, monkeypatch):
     """An experiment's values by (metric, method). LUCD stands in for downloads."""
     # A single view is never disputed, so the search for rivals would take most of the time.
-    monkeypatch.setattr("rulevec.ttt.fitted.rival_answer", lambda *_: None)
+    monkeypatch.setattr("rulevec.ttt.fitted.is_undisputed", lambda _: False)
     rules = rulevec.rule_family("lucd")
     concepts = rulevec.generate(
         {name: rules[name] for name in ("NN", "LU", "DD")}, tasks=5, pairs=3
@@ -202,9 +202,9 @@ def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
     parts = np.random.default_rng(0).normal(size=(2, 11, 200))
     vectors = np.array([parts[0, x] + parts[1, y] for x, y in tasks.labels.values()])
     for rows, expected in ((vectors, 100), (np.random.default_rng(0).permutation(vectors), 4)):
-        hits = moves.atoms(rulevec.Embeddings(tasks.ids, rows, backbone="", method=""), tasks)
+        hits = moves.atoms(rulevec.Embeddings(tasks.ids, rows, centre=rows.mean(0)), tasks)
         assert sum(hits) == pytest.approx(expected, abs=8)
-    table = rulevec.Embeddings(tasks.ids, vectors, backbone="", method="")
+    table = rulevec.Embeddings(tasks.ids, vectors, centre=vectors.mean(0))
     found = {name: np.mean(x) for name, x in moves.similarity_to_parts(table, tasks).items()}
     assert found == pytest.approx({"atoms": 0.45, "units": -0.1}, abs=0.1)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, fit, mirror_task, random_model
+from helpers import BRIEF, FIXTURES, fit, mirror_task, random_model
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning
@@ -196,3 +196,9 @@ def test_changed_weights_are_recorded_under_their_own_hash(tiny, tmp_path):
     assert (
         tiny.embeddings.backbone != run.backbone == rulevec.load_model(tmp_path).embeddings.backbone
     )
+
+
+def test_a_stored_model_with_a_backbone_of_its_own_keeps_its_hash():
+    folder = FIXTURES / "formats/model-3-own"
+    stated = json.loads((folder / "model.json").read_text())["backbone"]
+    assert rulevec.load_model(folder, backbone=Noisy()).embeddings.backbone == stated

@@ -83,7 +83,7 @@ def test_a_model_carries_the_fitting_defaults_of_its_recipe(trained, tmp_path):
     assert (settings["foreground"], settings["embed_scale"], settings["embed_batch"]) == (2, 1, 2)
     assert pretrain(tmp_path / "a", preset="arc1-10m", max_scale=2).defaults == {
         "embed_scale": 2,
-        "backbone_scale": 2,
+        "backbone_scale": 1,
     }
     assert pretrain(tmp_path / "b", fitting="none").defaults == {}
 

@@ -14,6 +14,7 @@ from rulevec.cli.main import main
 from rulevec.tools.audit.doubts import find_rivals
 from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.methods import Fitter
+from rulevec.ttt.settings import AS_IN_VARC
 from simulated import machine
 from simulated.tensors import counts, state
 
@@ -21,6 +22,7 @@ machine.install()
 
 TASKS = [mirror_task(id, seed, side=3 + seed) for seed, id in enumerate("abc")]
 BRIEF = {"embed_steps": 4, "backbone_steps": 4, "variants": 2, "views": 2, "backbone_batch": 3}
+BRIEF |= {"turned_views": 2}
 BRIEF |= {"preset": "standard", "backbone_rate": 1e-3, "token_budget": 512}
 RECIPE = {"canvas": 12, "patch": 2, "width": 32, "depth": 2, "heads": 1, "mlp": 16, "batch": 6}
 pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
@@ -138,6 +140,7 @@ def test_a_step_waits_at_most_once_and_attends_once_in_each_block(
 
 @pytest.mark.parametrize("options", [{"on_step": lambda step: None}, {"time_limit": 1000}])
 def test_a_watched_step_waits_once(folder, options):
+    options = options | AS_IN_VARC  # how often views are widened must not depend on the steps
     found = per_step(lambda n: solve(folder, tasks=TASKS[0], backbone_steps=n, **options))
     assert found["waits"] == 1
 

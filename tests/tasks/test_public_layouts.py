@@ -235,7 +235,7 @@ def test_a_rare_label_and_a_row_with_a_gap_are_left_out_aloud(cli):
     status, out, err = cli("probe", "default", "--labels", PUBLIC / "labels-rare.csv")
     assert (
         status,
-        "on the 11 of 400" in out,
+        "on 11 tasks" in out,
         "1 label with tasks too few for 5 folds (odd)" in err,
     ) == (0, True, True)
     with pytest.warns(RulevecWarning, match="2 rows with an empty number: 025d127b, 045e512c"):

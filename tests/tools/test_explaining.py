@@ -12,7 +12,7 @@ from rulevec.tools.audit.explain import decompose, distance_percentile, examine
 from rulevec.ttt.confidence import CEILING
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 200))
-KNOWN = Embeddings(map(str, range(30)), VECTORS, backbone="", method="")
+KNOWN = Embeddings(map(str, range(30)), VECTORS, centre=VECTORS.mean(0))
 SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "starts": 2}
 
 
@@ -138,11 +138,12 @@ def test_two_rules_that_fit_share_the_attempts_and_the_confidence(bundled, metho
     assert "by a rival rule" in run._repr_html_()
 
 
-def test_a_rule_without_a_rival_gets_one_answer_and_is_still_not_certain(bundled):
+def test_a_rule_without_a_rival_gets_none_and_is_still_not_certain(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
     fitted = rulevec.adapt(bundled, task, embed_scale=1, backbone_scale=1, backbone_steps=5)
-    (only,) = fitted.predict(task.test[0].input)
-    assert (only.grid, only.confidence) == (task.test[0].output, pytest.approx(CEILING))
+    best, *others = fitted.predict(task.test[0].input)
+    assert (best.grid, any(each.rival for each in others)) == (task.test[0].output, False)
+    assert 0.8 < best.confidence <= CEILING
 
 
 def test_an_interrupted_command_goes_on_with_the_next_task(cli, tmp_path, monkeypatch):

@@ -4,14 +4,16 @@ from dataclasses import fields
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, GIVEN, INPUTS, fit, mirror_task, state
+from helpers import BRIEF, GIVEN, INPUTS, fit, mirror_task, random_model, state
 
 import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
 from rulevec.model.backbones import hash_backbone
-from rulevec.ttt.augmentation import free_colours, kept_symmetries
+from rulevec.tasks.variants import SYMMETRIES
+from rulevec.ttt.augmentation import Augmentation, free_colours
 from rulevec.ttt.confidence import estimate_confidences
-from rulevec.ttt.settings import Settings, resolve
+from rulevec.ttt.methods import Fitter
+from rulevec.ttt.settings import AS_IN_VARC, Settings, resolve
 
 TASK = mirror_task()
 METHODS = ["embed", "full", "two-step"]
@@ -41,7 +43,7 @@ def test_after_two_stages_the_views_of_both_vote(tiny):
 def test_a_plain_backbone_starts_anew_is_never_augmented_and_votes_too(tiny, tmp_path):
     grid = TASK.test[0].input
     one, two, other = (
-        fit(tiny, backbone_augment=share, plain_steps=steps)
+        fit(tiny, plain_steps=steps, **AS_IN_VARC | {"backbone_augment": share})
         for share, steps in ((1, 0), (1, 3), (0, 3))
     )
     assert state(two.earlier) == state(one) != state(other.earlier)
@@ -167,13 +169,15 @@ CHANGES = {
     "start": "random",
     "embed_optimiser": "sgd",
     "embed_scale": 1,
-    "backbone_scale": 1,
-    "backbone_clip": 1e-6,
+    "backbone_scale": 2,
+    "backbone_optimiser": "adamw",
+    "backbone_augment": 0.1,
+    "backbone_tokens": 700,
 }
 
 
 TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_stop")
-TESTED_APART += ("precision",)
+TESTED_APART += ("precision", "turned_views", "backbone_clip")
 
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
@@ -182,7 +186,7 @@ def test_every_setting_changes_the_fit(tiny, name):
     old = getattr(base, name)
     new = CHANGES.get(name) or old + (2 if isinstance(old, int) else 0.5)
     lengths = {"embed_steps": 0} if name == "embed_epochs" else {}
-    lengths |= {"backbone_steps": 0} if name == "backbone_epochs" else {}
+    lengths |= {"backbone_steps": 0} if name in ("backbone_epochs", "backbone_tokens") else {}
     assert state(fit(tiny, **{name: new}, **lengths)) != state(fit(tiny))
 
 
@@ -211,10 +215,10 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
         Pair(grid, grid[:, ::-1]) for grid in np.random.default_rng(0).integers(0, 10, (3, 4, 4))
     ]
     fitted = adapt(bundled, Task("mirror", pairs), method="embed", embed_scale=1)
-    kept = kept_symmetries(fitted, 0, fitted.pairs)
-    assert [each.transpose for each in kept] == [False] * 4
+    (kept,) = Augmentation(fitted, 1, np.random.default_rng(0)).kept
+    assert [SYMMETRIES[number].transpose for number in kept.symmetries] == [False] * 4
     marked = [(Grid([[0, 5, colour]]), Grid([[2, 5, colour]])) for colour in (3, 4)]
-    assert free_colours(marked) == [1, 3, 4, 6, 7, 8, 9]
+    assert free_colours(marked) == (1, 3, 4, 6, 7, 8, 9)
 
 
 @pytest.mark.parametrize(
@@ -227,7 +231,7 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
         ({"views": 2.5}, "whole number"),
         ({"embed_rate": float("nan")}, "embed_rate must be"),
         ({"embed_steps": 3, "embed_epochs": 3}, "exactly one"),
-        ({"preset": "thorough", "voters": "last"}, "only one of the two backbones"),
+        ({"plain_steps": 5, "voters": "last"}, "only one of the two backbones"),
         ({"method": "full", "starts": 2}, "needs an embedding stage"),
     ],
 )
@@ -237,11 +241,31 @@ def test_a_wrong_setting_is_refused_by_name(tiny, settings, message):
 
 
 def test_an_answer_of_a_backbone_that_stopped_early_has_a_confidence_of_its_own(tiny):
-    stopped = fit(tiny, backbone_stop=1000, backbone_steps=6).stages
-    whole = fit(tiny, backbone_stop=0, backbone_steps=3).stages
+    stopped = fit(tiny, backbone_stop=1000, backbone_steps=6, turned_views=0).stages
+    whole = fit(tiny, backbone_stop=0, backbone_steps=3, turned_views=0).stages
     answer = rulevec.Candidate(grid=TASK.train[0].output, votes=4, log_probability=-0.05)
     chances = [
         estimate_confidences([answer], stages, {"backbone": [1.0, 0.1]}, 8)[0].confidence
         for stages in (stopped, whole)
     ]
     assert chances[0] > chances[1]
+
+
+def test_only_adamw_is_clipped_as_the_normalized_one_knows_no_length(tiny):
+    def losses(**settings):
+        return fit(tiny, backbone_rate=0.01, **settings).losses["backbone"]
+
+    def scaled(factor):
+        return lambda logits, targets: factor * torch.nn.functional.cross_entropy(logits, targets)
+
+    adamw = {"backbone_optimiser": "adamw"}
+    assert losses(**adamw) != losses(backbone_clip=1e-6, **adamw)
+    small, whole = (losses(loss=scaled(factor), backbone_augment=0) for factor in (2**-22, 1))
+    assert np.multiply(small, 2**22) == pytest.approx(whole, rel=1e-4)
+
+
+def test_a_length_in_tokens_gives_small_grids_more_steps_up_to_a_limit():
+    model, stage = random_model(canvas=32), rulevec.BackboneStage(tokens=15_000)
+    fitter = Fitter.of(model)
+    fits = [fitter.unfitted(mirror_task(side=side)) for side in (2, 5, 15, 30)]
+    assert [stage.steps_for(each, fitter.loop) for each in fits] == [100, 100, 54, 16]

@@ -83,7 +83,8 @@ def test_our_optimizers_passed_explicitly_change_nothing(tiny):
     adam = partial(NormalizedAdam, lr=0.4, weight_decay=0.2, spread=tiny.spread, adaptive=True)
     assert state(fit(tiny, method="embed", optimizer=adam)) == state(fit(tiny, method="embed"))
     adamw = partial(torch.optim.AdamW, lr=1.5e-4, weight_decay=0, fused=True)
-    assert state(fit(tiny, method="full", optimizer=adamw)) == state(fit(tiny, method="full"))
+    ours = fit(tiny, method="full", backbone_optimiser="adamw")
+    assert state(fit(tiny, method="full", optimizer=adamw)) == state(ours)
 
 
 DENSE = [name for name in torch.optim.__all__ if name[0].isupper()]

@@ -5,12 +5,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rulevec.engine.batches import Capacity, MicroBatch, micro_batches
-from rulevec.engine.dense import DensePasses
+from rulevec.engine.batches import (
+    Capacity,
+    Integers,
+    MicroBatch,
+    count_tokens,
+    micro_batches,
+    tabulate,
+)
+from rulevec.engine.dense import PIXELS, DensePasses
 from rulevec.engine.graphs import Graphs
 from rulevec.engine.processor import linear_for
 from rulevec.model.backend import NO_DROPOUT, Dropout, computing, selected
@@ -185,3 +193,10 @@ def pack_of(config: Architecture, batch: MicroBatch, inputs: Tensor, wanted: Ten
     if batch.capacity is None:
         return exact_pack(*masks, config.canvas, config.patch)
     return padded_pack(*masks, config.canvas, config.patch, batch["blank"], batch.capacity.tokens)
+
+
+def tokens_of(backbone: nn.Module, canvas: int, samples: Sequence[Sample]) -> Integers:
+    """What each sample costs."""
+    if isinstance(backbone, ViT):
+        return count_tokens(tabulate(samples), backbone.config.patch)[0]
+    return np.full(len(samples), max(1, canvas**2 // PIXELS))

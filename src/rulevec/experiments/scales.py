@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rulevec.pretraining.recipes import RecipeName
 from rulevec.tools.analysis.geometry import Projection
-from rulevec.ttt.settings import Preset
+from rulevec.ttt.settings import AS_IN_VARC, Preset
 
 ScaleName = Literal["toy", "cpu", "paper"]
 OnOwnModels = Literal["lucd", "moves", "interpolation", "composition"]
@@ -19,7 +19,8 @@ Name = Literal[
 # Settings that several of the experiments' own models begin from.
 SMALL = {"patch": 2, "canvas": 12, "muon_rate": 0.005, "task_rate": 0.004, "task_decay": 0.3}
 SCALED = SMALL | {"canvas": 24, "max_scale": 2, "task_rate": 0.003, "task_dropout": 0.1}
-SMALL_FIT = {
+_AS_IN_THE_PAPER = AS_IN_VARC | {"backbone_steps": 40}  # no augmentation, and a vote on grids
+SMALL_FIT = _AS_IN_THE_PAPER | {
     "foreground": 10.0,
     "views": 1,
     "embed_optimiser": "sgd",
@@ -81,7 +82,7 @@ _CPU = Scale(
     preset="quick",
     recipe="small",
     model=None,
-    arc_fit={"voters": "last"},  # as in the paper
+    arc_fit=_AS_IN_THE_PAPER | {"voters": "last"},
     backbone_every={
         "arc1/train": 25,
         "arc1/eval": 4,
@@ -101,7 +102,7 @@ SCALES: dict[ScaleName, Scale] = {
     "toy": replace(
         _CPU,
         projection="pca",
-        arc_fit=_BRIEF | {"embed_scale": 1, "backbone_scale": 1},
+        arc_fit=_AS_IN_THE_PAPER | _BRIEF | {"embed_scale": 1, "backbone_scale": 1},
         smallest=4,
         backbone_every={"arc1/eval": 4, "arc2/eval": 4, "conceptarc": 4},
         generated_every={"lucd/test": 150, "moves/test": 1210},

@@ -110,7 +110,7 @@ def _recipe(model: Model, settings: dict[str, Any]) -> Recipe:
     rows, defaults = model.variant_rows, model.defaults
     own: dict[str, Any] = model.shape | {
         "variants": rows.vectors.shape[1] if rows else 1,
-        "max_scale": defaults.get("backbone_scale", 0),
+        "max_scale": defaults.get("embed_scale", 0),
         "foreground": defaults.get("foreground", 1.0),
     }
     return on_device(finetuning(), model.device.type).but(**own | settings)

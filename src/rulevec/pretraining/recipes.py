@@ -64,13 +64,13 @@ class Recipe(Options):
         return self.variants + self.derived
 
     def fitting_defaults(self) -> dict[str, Any]:
-        """Test-time training should see the scales and the loss that pre-training saw.
+        """Test-time training should see only scales, and the loss, that pre-training saw.
 
         On a small model the embedding's steps should also keep the gradient's direction.
         """
         found: dict[str, Any] = {}
         if self.fitting != "none" and self.max_scale:
-            found |= {"embed_scale": self.max_scale, "backbone_scale": self.max_scale}
+            found |= {"embed_scale": self.max_scale, "backbone_scale": 1}
         if self.fitting != "none" and self.foreground != 1:
             found |= {"foreground": self.foreground}
         if self.fitting == "small":

@@ -7,6 +7,7 @@ steps on a made-up task, which neither their names nor their code can tell.
 import copy
 import hashlib
 import inspect
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields, is_dataclass, replace
@@ -52,6 +53,14 @@ def resumed(
             pass
         check_manifest(folder, stored, fitter, behaviour, **more)
         yield
+
+
+def as_it_began(path: Path, format: Format, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with what the work whose manifest is at `path` needs to go on as it began."""
+    if not os.path.exists(path):
+        return options
+    with format.read(path) as stored:
+        return upgrade.settings_to_resume(stored) | options
 
 
 def check_manifest(

@@ -15,6 +15,8 @@ from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
 from rulevec.ttt.other_stages import UnlessSure
 
+TYPICAL_TOKENS = 128  # of one sample
+
 Report = Callable[[float], object]
 """Told of further work, in fractions of a task."""
 
@@ -87,4 +89,5 @@ def cost(stage: Stage, loop: Loop) -> float:
     if isinstance(stage, EmbeddingStage):
         pairs = 3 * own.embed_epochs or own.embed_steps * own.embed_batch
         return 2 * pairs * own.variants * own.starts
-    return 3 * (3 * own.variants * own.backbone_epochs or own.backbone_steps * own.backbone_batch)
+    samples = 3 * own.variants * own.backbone_epochs or own.backbone_steps * own.backbone_batch
+    return 3 * (samples or own.backbone_tokens / TYPICAL_TOKENS)

@@ -20,7 +20,7 @@ from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task
 from rulevec.tasks.variants import Variant
-from rulevec.ttt.confidence import StageRecord
+from rulevec.ttt.confidence import StageRecord, count_views
 from rulevec.ttt.display import attempts_gallery
 from rulevec.ttt.votes import Candidate
 
@@ -141,8 +141,8 @@ class Run(Displayed):
 
     def views(self, result: Result) -> int:
         """How many could have voted on each of its test inputs."""
-        stages = len(result.stages) if self.settings["voters"] == "both" else 1
-        return stages * len(result.variants) * int(self.settings["views"])
+        stages = result.stages if self.settings["voters"] == "both" else result.stages[-1:]
+        return count_views(stages, len(result.variants) * int(self.settings["views"]))
 
     def check_answers(self) -> None:
         if not self.answers:

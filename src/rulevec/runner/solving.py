@@ -29,11 +29,10 @@ from rulevec.runner.folder import (
     write_submission,
 )
 from rulevec.runner.identity import behaviour_of, check_by_results, custom_parts, runs_users_code
-from rulevec.runner.pace import Pace, cost
+from rulevec.runner.pace import TYPICAL_TOKENS, Pace, cost
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result, Run, waypoints
 from rulevec.runner.store import Store
-from rulevec.runner.worker import TYPICAL_TOKENS
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove
 from rulevec.tasks.task import Task, TaskSet, as_tasks

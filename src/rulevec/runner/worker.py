@@ -7,12 +7,10 @@ from dataclasses import replace
 from rulevec.engine.compiled import compiled
 from rulevec.errors import DivergedError, first_line, warn
 from rulevec.runner.identity import runs_users_code
-from rulevec.runner.pace import Pace, Report
+from rulevec.runner.pace import TYPICAL_TOKENS, Pace, Report
 from rulevec.runner.results import Result
 from rulevec.tasks.task import Task
 from rulevec.ttt.methods import Fitter
-
-TYPICAL_TOKENS = 128  # of one sample
 
 Work = Callable[[Fitter, Sequence[Result], Pace], Iterable[Result]]
 """From what is known of some tasks so far, a new result for each, in order."""

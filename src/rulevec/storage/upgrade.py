@@ -15,7 +15,12 @@ _ADDED_SETTINGS = {
     "backbone_stop": 0.0,
     "backbone_augment": 0.0,
     "plain_steps": 0,
+    "backbone_tokens": 0,
+    "backbone_optimiser": "adamw",
+    "turned_views": 0,
 }
+# The presets changed these when a length in tokens came.
+_OF_THE_PRESETS = ("backbone_steps", "backbone_scale", "backbone_augment", "plain_steps")
 _ADDED_TO_RECIPES = {"fitting": "none", "derived": 0}
 
 # Before version 3 of a result there were only these stages, so a name says what one did.
@@ -31,8 +36,9 @@ def settings(stored: Mapping[str, Any]) -> Content:
 
 
 def settings_to_resume(stored: Content) -> Content:
-    """Those that its command could not yet state, and the order, whose default has changed."""
+    """Those that its command could not yet state, and those whose defaults have changed."""
     kept = (_ADDED_SETTINGS.keys() - stored.keys()) | {"order"}
+    kept |= set() if "backbone_tokens" in stored else {*_OF_THE_PRESETS, "backbone_epochs"}
     return {name: settings(stored)[name] for name in kept}
 
 

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulevec.seeds import stream
 from rulevec.tasks.grid import COLOURS, Grid, trusted_grid
@@ -29,11 +30,25 @@ class Variant:
         return cls(**data)
 
     def apply(self, grid: Grid) -> Grid:
-        cells = np.ndarray(grid.shape, np.uint8, grid.cells)
-        cells = cells.T if self.transpose else cells
-        cells = cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
+        cells = self.move(np.ndarray(grid.shape, np.uint8, grid.cells))
         height, width = cells.shape
         return trusted_grid((height, width), cells.tobytes().translate(self._table))
+
+    def move(self, cells: NDArray[Any]) -> NDArray[Any]:
+        """The symmetry alone, on the first two axes."""
+        cells = cells.swapaxes(0, 1) if self.transpose else cells
+        return cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
+
+    def then(self, other: "Variant") -> "Variant":
+        """This one and then `other`, as one."""
+        flips = (self.flip_rows, self.flip_columns)
+        rows, columns = reversed(flips) if other.transpose else flips
+        turn = (
+            self.transpose ^ other.transpose,
+            rows ^ other.flip_rows,
+            columns ^ other.flip_columns,
+        )
+        return Variant(*turn, tuple(other.colours[colour] for colour in self.colours))
 
     @cached_property
     def _table(self) -> bytes:
@@ -59,6 +74,21 @@ class Variant:
 IDENTITY = Variant()
 SYMMETRIES = tuple(Variant(*turn) for turn in product((False, True), (False, True), (False, True)))
 """The square's eight, from the identity."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Some of the symmetries, by their numbers, and the colours that may change places."""
+
+    symmetries: tuple[int, ...]
+    colours: tuple[int, ...]
+
+    def draw(self, rng: np.random.Generator) -> Variant:
+        colours, free = np.arange(COLOURS), list(self.colours)
+        colours[free] = rng.permutation(free)
+        symmetry = SYMMETRIES[self.symmetries[rng.integers(len(self.symmetries))]]
+        return replace(symmetry, colours=tuple(colours.tolist()))
+
 
 _OF_VARC = [SYMMETRIES[number] for number in (1, 2, 6, 3, 5)]  # two flips and three rotations
 

@@ -3,19 +3,22 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 from torch import Tensor, nn
 
 from rulevec.arguments import public
 from rulevec.errors import RulevecError
 from rulevec.model.canvas import Sample
-from rulevec.optim import AdamW
-from rulevec.ttt.augmentation import augmented
+from rulevec.optim import AdamW, NormalizedAdamW
+from rulevec.ttt.augmentation import Augmentation
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.length import backbone_steps
 from rulevec.ttt.loop import Loop, MakeOptimizer
-from rulevec.ttt.settings import overridden, overrides
+from rulevec.ttt.overrides import overridden, overrides
+from rulevec.ttt.settings import BackboneOptimiser
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +27,11 @@ class BackboneStage:
 
     name: str = "backbone"
     trains_embeddings: bool = False
+    tokens: int | None = overrides("backbone_tokens")
     steps: int | None = overrides("backbone_steps")
     epochs: int | None = overrides("backbone_epochs")
     batch_size: int | None = overrides("backbone_batch")
-    optimizer: MakeOptimizer | None = None
+    optimizer: BackboneOptimiser | MakeOptimizer | None = overrides("backbone_optimiser")
     lr: float | None = overrides("backbone_rate")
     weight_decay: float | None = overrides("backbone_decay")
     max_grad_norm: float | None = overrides("backbone_clip")
@@ -51,9 +55,7 @@ class BackboneStage:
         return self._train(backbone, fit, loop, replay=False)
 
     def steps_for(self, fit: Fitted, loop: Loop) -> int:
-        settings = loop.of_stage(self).settings
-        pairs = settings.backbone_epochs * len(fit.pairs) * len(fit.variants)
-        return settings.backbone_steps or math.ceil(pairs / settings.backbone_batch)
+        return backbone_steps(fit, loop.of_stage(self).settings)
 
     def _source(self, fit: Fitted) -> nn.Module:
         return fit.backbone
@@ -71,21 +73,22 @@ class BackboneStage:
         # Batch. It mixes the variants, each of which has its own embedding.
         variants = {row: row for row in range(len(fit.variants))}
         batches = fit.batches(variants, fit.stream(name), settings.backbone_batch, scale)
-        if settings.backbone_augment:
-            batches = augmented(
-                fit, batches, settings.backbone_augment, fit.stream(name, "augment")
-            )
+        changes = Augmentation(fit, settings.backbone_augment, fit.stream(name, "augment"))
 
-        # Loss.
-        passes = loop.passes(backbone, fit, name, replay=replay)
+        # Loss. Not in the paper: a quarter of the way in, the augmentation is put to the test.
+        passes, steps = loop.passes(backbone, fit, name, replay=replay), self.steps_for(fit, loop)
+        taken = count(1)
 
         def loss(samples: list[Sample]) -> Tensor:
+            if next(taken) == steps // 4 and settings.turned_views:
+                changes.judge_again(passes, table.view_as(fit.vectors))
             return passes.backward(table.view_as(fit.vectors), [samples])
 
-        # Step, as in VARC. A user's loss has its own scale, on which no value means fitted.
-        adamw = partial(AdamW, lr=settings.backbone_rate, weight_decay=settings.backbone_decay)
-        optimizer = loop.optimizing(weights, adamw, settings.backbone_clip)
-        steps = self.steps_for(fit, loop)
+        # Step. VARC's is `adamw`. A user's loss has its own scale, on which no value means fitted.
+        kind = AdamW if settings.backbone_optimiser == "adamw" else NormalizedAdamW
+        ours = partial(kind, lr=settings.backbone_rate, weight_decay=settings.backbone_decay)
+        clip = settings.backbone_clip if kind is AdamW or loop.optimizer else math.inf
+        optimizer, batches = loop.optimizing(weights, ours, clip), changes.of(batches)
         enough = 0 if loop.loss else settings.backbone_stop * fit.demonstrations.changed_share()
         (history,) = loop.train(name, [fit], table, batches, loss, optimizer, steps, enough)
         if not len(history.losses):
@@ -93,4 +96,6 @@ class BackboneStage:
         outcome = history.outcome()
         if not self.trains_embeddings:
             del outcome["vectors"]
-        return fit.after(name, backbone=backbone, max_scale=scale, **outcome)
+        fit = fit.after(name, backbone=backbone, max_scale=scale, **outcome)
+        last = replace(fit.stages[-1], turned_views=settings.turned_views, kept=tuple(changes.kept))
+        return replace(fit, stages=(*fit.stages[:-1], last))

@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
 from rulevec.errors import warn
 from rulevec.tasks.grid import Grid
+from rulevec.tasks.variants import Changes
 from rulevec.ttt.votes import Candidate, tally
 
 Losses = Mapping[str, Sequence[float]]
@@ -20,9 +22,12 @@ UNCALIBRATED = "confidences were calibrated on the bundled model"
 # half of ARC-AGI-1 evaluation.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
+    "turned": (-2.5, 1.8, -1.0, -0.2, 0.5),
     "trained": (-3.46, 1.82, -1.24, -0.11),
     "stopped": (-1.59, 1.86, -1.26, 0.17),
 }
+
+_UNOPPOSED = -20.0  # the log-probability of an answer that no view gave
 
 CEILING = 0.9
 """Of a confidence. Among the surest answers of its calibration, one in ten was wrong."""
@@ -39,11 +44,21 @@ class StageRecord:
     """The largest scale of its views, or 0 for any."""
     stopped: bool = False
     """Whether it ended before its last step, because the demonstrations were fitted."""
+    turned_views: int = 0
+    """Those that vote on each cell. With none, whole grids are counted."""
+    kept: tuple[Changes, ...] = ()
+    """For each variant, the changes that its pairs were augmented by in the end."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "StageRecord":
-        given: dict[str, Any] = data | {"trained": tuple(data["trained"])}
+        kept = (Changes(tuple(x["symmetries"]), tuple(x["colours"])) for x in data.get("kept", ()))
+        given: dict[str, Any] = data | {"trained": tuple(data["trained"]), "kept": tuple(kept)}
         return cls(**given)
+
+
+def count_views(stages: Sequence[StageRecord], plain: int) -> int:
+    """Of these stages together, where one without turned views has `plain`."""
+    return sum(stage.turned_views or plain for stage in stages)
 
 
 def is_calibrated(backbone: str) -> bool:
@@ -60,28 +75,38 @@ def state_of(stages: Sequence[StageRecord]) -> str:
     tuned = [stage for stage in stages if "backbone" in stage.trained]
     if not tuned:
         return "frozen"
+    if stages[-1].turned_views:
+        return "turned"
     return "stopped" if tuned[-1].stopped else "trained"
 
 
-def evidence(candidate: Candidate, losses: Losses, views: int) -> tuple[float, ...]:
-    """A constant, its share of the votes, the doubt of its views, and how far the loss fell."""
+def evidence(ranked: Sequence[Candidate], losses: Losses, views: int) -> list[tuple[float, ...]]:
+    """For each: a constant, its share of the votes, the doubt of its views, how far the loss fell,
+    and its lead over the most probable other one."""
     curves = [curve for curve in losses.values() if curve] or [[1.0]]
     first, last = curves[0], curves[-1]
     begin, end = fmean(first[: len(first) // 12 or 1]), fmean(last[-(len(last) // 4 or 1) :])
     fall = math.log((max(end, 0) + 1e-4) / (max(begin, 0) + 1e-4))  # a user's loss can be negative
-    return 1.0, candidate.votes / views, math.log(1e-3 - candidate.log_probability), fall
+    logs = [candidate.log_probability for candidate in ranked]
+    best, second, *_ = *sorted(logs, reverse=True), _UNOPPOSED, _UNOPPOSED
+    leads = (math.asinh(log - (second if log == best else best)) for log in logs)
+    return [
+        (1.0, c.votes / views, math.log(1e-3 - c.log_probability), fall, lead)
+        for c, lead in zip(ranked, leads, strict=True)
+    ]
 
 
 def estimate_confidences(
     ranked: Sequence[Candidate], stages: Sequence[StageRecord], losses: Losses, views: int
 ) -> tuple[Candidate, ...]:
     """The same candidates with their confidences."""
-    weights = WEIGHTS[state_of(stages)]
-    chances = []
-    for candidate in ranked:
-        terms = zip(weights, evidence(candidate, losses, views), strict=True)
-        chances.append(1 / (1 + math.exp(-sum(weight * value for weight, value in terms))))
-    return with_confidences(ranked, chances)
+    return with_confidences(ranked, chances_of(evidence(ranked, losses, views), state_of(stages)))
+
+
+def chances_of(rows: Iterable[Sequence[float]], state: str) -> list[float]:
+    """Only turned views weigh the last piece of `evidence`."""
+    odds = (sum(w * x for w, x in zip(WEIGHTS[state], row, strict=False)) for row in rows)
+    return [1 / (1 + math.exp(-each)) for each in odds]
 
 
 def pool(*rankings: Sequence[Candidate]) -> tuple[Candidate, ...]:
@@ -97,15 +122,20 @@ def pool(*rankings: Sequence[Candidate]) -> tuple[Candidate, ...]:
 def with_confidences(
     ranked: Sequence[Candidate], chances: Sequence[float]
 ) -> tuple[Candidate, ...]:
-    """Only one answer can be right, so chances are scaled down to add up to at most `CEILING`."""
-    total = max(1.0, sum(chances) / CEILING)
-    return tuple(replace(c, confidence=p / total) for c, p in zip(ranked, chances, strict=True))
+    return tuple(replace(c, confidence=p) for c, p in zip(ranked, exclusive(chances), strict=True))
+
+
+def exclusive(chances: Sequence[float]) -> list[float]:
+    """None is above one that ranks before it, and together they are at most `CEILING`."""
+    falling = list(accumulate(chances, min))
+    total = max(1.0, sum(falling) / CEILING)
+    return [chance / total for chance in falling]
 
 
 def is_undisputed(ranked: Sequence[Candidate]) -> bool:
-    """Whether the views leave the second attempt empty, or to one of them that slipped."""
+    """Whether the views leave the second attempt empty, or to the few that slipped."""
     others = sum(candidate.votes for candidate in ranked[1:])
-    return bool(ranked) and others <= 1 and others < ranked[0].votes
+    return bool(ranked) and others <= max(1, ranked[0].votes // 8) and others < ranked[0].votes
 
 
 def with_rival(ranked: Sequence[Candidate], rival: Candidate) -> tuple[Candidate, ...]:
@@ -115,4 +145,4 @@ def with_rival(ranked: Sequence[Candidate], rival: Candidate) -> tuple[Candidate
     second = same[0] if same else replace(rival, votes=0)
     half = ((best.confidence or 0) + (second.confidence or 0)) / 2
     rest = (candidate for candidate in others if candidate not in same)
-    return replace(best, confidence=half), replace(second, confidence=half), *rest
+    return replace(best, confidence=half), replace(second, confidence=half, rival=True), *rest

@@ -14,7 +14,7 @@ def attempts_gallery(title: str, pair: Pair, ranked: Sequence[Candidate], views:
     """An input with its two attempts, out of `views` votes, and its answer if that is known."""
     figures = [Figure([title], [pair.input])]
     for number, each in enumerate(ranked[:2], 1):
-        support = f"{each.votes} of {views} votes" if each.votes else "by a rival rule"
+        support = f"{each.votes} of {views} votes" if not each.rival else "by a rival rule"
         caption = [_marked(f"attempt {number}", each.grid, pair.output), Text(support, "dim")]
         if each.confidence is not None:
             caption.append(Text(f"confidence {each.confidence:.2f}", "dim"))

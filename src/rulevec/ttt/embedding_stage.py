@@ -15,7 +15,8 @@ from rulevec.model.passes import Batches
 from rulevec.optim import NormalizedAdam
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer
-from rulevec.ttt.settings import Optimiser, overridden, overrides
+from rulevec.ttt.overrides import overridden, overrides
+from rulevec.ttt.settings import Optimiser
 from rulevec.ttt.starts import Trained, best_of_starts
 
 Batch = tuple[Batches, Tensor]  # the samples of each row, and the noise on each

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice
+from functools import cached_property
+from itertools import count, islice, takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,15 +23,17 @@ from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
+from rulevec.ttt.cell_vote import rank, turned_views
 from rulevec.ttt.confidence import (
     StageRecord,
+    count_views,
     estimate_confidences,
     is_undisputed,
     pool,
     with_rival,
 )
 from rulevec.ttt.display import fit_display
-from rulevec.ttt.known_rules import rival_answer
+from rulevec.ttt.known_rules import Rivals
 from rulevec.ttt.likelihood import Likelihoods, log_likelihood
 from rulevec.ttt.prediction import Solver, Voting
 from rulevec.ttt.votes import Candidate
@@ -90,20 +93,30 @@ class Fitted(Displayed):
         grid = as_grid(grid, "grid")
         check_fits(grid, "the input", self.model.canvas)
         ranked = self.vote(grid)
-        if not is_undisputed(ranked):
-            return ranked
-        rival = rival_answer(self.model, self.solver, grid, ranked[0].grid)
+        rival = is_undisputed(ranked) and self._rivals.answer(grid, ranked[0].grid)
         return with_rival(ranked, rival) if rival else ranked
+
+    @cached_property
+    def _rivals(self) -> Rivals:
+        return Rivals(self.model, self.solver)
 
     def vote(self, grid: Grid) -> tuple[Candidate, ...]:
         """The answers of this fit's own views."""
-        if grid not in self.votes:
+        if grid in self.votes:
+            return self.votes[grid]
+        voters = self.history() if self.voting.pools else [self]
+        if turned := list(
+            takewhile(lambda fit: fit.stages and fit.stages[-1].turned_views, voters)
+        ):
+            seen = [x for fit in turned for x in turned_views(fit.solver, fit.stages[-1], grid)]
+            ranked = rank(seen, voters[len(turned)].vote(grid) if voters[len(turned) :] else ())
+            views = count_views(self.stages[-len(voters) :], len(self.variants) * self.voting.views)
+            ranked = estimate_confidences(ranked, self.stages, self.losses, views)
+        else:
             views = len(self.variants) * self.voting.views
             ranked = estimate_confidences(self.solver.vote(grid), self.stages, self.losses, views)
-            if self.earlier and self.voting.pools:
-                ranked = pool(self.earlier.vote(grid), ranked)
-            self.votes[grid] = ranked
-        return self.votes[grid]
+            ranked = pool(voters[1].vote(grid), ranked) if voters[1:] else ranked
+        return self.votes.setdefault(grid, ranked)
 
     @public
     @in_default_modes

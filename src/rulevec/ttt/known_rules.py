@@ -7,14 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rulevec.engine.batches import count_tokens, tabulate
-from rulevec.engine.dense import PIXELS
-from rulevec.engine.packed import passes_of
+from rulevec.engine.packed import passes_of, tokens_of
 from rulevec.model.backend import upload
 from rulevec.model.canvas import Sample, place
 from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
-from rulevec.model.vit import ViT
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
@@ -36,25 +33,36 @@ def frozen_solver(model: Model, vector: Tensor, voting: Voting, shown: Demonstra
     return Solver(passes, vector.view(1, -1, vector.shape[-1]), [IDENTITY], shown, voting)
 
 
-def rival_answer(model: Model, fit: Solver, grid: Grid, answer: Grid) -> Candidate | None:
-    """Another answer than `answer`, by a known rule that reproduces the demonstrations."""
-    # One for all rules, so that the weights are cast once.
-    frozen = frozen_solver(model, fit.embeddings[0, -1], fit.voting, fit.demonstrations)
+class Rivals:
+    """The known rules that may fit a task. Each is tried on the demonstrations at most once."""
 
-    def best(vector: Tensor, source: Grid, views: int) -> Candidate | None:
-        voting = replace(fit.voting, views=views, max_scale=min(fit.voting.max_scale or 2, 2))
-        ranked = replace(frozen, embeddings=vector[None, None], voting=voting).vote(source)
+    def __init__(self, model: Model, fit: Solver) -> None:
+        voting = replace(fit.voting, max_scale=min(fit.voting.max_scale or 2, 2))
+        # One for all rules, so that the weights are cast once.
+        self.frozen = frozen_solver(model, fit.embeddings[0, -1], voting, fit.demonstrations)
+        self.vectors, self.fits = best_fitting(model, fit), dict[int, bool]()
+
+    def answer(self, grid: Grid, answer: Grid) -> Candidate | None:
+        """Another than `answer`, by a rule that reproduces the demonstrations."""
+        for rule in range(len(self.vectors)):
+            glance = self._best(rule, grid, 1) if self.fits.get(rule, True) else None
+            if glance and glance.grid != answer and self._reproduces(rule):
+                rival = self._best(rule, grid, _VIEWS)
+                if rival and rival.grid != answer:
+                    return rival
+        return None
+
+    def _reproduces(self, rule: int) -> bool:
+        if rule not in self.fits:
+            pairs = self.frozen.demonstrations.pairs[:CHECKED]
+            shown = ((self._best(rule, x, _VIEWS), y) for x, y in pairs)
+            self.fits[rule] = all(found and found.grid == y for found, y in shown)
+        return self.fits[rule]
+
+    def _best(self, rule: int, grid: Grid, views: int) -> Candidate | None:
+        voting, vector = replace(self.frozen.voting, views=views), self.vectors[rule]
+        ranked = replace(self.frozen, embeddings=vector[None, None], voting=voting).vote(grid)
         return ranked[0] if ranked and ranked[0].votes >= STEADY * views else None
-
-    for vector in best_fitting(model, fit):
-        if (glance := best(vector, grid, 1)) is None or glance.grid == answer:
-            continue
-        shown = ((best(vector, x, _VIEWS), y) for x, y in fit.demonstrations.pairs[:CHECKED])
-        if all(found and found.grid == y for found, y in shown):
-            rival = best(vector, grid, _VIEWS)
-            if rival and rival.grid != answer:
-                return rival
-    return None
 
 
 @torch.no_grad()
@@ -63,9 +71,7 @@ def best_fitting(model: Model, fit: Solver) -> Tensor:  # (rule, width)
     table, turned, shown = model.embeddings, model.variant_rows, fit.demonstrations
     rng = stream(fit.voting.seed, shown.fingerprint, "known rules")
     samples = [place(x, y, 0, rng, model.canvas, 1) for x, y in shown.pairs[:4]]
-    tokens = np.full(len(samples), model.canvas**2 // PIXELS)
-    if isinstance(model.backbone, ViT):
-        tokens = count_tokens(tabulate(samples), model.backbone.config.patch)[0]
+    tokens = tokens_of(model.backbone, model.canvas, samples)
     smallest, most = [samples[tokens.argmin()]], _TOKENS // tokens.min() + 1
     listed = min(_SHORT_LIST, _TOKENS // (2 * tokens.sum()) + 1)
     passes = passes_of(model.backbone, model.canvas, fit.voting.token_budget)

@@ -18,7 +18,8 @@ from rulevec.model.passes import Loss, Passes
 from rulevec.optim import Optimizing, warmup_cosine
 from rulevec.tasks.task import Task
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.settings import Settings, overridden
+from rulevec.ttt.overrides import overridden
+from rulevec.ttt.settings import Settings
 
 B = TypeVar("B")
 

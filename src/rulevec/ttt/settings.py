@@ -1,16 +1,17 @@
 """Every setting of test-time training, and the presets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from rulevec.arguments import checked, expect
+from rulevec.arguments import checked
 from rulevec.errors import RulevecError
 from rulevec.options import Options, Precision, option
 
 Method = Literal["embed", "full", "two-step", "auto"]
 Preset = Literal["quick", "thorough", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
+BackboneOptimiser = Literal["normalized", "adamw"]
 Voters = Literal["both", "last"]
 Start = Literal["mean", "random"]
 Order = Literal["given", "sorted"]
@@ -24,6 +25,7 @@ class Settings(Options):
     seed: int = option(0, "Seed of every random choice.")
     variants: int = option(1, "Turned or recoloured copies of a task that are fitted.", 1, 1000)
     views: int = option(8, "Times that a test input is placed and answered.", 1, 1000)
+    turned_views: int = option(32, "Views of a tuned backbone that vote on each cell.", 0, 10**4)
     voters: Voters = option("both", "Which stages' answers vote: all, or only the last.")
     order: Order = option("sorted", "Whether demonstrations are sorted, or kept in order.")
     dropout: float = option(0.0, "Dropout in the backbone while fitting.", 0, 0.9)
@@ -43,20 +45,26 @@ class Settings(Options):
     embed_noise: float = option(0.6, "Embedding stage: noise on the embedding, scaled likewise.")
     embed_scale: int = option(2, "Embedding stage: most pixels to a cell's side; 0 for any.")
 
-    backbone_steps: int = option(40, "Backbone stage: steps.", 0, 10**12)
+    backbone_tokens: int = option(24_000, "Backbone stage: its length in tokens.", 0, 10**12)
+    backbone_steps: int = option(0, "Backbone stage: steps, in place of tokens.", 0, 10**12)
     backbone_epochs: int = option(0, "Backbone stage: epochs, in place of steps.", 0, 10**12)
     backbone_batch: int = option(3, "Backbone stage: batch size, over all variants.", 1, 4096)
+    backbone_optimiser: BackboneOptimiser = option("normalized", "Backbone stage: the optimizer.")
     backbone_rate: float = option(1.5e-4, "Backbone stage: peak learning rate.")
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
-    backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm.", 1e-6)
-    backbone_scale: int = option(0, "Backbone stage: most pixels to a cell's side; 0 for any.")
+    backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm, for adamw.", 1e-6)
+    backbone_scale: int = option(1, "Backbone stage: most pixels to a cell's side; 0 for any.")
     backbone_stop: float = option(0.0, "Backbone stage: it ends below this loss per changed cell.")
-    backbone_augment: float = option(0.0, "Backbone stage: share of pairs augmented.", 0, 1)
+    backbone_augment: float = option(0.67, "Backbone stage: share of pairs augmented.", 0, 1)
     plain_steps: int = option(0, "Steps of a second backbone, never augmented.", 0, 10**12)
 
     sure: float = option(0.5, "Confidence at which auto skips the backbone stage.", 0, 1)
     precision: Precision = option("auto", "Of large products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
+
+
+AS_IN_VARC: dict[str, Any] = {"backbone_optimiser": "adamw", "backbone_scale": 0}
+AS_IN_VARC |= {"backbone_augment": 0.0, "turned_views": 0}
 
 
 def quick() -> Settings:
@@ -66,16 +74,16 @@ def quick() -> Settings:
 
 def thorough() -> Settings:
     """Minutes a task on a laptop: one backbone learns augmented pairs, and another plain ones."""
-    return Settings(
-        views=16, backbone_steps=200, backbone_scale=2, backbone_augment=0.67, plain_steps=100
-    )
+    longer = {"views": 16, "backbone_steps": 200, "plain_steps": 100}
+    return quick().but(**AS_IN_VARC | longer).but(backbone_scale=2, backbone_augment=0.67)
 
 
 def standard() -> Settings:
     """More variants and steps, for a GPU."""
-    return Settings(
+    return quick().but(
         variants=6,
         views=10,
+        turned_views=96,
         embed_scale=0,
         embed_steps=80,
         embed_batch=2,
@@ -86,23 +94,22 @@ def standard() -> Settings:
 
 def paper() -> Settings:
     """VARC's recipe. The paper gives no optimizer for the embedding stage, so that one is ours."""
-    return Settings(
+    return quick().but(
         variants=51,
         views=10,
         embed_scale=0,
         voters="last",
         dropout=0.1,
         start="random",
-        embed_steps=0,
         embed_epochs=100,
         embed_batch=8,
         embed_rate=0.2,
         embed_decay=0.0,
         embed_noise=0.0,
-        backbone_steps=0,
         backbone_epochs=100,
         backbone_batch=8,
         backbone_rate=3e-4,
+        **AS_IN_VARC,
     )
 
 
@@ -132,19 +139,3 @@ def resolve(
             "set voters to both, or plain_steps to 0"
         )
     return settings
-
-
-def overrides(setting: str) -> Any:
-    """A stage's field. Unless it is None, it takes the place of `setting` in that stage."""
-    return field(default=None, metadata={"setting": setting})
-
-
-def overridden(stage: Any) -> dict[str, Any]:
-    """The settings that `stage` was given, held to their types and ranges."""
-    found = {}
-    for each in fields(stage):
-        value, setting = getattr(stage, each.name), each.metadata.get("setting")
-        expect(each.name, value, each.type)
-        if setting and value is not None and not callable(value):
-            found[setting] = Settings.check(setting, value, called=each.name)
-    return found

@@ -15,11 +15,13 @@ class Candidate:
 
     grid: Grid
     votes: int
-    """The views that gave it. A rival rule's answer may have none."""
+    """The views that gave it. The joint answer of turned views, or a rival's, may have none."""
     log_probability: float
     """The log of the probability that a view gave to all its cells, averaged over its views."""
     confidence: float | None = None
     """The estimated chance that it is right. None where no demonstrations were fitted."""
+    rival: bool = False
+    """Whether it is the answer of a known rule that fits the demonstrations too."""
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"grid": self.grid.tolist()}

@@ -10,7 +10,6 @@ from rulevec.model.embeddings import unit
 from rulevec.tasks.grid import COLOURS
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Demonstrations, Task
-from rulevec.tools.similar.statistics import counts
 
 Array = NDArray[Any]
 Splits = Sequence[tuple[Array, Array]]
@@ -47,6 +46,8 @@ def p_value(x: Array, y: Array, splits: Splits, groups: Array, seed: int | None)
 
 def grid_features(ids: Sequence[str], given: Mapping[str, Task]) -> Array | None:
     """The grid statistics and colour histograms of each task, if all are given or public."""
+    from rulevec.tools.similar.statistics import counts  # slow to import
+
     found = dict(given)
     for name in PUBLIC:
         if not found.keys() >= set(ids):

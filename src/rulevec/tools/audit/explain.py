@@ -18,7 +18,7 @@ from rulevec.model.canvas import longest_side
 from rulevec.model.embeddings import Embedding, Embeddings, unit
 from rulevec.model.model import Model
 from rulevec.runner.driver import Progress, run_jobs
-from rulevec.runner.identity import resumed
+from rulevec.runner.identity import as_it_began, resumed
 from rulevec.runner.pace import Pace
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result, waypoints
@@ -104,10 +104,11 @@ def explain_tasks(
     if settings.get("method", "embed") != "embed":
         raise RulevecError("explain looks at the frozen backbone, so its method is always embed")
     own = {"method": "embed", "variants": 1, "starts": _STARTS}
+    folder = None if out is None else Path(out).expanduser()
+    settings = as_it_began(folder / AUDIT_FILE, AUDIT, settings) if folder else settings
     fitter = Fitter.of(model, preset, **own | settings)
     if fitter.settings.starts < 2:
         raise RulevecError("explain compares starts, so it needs at least 2")
-    folder = None if out is None else Path(out).expanduser()
     tasks = TaskSet(task.without_answers() for task in tasks)
     with resumed(folder, AUDIT_FILE, AUDIT, fitter) if folder else nullcontext():
         if folder and on_open:

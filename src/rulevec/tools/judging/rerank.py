@@ -18,7 +18,7 @@ from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.runner.driver import Progress, run_jobs
-from rulevec.runner.identity import behaviour_of, check_manifest, resumed
+from rulevec.runner.identity import as_it_began, behaviour_of, check_manifest, resumed
 from rulevec.runner.pace import Pace
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Entries, Result, Run, entry
@@ -136,7 +136,7 @@ def _work_beside(
             options, kept = upgrade.settings_to_resume(began) | options, upgrade.judgements(began)
             known = (task for task in tasks if task.id in kept)
             done = {t.id: Judgement.from_json(t, {"tests": kept[t.id]}) for t in known}
-    fitter = Fitter.of(model, **options)
+    fitter = Fitter.of(model, **as_it_began(folder / RERANKING_FILE, RERANKING, options))
     if began:
         check_manifest(old, began, fitter, behaviour_of(fitter), attempts=attempts)
     with resumed(folder, RERANKING_FILE, RERANKING, fitter, attempts=attempts):

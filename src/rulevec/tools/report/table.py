@@ -78,7 +78,12 @@ def _of_run(result: Result, run: Run) -> Content:
         found["confidence"] = min(best)
         found["attempts"] = [
             [
-                {"grid": _grid(c.grid), "votes": c.votes, "confidence": c.confidence or 0}
+                {
+                    "grid": _grid(c.grid),
+                    "votes": c.votes,
+                    "confidence": c.confidence or 0,
+                    "rival": c.rival,
+                }
                 for c in ranked[:2]
             ]
             for ranked in result.candidates[:_PAIRS]

@@ -89,7 +89,7 @@ class Library:
         """With the tasks and the sets that only `other` has."""
         sets: dict[str, tuple[str, ...]] = {}
         summaries: dict[str, Summary] = {}
-        fits_alike = upgrade.settings(other.settings) == upgrade.settings(self.settings)
+        fits_alike = _of_the_embedding(other.settings) == _of_the_embedding(self.settings)
         for library in (other, self):
             stands_in = library is self or fits_alike
             for id, own, summary in library.entries():
@@ -165,6 +165,11 @@ class Library:
             for digest in summary.digests:
                 holders[digest].append(row)
         return holders
+
+
+def _of_the_embedding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    stated = upgrade.settings(settings).items()
+    return {name: x for name, x in stated if not name.startswith(("backbone", "plain", "turned"))}
 
 
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:
