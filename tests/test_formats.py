@@ -214,7 +214,9 @@ def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
     found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=steps.append)["a"]
     (path,) = (folder / "tasks").iterdir()
     stored = json.loads(path.read_text())["explanation"]
-    assert (json.loads(json.dumps(found.explanation.to_json())), steps) == (stored, [])
+    opened = json.loads(json.dumps(found.explanation.to_json()))
+    assert ({name: opened[name] for name in stored}, steps) == (stored, [])
+    assert found.checks["suspect cells"].status == "unchecked"
 
 
 def test_model_3_opens_with_its_hash():
@@ -258,11 +260,14 @@ def test_reranking_2_and_3_resume(tmp_path, version):
     assert found == rulevec.rerank(model, given, TASKS, **options)
 
 
-@pytest.mark.parametrize("name", ["audit-2", "audit-2-finding-2"])
+@pytest.mark.parametrize("name", ["audit-2", "audit-2-finding-2", "audit-2-margin"])
 def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path, name):
     folder = shutil.copytree(FORMATS / name, tmp_path / "audit")
     _, kept = load_audit(folder, with_library_1, 3)
-    found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=pytest.fail)["a"]
+    answers = name == "audit-2-margin"
+    found = rulevec.audit(
+        with_library_1, TASKS[0], out=folder, on_step=pytest.fail, answers=answers
+    )["a"]
     assert found == kept["a"]
     assert found.public_copies == ("mini-arc:a",)
 
@@ -270,7 +275,7 @@ def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path, name):
 def test_audit_1_gives_a_report(with_library_1, tmp_path):
     rulevec.report(FORMATS / "audit-1", out=tmp_path / "audit.html", model=with_library_1)
     packed = re.search('id="data">(.*?)<', (tmp_path / "audit.html").read_text("utf-8"))[1]
-    assert b'"publicCopies":["mini-arc:a"]' in gzip.decompress(base64.b64decode(packed))
+    assert b"a copy of mini-arc:a" in gzip.decompress(base64.b64decode(packed))
 
 
 def test_a_run_of_0_2_goes_on_with_the_backbone_stage_that_it_began_with(tmp_path):

@@ -5,11 +5,13 @@ import re
 import subprocess
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import accuracy
 import backbones
 import confidence
+import errata
 import harness
 import offline
 import pooling
@@ -17,6 +19,7 @@ import pytest
 import rental
 import speed
 import suspects
+import verdicts
 from helpers import mirror_task
 
 import rulevec
@@ -92,6 +95,26 @@ def test_suspects_plants_a_typo_only_in_solved_tasks(toy, tmp_path, capsys, monk
     assert named.startswith("named: 100")
     assert named.endswith("of 1")
     assert alarms.startswith("false alarm: 0")
+
+
+def test_errata_are_put_back_and_named(toy, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(rulevec, "load_model", load_model)
+    wrong = (mirror_task().train[1].output[0][2] + 1) % 10
+    line = {"task": f"{toy}:mirror", "cells": [["train", 1, "output", 0, 2, wrong]]}
+    (tmp_path / "errata.json").write_text(json.dumps(line))
+    errata.main(tmp_path / "errata.json", tmp_path)
+    figures = [line.split(": ")[-1].split(".")[0] for line in capsys.readouterr().out.splitlines()]
+    assert figures == ["100", "100", "0"]
+
+
+def test_verdicts_are_measured_for_each_kind(tiny, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(rulevec, "load_model", lambda: replace(tiny, defaults={"embed_steps": 1}))
+    monkeypatch.setattr(verdicts, "real", partial(iter, [mirror_task()]))
+    verdicts.real.__name__ = "real"
+    monkeypatch.setattr(verdicts, "moves", verdicts.shifts)  # too large for the tiny model
+    verdicts.main(1, tmp_path)
+    lines = capsys.readouterr().out.splitlines()
+    assert (len(lines), lines[0].startswith("noise, known or recognised: 0")) == (6, True)
 
 
 def test_pooling_keeps_the_answers_of_a_perfect_solver(toy, tmp_path, capsys):

@@ -11,7 +11,7 @@ from helpers import mirror_task, random_model
 import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.cli.main import main
-from rulevec.tools.audit.doubts import find_rivals
+from rulevec.tools.audit.rivals import find_rivals
 from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import AS_IN_VARC
@@ -321,4 +321,4 @@ def test_known_rules_are_ranked_and_rivals_sought_on_the_device(folder):
     ranked = [sorted(best_fitting(fit.model, fit.solver).tolist()) for fit in (ours, theirs)]
     assert ranked[0] == ranked[1]
     loop = replace(fitters[0].loop, tasks=TASKS[:1])
-    assert find_rivals(ours, {0: TASKS[0].test[0].input}, loop) == ()
+    assert find_rivals(ours, [], {0: TASKS[0].test[0].input}, loop) is None

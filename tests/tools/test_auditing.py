@@ -5,13 +5,15 @@ import pytest
 from helpers import INPUTS, mirror_task
 
 import rulevec
-from rulevec import Explanation, Pair, RulevecError, Task
+from rulevec import Explanation, Grid, Pair, RulevecError, Task
 from rulevec.cli.output import show
 from rulevec.tools.audit.audit import load_audit
+from rulevec.tools.audit.suspects import judge
+from rulevec.tools.audit.swaps import runs_backwards
 
 A, B = mirror_task("one", 0), mirror_task("two", 1)
 WIDE = mirror_task("wide", side=11)
-SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 4, "starts": 2}
+SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 4, "backbone_steps": 1}
 
 
 @pytest.fixture
@@ -50,6 +52,83 @@ def test_a_typo_is_named_by_its_cell_and_a_plain_mirror_has_no_rival(bundled):
     assert Explanation.from_json(found.to_json()) == found
 
 
+def test_a_swapped_pair_is_named(bundled):
+    (task,) = rulevec.load_tasks(INPUTS / "more/swapped-pair.json")
+    found = rulevec.audit(bundled, task, **SHORT | {"embed_steps": 30})[task.id]
+    assert found.checks["swapped"].details == ("train[2] runs from its output to its input",)
+    assert (found.explanation.swapped, found.explanation.suspects) == ((2,), ())
+
+
+def test_most_swaps_show_without_a_model_and_few_sound_tasks_seem_to_have_one():
+    sets = [[p.grids for p in task.train] for task in rulevec.load_tasks("arc1/train")]
+    sets = [pairs for pairs in sets if len(pairs) > 2]
+    assert sum(bool(runs_backwards(pairs[0][::-1], pairs[1:])) for pairs in sets) > 0.7 * len(sets)
+    assert sum(bool(runs_backwards(pairs[0], pairs[1:])) for pairs in sets) < 0.01 * len(sets)
+
+
+@pytest.mark.parametrize(
+    ("unseen", "seen", "suspects", "is_clear"),
+    [
+        ([], [], 0, True),
+        ([0.001], [0.01], 1, True),
+        ([0.001], [0.9], 0, False),  # only its own demonstration shows that part of the rule
+        ([0.001] * 5, [0.01] * 5, 0, False),  # the fit is wrong
+        ([0.04, 0.06], [0.01] * 2, 0, False),  # neither stands out
+        ([0.001, 0.3], [0.01, 0.3], 1, True),
+    ],
+)
+def test_a_cell_is_suspect_if_both_fits_rule_it_out_and_it_stands_out(
+    unseen, seen, suspects, is_clear
+):
+    def shares(chances):
+        given = np.array([*chances, *[1.0] * (6 - len(chances))])
+        return [np.stack([given, 1 - given, *np.zeros((8, 6))], -1)[None]]
+
+    found = judge([Grid([[0] * 6])], shares(unseen), shares(seen))
+    assert (len(found.cells[0]), found.is_clear) == (suspects, is_clear)
+
+
+def test_a_backbone_stage_finds_a_typo_in_a_rule_that_the_frozen_one_cannot_carry_out(bundled):
+    inputs = np.random.default_rng(0).integers(1, 10, (3, 4, 4))
+    task = with_typo(Task("shift", map(Pair, inputs, np.roll(inputs, 1, axis=2))), 0)
+    trained = []
+    found = rulevec.explain(bundled, task, embed_scale=1, views=4, on_step=trained.append)
+    assert (found.verdict, "backbone" in {step.stage for step in trained}) == ("recognised", True)
+    assert [(s.demonstration, c.row, c.column) for s in found.suspects for c in s.cells] == [
+        (0, 1, 2)
+    ]
+
+
+def test_answers_are_checked_only_on_request_and_without_another_fit(bundled, tmp_path):
+    sound = mirror_task(side=4)
+    wrong = with_typo(Task("", sound.test), 0).train
+    task = Task("mirror", sound.train, wrong)
+    assert (
+        "suspect answers"
+        not in rulevec.audit(bundled, task, out=tmp_path, **SHORT)["mirror"].checks
+    )
+    again = {"out": tmp_path, "answers": True, "on_step": pytest.fail, **SHORT}
+    assert (
+        rulevec.audit(bundled, sound, **again)["mirror"].checks["suspect answers"].status
+        == "passed"
+    )
+    found = rulevec.audit(bundled, task, **again)["mirror"]
+    assert found.checks["suspect answers"].details[0].startswith("test[0].output: row 1, column 2")
+    assert load_audit(tmp_path, bundled, 3)[1]["mirror"].checks == found.checks
+
+
+def test_a_near_copy_says_what_differs_and_is_no_suspect(model):
+    public = rulevec.load_tasks("arc1/train")["00d62c1b"]
+    with pytest.warns(rulevec.RulevecWarning):
+        (found,) = rulevec.audit(model, with_typo(Task("mine", public.train[:4]), 0)).values()
+    assert found.checks["public copy"].details == (
+        "a copy of arc1/train:00d62c1b",
+        "train[0] of mine differs from train[0] of 00d62c1b in output row 1, column 2",
+        "only 00d62c1b has train[4], test[0]",
+    )
+    assert found.checks["suspect cells"].status == "unchecked"
+
+
 def test_an_audit_finds_copies_and_says_what_similar_and_explain_say(model):
     new = mirror_task("new", 5)
     tasks = [Task("mine", B.train[::-1]), new, Task("again", new.train), WIDE]
@@ -68,7 +147,8 @@ def test_an_audit_finds_copies_and_says_what_similar_and_explain_say(model):
 def test_an_audit_resumes_and_redoes_only_what_was_changed(model, tmp_path):
     first, steps = rulevec.audit(model, [A, B], out=tmp_path), []
     other_answer = Task("one", A.train, [Pair(A.test[0].input, [[1]])])
-    assert rulevec.audit(model, [other_answer, B], out=tmp_path, on_step=steps.append) == first
+    again = rulevec.audit(model, [other_answer, B], out=tmp_path, on_step=steps.append)
+    assert (again["one"].explanation, again["two"]) == (first["one"].explanation, first["two"])
     assert not steps
     rulevec.audit(model, [A, with_typo(B, 0)], out=tmp_path, on_step=steps.append)
     assert {step.task for step in steps} - {*model.embeddings} == {"two"}
@@ -102,6 +182,12 @@ def test_the_command_writes_a_table_in_which_an_id_stays_text(model, cli, cli_js
     assert (status, "=1+[b]: a copy of mini-arc:one" in out, "'wide'" in err) == (0, True, True)
     first, second = csv.DictReader((tmp_path / "audit.csv").read_text("utf-8").splitlines())
     assert (first["id"], first["relation"], first["ambiguous"]) == ("'=1+[b]", "copy", "False")
+    assert (first["check_public_copy"], first["check_repeat"]) == ("found", "passed")
+    assert (first["check_suspect_cells"], "Replace the task" in first["remedies"]) == (
+        "unchecked",
+        True,
+    )
+    assert "need a look: 1 of 2. Partly unchecked: 1. All passed: 0." in out
     assert "11×11" in second["error"]
     assert cli_json(*command)["=1+[b]"]["explanation"]["suspects"] == []
     assert cli(*command, "--csv", tmp_path / "tasks.pack")[0] == 2

@@ -6,19 +6,21 @@ import pytest
 from helpers import BRIEF, FIXTURES, GIVEN, INPUTS, mirror_task
 
 import rulevec
-from rulevec import Embeddings, Explanation, Grid, Neighbour, Pair, RulevecError, Task
+from rulevec import Embeddings, Grid, Pair, Task
 from rulevec.cli.main import main
-from rulevec.tools.audit.explain import decompose, distance_percentile, examine
+from rulevec.cli.output import show
+from rulevec.tools.audit.examine import decompose, distance_percentile, examine
+from rulevec.tools.audit.left_out import Margin, folds_of
 from rulevec.ttt.confidence import CEILING
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 200))
 KNOWN = Embeddings(map(str, range(30)), VECTORS, centre=VECTORS.mean(0))
-SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "starts": 2}
+SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "backbone_steps": 1}
 
 
 def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    found = rulevec.explain(bundled, task, **SHORT)
+    found = rulevec.explain(bundled, task, **SHORT | {"embed_steps": 25})
     assert (found.verdict, found.nearest.id) == ("known", task.id)
     noise = Task(
         "noise", [Pair(*g) for g in np.random.default_rng(0).integers(0, 10, (2, 2, 3, 3))]
@@ -26,6 +28,8 @@ def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundl
     unknown = rulevec.explain(bundled, noise, order="given", **SHORT)
     assert (unknown.verdict, any(unknown.held_out)) == ("unfamiliar", False)
     assert unknown.percentile > found.percentile
+    assert unknown.margin < 2 < 20 < found.margin
+    assert {each.status for each in unknown.checks.values()} == {"unchecked"}
 
 
 def test_test_answers_change_no_explanation(tiny):
@@ -39,21 +43,48 @@ def test_what_a_progress_function_returns_changes_nothing(tiny):
     assert told == rulevec.explain(tiny, mirror_task(), **BRIEF)
 
 
-def test_the_verdict_follows_the_evidence():
-    known = Explanation(
-        demonstrations=(True, True, True),
-        held_out=(True, True, False),
-        agreement=0.7,
-        usual_agreement=0.7,
-        nearest=Neighbour(id="a", similarity=0.6),
-        percentile=50,
-        parts={"a": 1.0},
-        parts_similarity=0.6,
+def test_a_shift_is_recognised_until_its_outputs_are_given_to_the_wrong_inputs(bundled):
+    inputs = np.random.default_rng(0).integers(1, 10, (3, 4, 4))
+    outputs, options = (
+        np.roll(inputs, 1, axis=2),
+        {"embed_scale": 1, "views": 2, "backbone_steps": 1},
     )
-    memorised = replace(known, held_out=(False, False, False))
-    assert (known.verdict, memorised.verdict) == ("known", "recognised")
-    for change in ({"agreement": 0.2}, {"parts_similarity": 0.2}):
-        assert replace(memorised, **change).verdict == "unfamiliar"
+    shift, shuffled = (
+        rulevec.explain(bundled, Task("", map(Pair, inputs, ys)), embed_steps=25, **options)
+        for ys in (outputs, outputs[[1, 2, 0]])
+    )
+    assert (shift.verdict, shuffled.verdict) == ("recognised", "unfamiliar")
+    assert shift.explained > 0.25 > 0.05 > shuffled.explained
+
+
+def test_a_margin_is_significant_from_the_chi_squared_quantile_on():
+    bits = 5.412 / 2 / np.log(2)  # 2% of one degree of freedom, as only gains count
+    assert [Margin(bits + gap, 0).is_significant for gap in (-0.01, 0.01)] == [False, True]
+
+
+@pytest.mark.parametrize("count", range(2, 14))
+def test_each_of_the_first_ten_pairs_is_left_out_once_and_no_fit_is_left_with_none(count):
+    folds = folds_of(count)
+    assert sorted(n for fold in folds for n in fold) == list(range(min(count, 10)))
+    assert all(
+        len(fold) < count and n % len(folds) == k for k, fold in enumerate(folds) for n in fold
+    )
+
+
+def test_an_explanation_holds_its_embedding_and_draws_the_fits_wrong_cells(tiny, capsys):
+    task = mirror_task()
+    found = rulevec.explain(tiny, task, **BRIEF)
+    alone = rulevec.adapt(tiny, task, method="embed", **BRIEF).embedding
+    np.testing.assert_allclose(found.embedding.vector, alone.vector, atol=1e-4)
+    assert found.task == task.without_answers()
+    drawn = np.array(task.train[0].output)
+    drawn[0, 1] = (drawn[0, 1] + 1) % 10
+    found = replace(found, outputs={0: Grid(drawn), 1: task.train[1].output, 2: Grid([[1]])})
+    show(*found.display())
+    text, page = capsys.readouterr().out, found._repr_html_()
+    assert all(f"the fit: {words}" in text for words in ("1 wrong", "right", "wrong size"))
+    assert f"{drawn[0, 0]} {drawn[0, 1]}x{drawn[0, 2]}" in text
+    assert (page.count("<circle"), '<circle cx="1.5" cy="0.5"' in page) == (1, True)
 
 
 def test_a_mix_decomposes_into_its_parts():
@@ -75,11 +106,6 @@ def test_the_command_explains_a_single_demonstration_and_goes_on_past_a_failure(
     assert "11×11" in err
     assert main(command) == 0
     assert "not tried, as there is only one" in capsys.readouterr().out
-
-
-def test_explain_needs_two_starts(tiny):
-    with pytest.raises(RulevecError, match="at least 2"):
-        rulevec.explain(tiny, mirror_task(), starts=1)
 
 
 @pytest.mark.parametrize(("sure", "same_as"), [(0, "embed"), (1, "two-step")])
@@ -108,7 +134,8 @@ def test_the_order_of_the_demonstrations_changes_no_answer_and_no_explanation(ti
     other = Task("reversed", task.train[::-1], task.test)
     one, two = rulevec.solve(tiny, [task, other], **BRIEF).results.values()
     assert (one.losses, one.candidates) == (two.losses, two.candidates)
-    assert rulevec.explain(tiny, task, **BRIEF) == rulevec.explain(tiny, other, **BRIEF)
+    first, second = (rulevec.explain(tiny, each, **BRIEF) for each in (task, other))
+    assert first == replace(second, outputs={4 - n: x for n, x in second.outputs.items()})
     vector = tiny.embeddings["a"]
     assert rulevec.loss(tiny, vector, task) == rulevec.loss(tiny, vector, other)
 

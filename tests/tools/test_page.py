@@ -15,8 +15,9 @@ from rulevec.cli.main import main
 from rulevec.runner.store import Store
 from rulevec.tasks import larc
 from rulevec.tasks.task import Tags
-from rulevec.tools.audit.explain import FINDING, Finding
-from rulevec.tools.audit.explanation import Rival, Suspect, SuspectCell
+from rulevec.tools.audit.explain import FINDING
+from rulevec.tools.audit.explanation import Finding, Rival
+from rulevec.tools.audit.suspects import Suspect, SuspectCell
 from rulevec.tools.similar.public import library_of
 
 ODD = "=</script><b id=markup>&amp; $data, é"
@@ -569,12 +570,17 @@ def test_an_audit_is_shown_among_the_library_with_its_rivals_and_suspects(
     flawed = replace(clean.explanation, rivals=tuple(rivals), suspects=(suspect,))
     vectors = tiny.embeddings.vectors[None, :1]
     task = task.without_answers()
-    rulevec.audit(tiny, [Task("copy", known[0].train), task], out=tmp_path / "audit")
+    rulevec.audit(
+        tiny, [mirror_task("unsure", 7), Task("copy", known[0].train), task], out=tmp_path / "audit"
+    )
     Store(tmp_path / "audit", FINDING).keep(Finding(task=task, vectors=vectors, explanation=flawed))
     rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html", model=tiny)
     page = visit(tmp_path / "audit.html")
-    assert listed(page) == ["copy", "mine", "one", "two"]
-    assert "Public copies: mini-arc:one" in page.inner_text("#detail")
+    assert listed(page) == ["copy", "mine", "unsure", "one", "two"]
+    assert page.locator("#detail h3").first.inner_text() == "audit needs a look: public copy"
+    for words in ("a copy of mini-arc:one", "Replace the task", "suspect cells: unchecked"):
+        assert words in page.inner_text("#detail")
+    assert {"needs a look", "partly unchecked"} <= set(page.inner_text("#legend").splitlines())
     assert page.locator(".way").count() == 1
     page.get_by_role("link", name="ambiguous: 1").click()
     assert (listed(page), page.locator(".rivals canvas").count()) == (["mine"], 2)

@@ -47,8 +47,8 @@ class Explain(OnTasks):
         if self.json:
             show_json(dict.fromkeys(results) | {id: each.to_json() for id, each in found.items()})
             return
-        for id, explanation in found.items():
-            show(*explanation.display(id))
+        for explanation in found.values():
+            show(*explanation.display())
             show_words(explanation.parts)
 
 
@@ -59,14 +59,15 @@ class Audit(OnTasks):
     out: Out = None
     csv: Annotated[Path | None, flag("Also write the table to this .csv file.", "FILE")] = None
     top: Annotated[int, flag("Nearest public rules in the JSON.", "K", default=True)] = 3
+    answers: Annotated[bool, flag("Check the test answers too. No fit learns from them.")] = False
     cluster: Cluster = field(default_factory=Cluster)
 
     def run(self) -> None:
-        tool = import_module("rulevec.tools.audit.audit")
+        tool = import_module("rulevec.tools.audit.tables")
         if self.csv:
             tool.check_table(self.csv.expanduser())
         with self.working("auditing", PICTURED, top=self.top) as (model, tasks, options):
-            found = rulevec.audit(model, tasks, **options)
+            found = rulevec.audit(model, tasks, answers=self.answers, **options)
         self.tell_failures({id: each.error for id, each in found.items()})
         if self.json:
             show_json({id: each.to_json() for id, each in found.items()})

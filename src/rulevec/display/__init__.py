@@ -1,6 +1,6 @@
 """What a result looks like, described once. A terminal and a notebook each draw the description."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 PALETTE = "#000000 #0074d9 #ff4136 #2ecc40 #ffdc00 #aaaaaa #f012be #ff851b #7fdbff #870c25".split()  # noqa: SIM905
@@ -8,6 +8,7 @@ PICTURED = 3
 """Up to this many tasks are drawn. More are listed."""
 
 Cells = Iterable[Sequence[int]]
+Marks = Collection[tuple[int, int]]  # (row, column)
 
 
 class Text(NamedTuple):
@@ -32,6 +33,8 @@ class Figure(NamedTuple):
     grids: Sequence[Cells] = ()
     svg: str = ""
     """A further picture, which only a notebook shows."""
+    marks: Marks = ()
+    """Cells of the last grid."""
 
 
 class Gallery(NamedTuple):

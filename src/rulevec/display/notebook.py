@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from rulevec.display import PALETTE, Figure, Gallery, Heading, Part, Table, Text
+from rulevec.display import PALETTE, Figure, Gallery, Heading, Marks, Part, Table, Text
 
 _LISTED = 50  # rows of a table
 _STYLES = {"bold": "font-weight:bold", "dim": "opacity:0.7", "yellow": "color:#b58900"}
@@ -49,7 +49,8 @@ def _row(tag: str, cells: Sequence[str | Text]) -> str:
 
 
 def _figure(figure: Figure) -> str:
-    grids = (squares([[PALETTE[colour] for colour in row] for row in g]) for g in figure.grids)
+    fills = [[[PALETTE[colour] for colour in row] for row in grid] for grid in figure.grids]
+    grids = [*map(squares, fills[:-1]), *(squares(last, figure.marks) for last in fills[-1:])]
     caption, pictures = (
         "<br/>\n".join(map(_text, figure.caption)),
         " &rarr; ".join(grids) + figure.svg,
@@ -58,7 +59,7 @@ def _figure(figure: Figure) -> str:
     return f'<div><div>{caption}</div><div style="{style}">{pictures}</div></div>'
 
 
-def squares(fills: Sequence[Sequence[str]]) -> str:
+def squares(fills: Sequence[Sequence[str]], marks: Marks = ()) -> str:
     height, width = len(fills), len(fills[0])
     cell = min(18, max(2, 180 // max(height, width)))
     rects = "".join(
@@ -66,6 +67,7 @@ def squares(fills: Sequence[Sequence[str]]) -> str:
         for y, row in enumerate(fills)
         for x, fill in enumerate(row)
     )
+    rects += "".join(f'<circle cx="{x}.5" cy="{y}.5" r="0.27" fill="#fff"/>' for y, x in marks)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{height} by {width} grid" '
         f'width="{width * cell}" height="{height * cell}" viewBox="0 0 {width} {height}" '

@@ -9,9 +9,21 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.style import Style
 from rich.text import Text as Line
 
-from rulevec.display import PALETTE, Cells, Figure, Gallery, Heading, Part, Table, Text, printable
+from rulevec.display import (
+    PALETTE,
+    Cells,
+    Figure,
+    Gallery,
+    Heading,
+    Marks,
+    Part,
+    Table,
+    Text,
+    printable,
+)
 
 _GAP, _ARROW = 3, 3  # columns between figures, and between grids
+_WHITE, _LIGHT = "#ffffff", (3, 4, 5, 7, 8)  # the colours on which white is hard to see
 
 
 def render(part: Part) -> RenderableType:
@@ -59,7 +71,7 @@ class _Figures:
         for row in rows:
             table = rich.table.Table.grid(padding=(0, _GAP))
             table.add_row(*(Line("\n").join(map(_line, figure.caption)) for figure in row))
-            table.add_row(*(_draw(f.grids, cell, colour, options.max_width, arrows) for f in row))
+            table.add_row(*(_draw(f, cell, colour, options.max_width, arrows) for f in row))
             yield from (table, Line())
 
 
@@ -71,8 +83,9 @@ def _width(figures: Sequence[Figure], cell: int) -> int:
     return sum(one(figure) + _GAP for figure in figures) - _GAP
 
 
-def _draw(grids: Sequence[Cells], cell: int, colour: bool, width: int, arrows: str) -> Line:
-    blocks = [_lines(grid, cell, colour) for grid in grids]
+def _draw(figure: Figure, cell: int, colour: bool, width: int, arrows: str) -> Line:
+    blocks = [_lines(grid, cell, colour) for grid in figure.grids[:-1]]
+    blocks += [_lines(grid, cell, colour, figure.marks) for grid in figure.grids[-1:]]
     if sum(block[0].cell_len + _ARROW for block in blocks) - _ARROW > width:
         return Line(f"\n{arrows[1]}\n").join(Line("\n").join(block) for block in blocks)
     blanks = [Line(" " * block[0].cell_len) for block in blocks]
@@ -84,14 +97,26 @@ def _draw(grids: Sequence[Cells], cell: int, colour: bool, width: int, arrows: s
     )
 
 
-def _lines(grid: Cells, cell: int, colour: bool) -> list[Line]:
+def _lines(grid: Cells, cell: int, colour: bool, marks: Marks = ()) -> list[Line]:
+    """A marked cell gets a cross, or where there is no room for one, it is white."""
+    cells = [[(c, (y, x) in marks) for x, c in enumerate(row)] for y, row in enumerate(grid)]
     if not colour:
-        return [Line((" " * (cell - 1)).join(map(str, row))) for row in grid]
+        digits = (
+            (f"{c}x"[-cell:] if marked else f"{c:<{cell}}" for c, marked in row) for row in cells
+        )
+        return [Line("".join(row).rstrip()) for row in digits]
     if cell == 2:
-        return [Line.assemble(*(("  ", Style(bgcolor=PALETTE[c])) for c in row)) for row in grid]
+        return [
+            Line.assemble(*(("><" if marked else "  ", _on(c)) for c, marked in row))
+            for row in cells
+        ]
     # A half block shows two rows in one line: its own colour above, the background's below.
-    rows = [[PALETTE[c] for c in row] for row in grid]
+    rows = [[_WHITE if marked else PALETTE[c] for c, marked in row] for row in cells]
     return [
         Line.assemble(*(("▀", Style(color=a, bgcolor=b)) for a, b in zip_longest(upper, lower)))
         for upper, lower in zip(rows[::2], [*rows[1::2], []], strict=False)
     ]
+
+
+def _on(colour: int) -> Style:
+    return Style(color="#000000" if colour in _LIGHT else _WHITE, bgcolor=PALETTE[colour])

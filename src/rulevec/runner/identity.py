@@ -55,12 +55,15 @@ def resumed(
         yield
 
 
-def as_it_began(path: Path, format: Format, options: dict[str, Any]) -> dict[str, Any]:
-    """`options`, with what the work whose manifest is at `path` needs to go on as it began."""
+def as_it_began(path: Path, format: Format, options: dict[str, Any], *kept: str) -> dict[str, Any]:
+    """`options`, with what the work whose manifest is at `path` needs to go on as it began.
+
+    `kept` names further settings, whose defaults have changed for this kind of work.
+    """
     if not os.path.exists(path):
         return options
     with format.read(path) as stored:
-        return upgrade.settings_to_resume(stored) | options
+        return upgrade.settings_to_resume(stored) | {name: stored[name] for name in kept} | options
 
 
 def check_manifest(

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rulevec.arguments import bounded, public
-from rulevec.display import Part, Table, Text
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.model.model import Model
 from rulevec.model.neighbours import Neighbour
@@ -19,14 +18,13 @@ from rulevec.runner.driver import Progress
 from rulevec.runner.plan import Plan
 from rulevec.runner.results import Result
 from rulevec.runner.store import Store
-from rulevec.storage.files import check_replaceable, head
-from rulevec.storage.formats import Format
-from rulevec.storage.tables import write_csv
+from rulevec.storage.formats import Content, Format
 from rulevec.tasks.overlap import Overlap, digests, leak, overlap
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Task, TaskSet, as_tasks
-from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE, FINDING, Finding, explain_tasks
-from rulevec.tools.audit.explanation import Explanation
+from rulevec.tools.audit.checks import Check, check
+from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE, FINDING, explain_tasks
+from rulevec.tools.audit.explanation import FITTED_CHECKS, Explanation, Finding
 from rulevec.tools.similar.library import Library, Summary
 from rulevec.tools.similar.public import public_sets, shipped_library
 from rulevec.tools.similar.search import as_queries, nearest
@@ -34,18 +32,28 @@ from rulevec.ttt.settings import Preset
 
 AUDITED, AUDITED_FILE = Format("rulevec-audited", 1, "resume the audit"), "audited.json"
 
-HEADINGS = (
-    *("id", "public_copies", "copies_within"),
-    *("nearest", "set", "similarity", "relation"),
-    *("verdict", "ambiguous", "suspect_cells", "error"),
-)
 
+class ByAnswers(NamedTuple):
+    """What is found with a task's test answers, which an audit does not keep."""
 
-class Copies(NamedTuple):
-    """Those of one task. They are found with its test answers, which an audit does not keep."""
+    public_copies: tuple[str, ...]
+    public_differences: tuple[str, ...]
+    copies_within: tuple[Overlap, ...]
+    answers: Check | None = None
 
-    public: tuple[str, ...]
-    within: tuple[Overlap, ...]
+    def to_json(self) -> Content:
+        within, answers = list(map(asdict, self.copies_within)), self.answers
+        return self._asdict() | {"copies_within": within, "answers": answers and asdict(answers)}
+
+    @classmethod
+    def from_json(cls, data: Content) -> "ByAnswers":
+        answers = data.get("answers")
+        return cls(
+            tuple(data["public_copies"]),
+            tuple(data.get("public_differences", ())),
+            tuple(map(Overlap.from_json, data["copies_within"])),
+            answers and Check(**answers | {"details": tuple(answers["details"])}),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,28 +67,12 @@ class Audit:
     nearest: tuple[Neighbour, ...]
     explanation: Explanation | None
     error: str | None
+    checks: dict[str, Check]
+    """By name."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"explanation": self.explanation and self.explanation.to_json()}
-
-    def within(self) -> str:
-        return ", ".join(
-            "a test repeats a demonstration" if each.kind == "leak" else f"{each.b} ({each.kind})"
-            for each in self.copies_within
-        )
-
-    def flaws(self) -> Iterator[tuple[str, str]]:
-        """Each with its kind."""
-        if self.public_copies:
-            yield "public copy", f"a copy of {', '.join(self.public_copies)}"
-        if self.copies_within:
-            yield "repeat", f"within the set, {self.within()}"
-        if (found := self.explanation) and found.ambiguous:
-            counts = Counter(rival.test for rival in found.rivals).items()
-            each = ", ".join(f"test[{test}] has {count} answers" for test, count in counts)
-            yield "ambiguous", f"{each} that fit the demonstrations; `rulevec explain` draws them"
-        for suspect in found.suspects if found else ():
-            yield "suspect cells", str(suspect)
+        explanation = self.explanation and self.explanation.to_json()
+        return asdict(replace(self, explanation=None)) | {"explanation": explanation}
 
 
 @public
@@ -89,6 +81,7 @@ def audit(
     tasks: Task | Iterable[Task],
     *,
     top: int = 3,
+    answers: bool = False,
     preset: Preset | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -98,8 +91,9 @@ def audit(
 ) -> dict[str, Audit]:
     """Each task's copies, its `top` nearest public rules, and what `explain` finds in it.
 
-    Test answers serve only to find copies. With `out`, the work is kept there, and the same call
-    examines only the tasks that are new or changed.
+    Test answers serve to find copies, and with `answers` they are held against what the fits
+    expect. No fit sees them. With `out`, the work is kept there, and the same call examines only
+    the tasks that are new or changed.
     """
     bounded("top", top, 1)
     plan, tasks = Plan(workers=workers, scheduler=scheduler), as_tasks(tasks)
@@ -111,10 +105,31 @@ def audit(
     settings |= {"out": out, "progress": progress}
     write_set = partial(_write_set, tasks, copies)
     found = explain_tasks(like_library, tasks, preset, plan, write_set, **settings)
+    if answers:
+        checks = {task.id: _check_answers(task, found[task.id]) for task in tasks}
+        copies = {id: each._replace(answers=checks[id]) for id, each in copies.items()}
+        if out is not None:
+            _write_set(tasks, copies, Path(out).expanduser())
     return _audits(model, library, found, copies, top)
 
 
-def copies_of(tasks: TaskSet, library: Library) -> dict[str, Copies]:
+def _check_answers(task: Task, result: Result) -> Check:
+    """Only a fit that could vouch for the demonstrations is asked."""
+    found = result.explanation if isinstance(result, Finding) else None
+    expected = found.answers if found and "suspect cells" in found.checked else {}
+    judged = {
+        n: expected[n].judge(pair.output)
+        for n, pair in enumerate(task.test)
+        if pair.output and n in expected
+    }
+    details = (
+        f"test[{n}].output: {' and '.join(map(str, cells))}" for n, cells in judged.items() if cells
+    )
+    is_clear = len(judged) == len(task.test) > 0 and None not in judged.values()
+    return check("suspect answers", details, was_made=is_clear)
+
+
+def copies_of(tasks: TaskSet, library: Library) -> dict[str, ByAnswers]:
     """By all answered pairs. A library knows only demonstrations, so sets at hand are read too."""
     public: dict[str, dict[str, str]] = {task.id: {} for task in tasks}  # each copy's set, by id
     for task in tasks:
@@ -122,9 +137,11 @@ def copies_of(tasks: TaskSet, library: Library) -> dict[str, Copies]:
         for each in (shipped_library(), library):
             for row in each.copies(marks):
                 public[task.id].setdefault(each.embeddings.ids[row], each.sets[row][0])
+    differences = defaultdict[str, list[str]](list)
     for name in PUBLIC:
         for found in overlap(tasks, tasks_at_hand(name)):
-            public[found.a].setdefault(found.b, name)
+            if public[found.a].setdefault(found.b, name) == name:
+                differences[found.a] += found.differences
 
     within = defaultdict(list)
     for found in overlap(tasks, tasks):
@@ -135,37 +152,54 @@ def copies_of(tasks: TaskSet, library: Library) -> dict[str, Copies]:
         if found.pairs:
             within[found.a].append(found)
     return {
-        id: Copies(tuple(f"{name}:{other}" for other, name in sets.items()), tuple(within[id]))
+        id: ByAnswers(
+            tuple(f"{name}:{other}" for other, name in sets.items()),
+            tuple(differences[id]),
+            tuple(within[id]),
+        )
         for id, sets in public.items()
     }
 
 
 def _audits(
-    model: Model, library: Library, found: dict[str, Result], copies: dict[str, Copies], top: int
+    model: Model, library: Library, found: dict[str, Result], copies: dict[str, ByAnswers], top: int
 ) -> dict[str, Audit]:
     tasks = TaskSet(result.task for result in found.values())
     vectors = {id: r.vectors[0, -1] for id, r in found.items() if r.vectors is not None}
     neighbours = nearest(as_queries(model, tasks, vectors), [library], top, "embedding")
+    explained = {id: each.explanation for id, each in found.items() if isinstance(each, Finding)}
     return {
         id: Audit(
-            public_copies=copies[id].public,
-            copies_within=copies[id].within,
+            public_copies=copies[id].public_copies,
+            copies_within=copies[id].copies_within,
             nearest=tuple(neighbours.get(id, ())),
-            explanation=result.explanation if isinstance(result, Finding) else None,
+            explanation=explained.get(id),
             error=result.error,
+            checks=dict(_checks(copies[id], explained.get(id))),
         )
         for id, result in found.items()
     }
 
 
-def _write_set(tasks: TaskSet, copies: Mapping[str, Copies], folder: Path) -> None:
+def _checks(found: ByAnswers, explanation: Explanation | None) -> Iterator[tuple[str, Check]]:
+    public = [f"a copy of {', '.join(found.public_copies)}"] if found.public_copies else []
+    yield "public copy", check("public copy", [*public, *found.public_differences])
+    within = ((f"within the set, {repeat(x)}", *x.differences) for x in found.copies_within)
+    yield "repeat", check("repeat", (line for lines in within for line in lines))
+    for name in FITTED_CHECKS:
+        yield name, explanation.checks[name] if explanation else Check(status="unchecked")
+    if found.answers:
+        yield "suspect answers", found.answers
+
+
+def repeat(found: Overlap) -> str:
+    return "a test repeats a demonstration" if found.kind == "leak" else f"{found.b} ({found.kind})"
+
+
+def _write_set(tasks: TaskSet, copies: Mapping[str, ByAnswers], folder: Path) -> None:
     """Say which tasks the audit is now of. The findings of others stay, in case they come back."""
     entries = {
-        task.id: {
-            "sha256": _digest(task.without_answers()),
-            "public_copies": copies[task.id].public,
-            "copies_within": list(map(asdict, copies[task.id].within)),
-        }
+        task.id: {"sha256": _digest(task.without_answers()), **copies[task.id].to_json()}
         for task in tasks
     }
     AUDITED.write(folder / AUDITED_FILE, {"tasks": entries})
@@ -187,43 +221,9 @@ def load_audit(folder: Path, model: Model, top: int) -> tuple[dict[str, Result],
         with AUDITED.read(folder / AUDITED_FILE) as audited:
             current = {(id, entry["sha256"]) for id, entry in audited["tasks"].items()}
             found = {id: each for id, each in found.items() if (id, _digest(each.task)) in current}
-            for id, entry in audited["tasks"].items():
-                within = tuple(map(Overlap.from_json, entry["copies_within"]))
-                copies[id] = Copies(tuple(entry["public_copies"]), within)
+            copies = {id: ByAnswers.from_json(entry) for id, entry in audited["tasks"].items()}
     if not found:
         raise RulevecError(f"{folder} holds no examined task yet; resume the audit")
     library = public_sets(model, ["all"])
     copies = copies or copies_of(TaskSet(each.task for each in found.values()), library)
     return found, _audits(model, library, found, copies, top)
-
-
-def audit_display(audits: Mapping[str, Audit]) -> Iterator[Part]:
-    """A line for each task, and below them whatever needs a look."""
-    rows = []
-    for id, each in audits.items():
-        near = "".join(f"{n.set}:{n.id}  {n.similarity:.2f} {n.relation}" for n in each.nearest[:1])
-        verdict = each.explanation.verdict if each.explanation else "failed"
-        rows.append((id, near, verdict, ", ".join(dict(each.flaws()))))
-    yield Table(("task", "nearest public rule", "verdict", "needs a look"), rows)
-    yield from (f"{id}: {flaw}" for id, each in audits.items() for _, flaw in each.flaws())
-    yield Text(f"Tasks that need a look: {sum(bool(r[-1]) for r in rows)} of {len(rows)}.", "dim")
-
-
-def check_table(path: Path) -> None:
-    """Whether the table may be written there, which is better known before the audit."""
-    if path.suffix.lower() != ".csv" or os.path.isdir(path):
-        raise RulevecError(f"csv must be a file whose name ends in .csv, not {path}")
-    headings = ",".join(HEADINGS).encode()
-    check_replaceable(path, "an audit's table", lambda p: head(p).splitlines()[0] == headings)
-
-
-def write_table(audits: Mapping[str, Audit], path: Path) -> None:
-    def row(id: str, audit: Audit) -> list[object]:
-        found: list[object] = [""] * 7
-        if (e := audit.explanation) and audit.nearest:
-            n, suspects = audit.nearest[0], "; ".join(map(str, e.suspects))
-            found = [n.id, n.set, round(n.similarity, 3), n.relation]
-            found += [e.verdict, e.ambiguous, suspects]
-        return [id, ", ".join(audit.public_copies), audit.within(), *found, audit.error or ""]
-
-    write_csv(path, HEADINGS, (row(id, audit) for id, audit in audits.items()))

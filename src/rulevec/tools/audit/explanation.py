@@ -1,29 +1,39 @@
-"""The evidence of `explain`, the verdict that follows from it, and how both are shown."""
+"""The evidence of `explain` with its verdict, and how both are stored and shown."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
-from statistics import fmean
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
+
+import numpy as np
 
 from rulevec.display import Figure, Gallery, Heading, Part, Table, Text
 from rulevec.display.notebook import Displayed
+from rulevec.model.embeddings import Embedding
 from rulevec.model.neighbours import Neighbour, smallest_pair
+from rulevec.runner.results import Result
+from rulevec.runner.store import path_in
+from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import load_tasks
+from rulevec.tasks.task import Pair, Task
+from rulevec.tools.audit.checks import STATUSES, Check, check, findings_display
+from rulevec.tools.audit.suspects import Expected, Suspect, SuspectCell
 
 Verdict = Literal["known", "recognised", "unfamiliar"]
 
-# Chosen on 18 generated tasks: moves outside a model's range, and move + colour.
-_AGREEING = 0.92  # of the usual agreement
-_LEAST_AGREEMENT = 0.5  # for when the usual agreement itself is low
-_COMPOSED = 0.4
+FITTED_CHECKS = ("ambiguous", "suspect cells", "swapped")
 
+# As a reader is told them, since "known" sounds like "published".
 VERDICTS = {
-    "known": Text("known rule: the frozen backbone carries it out", "green"),
-    "recognised": Text(
-        "recognised, but beyond the frozen backbone: try --method two-step", "yellow"
-    ),
-    "unfamiliar": Text("unfamiliar: neither carried out nor near known rules", "red"),
+    "known": Text("carried out", "green"),
+    "recognised": Text("partly found", "yellow"),
+    "unfamiliar": Text("not found", "red"),
+}
+MEANINGS = {
+    "known": "the frozen backbone gets most demonstrations right, even unseen",
+    "recognised": "fits explain unseen demonstrations beyond chance, but not fully",
+    "unfamiliar": "no fit is shown to explain an unseen demonstration",
 }
 
 
@@ -40,65 +50,71 @@ class Rival:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SuspectCell:
-    row: int
-    column: int
-    given: int
-    expected: int
-
-    def __str__(self) -> str:
-        return f"row {self.row}, column {self.column} is {self.given}, expected {self.expected}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Suspect:
-    """A demonstration whose output differs in a few cells from what the others imply."""
-
-    demonstration: int
-    cells: tuple[SuspectCell, ...]
-
-    def __str__(self) -> str:
-        return f"train[{self.demonstration}].output: {' and '.join(map(str, self.cells))}"
-
-
-@dataclass(frozen=True, kw_only=True)
 class Explanation(Displayed):
+    verdict: Verdict
     demonstrations: tuple[bool, ...]
     """For each, whether the frozen backbone reproduces it within two attempts."""
     held_out: tuple[bool, ...]
     """The same, with an embedding that was fitted without it. Empty if there is only one."""
+    margin: float | None = None
+    """The bits that those embeddings save on the left-out outputs, over guesses with no rule."""
+    explained: float | None = None
+    """The margin as a share of what the outputs cost with no rule."""
     agreement: float
-    """The mean similarity between the embeddings from different starts."""
-    usual_agreement: float
-    """The same for the nearest known rule, on these inputs."""
+    """The mean similarity between all these embeddings."""
+    usual_agreement: float | None = None
+    """The same for the nearest known rule. Only a finding that 0.2 stored has it."""
     nearest: Neighbour
     percentile: float
     """The percentage of known rules that have a nearer neighbour than this one has."""
     parts: dict[str, float]
     """The few known rules, with weights, whose mix comes nearest."""
     parts_similarity: float
+    outputs: dict[int, Grid] = field(default_factory=dict)
+    """What the frozen backbone makes of each demonstration's input, by its number."""
+    answers: dict[int, Expected] = field(default_factory=dict)
+    """The same for the test inputs, by the fits that judged the demonstrations' cells."""
     rivals: tuple[Rival, ...] = ()
     """For each test input that the demonstrations leave open, at least two answers."""
     suspects: tuple[Suspect, ...] = ()
+    swapped: tuple[int, ...] = ()
+    """The demonstrations whose input and output seem to have changed places."""
+    checked: tuple[str, ...] = ()
+    """The `checks` that could be made."""
+    task: Task | None = field(default=None, compare=False, repr=False)
+    embedding: Embedding | None = field(default=None, compare=False, repr=False)
+    """This and the task are stored beside it, and JSON leaves them out."""
 
     @property
     def ambiguous(self) -> bool:
         return bool(self.rivals)
 
     @property
-    def verdict(self) -> Verdict:
-        if fmean(self.demonstrations) > 0.5 and fmean(self.held_out or [True]) >= 0.5:
-            return "known"
-        agreed = self.agreement >= max(_LEAST_AGREEMENT, _AGREEING * self.usual_agreement)
-        return "recognised" if agreed and self.parts_similarity >= _COMPOSED else "unfamiliar"
+    def checks(self) -> dict[str, Check]:
+        counts = Counter(rival.test for rival in self.rivals).items()
+        details: dict[str, Sequence[object]] = {
+            "ambiguous": [
+                f"test[{n}] has {k} answers that fit the demonstrations" for n, k in counts
+            ],
+            "suspect cells": self.suspects,
+            "swapped": [f"train[{n}] runs from its output to its input" for n in self.swapped],
+        }
+        return {
+            name: check(name, found, was_made=name in self.checked)
+            for name, found in details.items()
+        }
 
     def to_json(self) -> dict[str, Any]:
-        rivals = [
-            asdict(rival) | {"input": rival.input.tolist(), "grid": rival.grid.tolist()}
-            for rival in self.rivals
-        ]
-        judged = {"verdict": self.verdict, "ambiguous": self.ambiguous}
-        return judged | asdict(self) | {"rivals": rivals}
+        own = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        return own | {
+            "ambiguous": self.ambiguous,
+            "nearest": asdict(self.nearest),
+            "outputs": {str(n): grid.tolist() for n, grid in self.outputs.items()},
+            "answers": {str(n): _with_grids(each) for n, each in self.answers.items()},
+            "rivals": list(map(_with_grids, self.rivals)),
+            "suspects": list(map(asdict, self.suspects)),
+            "checks": {name: asdict(each) for name, each in self.checks.items()},
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Explanation":
@@ -109,41 +125,32 @@ class Explanation(Displayed):
             found = tuple(SuspectCell(**cell) for cell in cells)
             return Suspect(demonstration=demonstration, cells=found)
 
-        typed: dict[str, Any] = {
-            "demonstrations": tuple(data["demonstrations"]),
-            "held_out": tuple(data["held_out"]),
+        typed: Content = {name: tuple(x) if isinstance(x, list) else x for name, x in data.items()}
+        typed |= {
             "nearest": Neighbour(**data["nearest"]),
+            "outputs": {int(n): Grid(grid) for n, grid in data.get("outputs", {}).items()},
+            "answers": {
+                int(n): Expected(grid=Grid(each["grid"]), sure=Grid(each["sure"]))
+                for n, each in data.get("answers", {}).items()
+            },
             "rivals": tuple(rival(**each) for each in data["rivals"]),
             "suspects": tuple(suspect(**each) for each in data["suspects"]),
         }
-        return cls(**{each.name: (data | typed)[each.name] for each in fields(cls)})
+        return cls(**{each.name: typed[each.name] for each in fields(cls) if each.name in typed})
 
-    def display(self, title: str = "") -> Iterator[Part]:
-        def tally(rights: Sequence[bool]) -> str:
-            return (
-                f"{sum(rights)} of {len(rights)}" if rights else "not tried, as there is only one"
-            )
-
-        known, nearest = load_tasks("arc1/train"), self.nearest
-        agreement = f"{self.agreement:.2f}; {self.usual_agreement:.2f} for a known rule"
-        evidence = [
-            ("demonstrations reproduced", tally(self.demonstrations)),
-            ("predicted when left out", tally(self.held_out)),
-            ("similarity between starts", agreement),
-            ("nearest known rule", f"{nearest.id}, similarity {nearest.similarity:.2f}"),
-            (
-                "its distance",
-                f"percentile {self.percentile:.0f} among known rules; 100 is farthest",
-            ),
-            ("similarity to the mix below", f"{self.parts_similarity:.2f}"),
-            ("ambiguous", "yes, see the rivals below" if self.ambiguous else "no rival was found"),
-            *(("suspect cells", str(suspect)) for suspect in self.suspects),
-        ]
+    def display(self) -> Iterator[Part]:
+        known, (words, style) = load_tasks("arc1/train"), VERDICTS[self.verdict]
+        title = self.task.id if self.task else ""
+        yield Heading(title, Text(f"rule {words}: {MEANINGS[self.verdict]}", style))
+        if self.task:
+            yield from self._pictures(self.task)
+        yield Table(("evidence", ""), list(self._evidence()))
         parts = [
             Figure([f"{x:.2f} × {id}"], smallest_pair(id, known)) for id, x in self.parts.items()
         ]
-        yield Heading(title, VERDICTS[self.verdict])
-        yield from (Table(("evidence", ""), evidence), Gallery(parts, small=True))
+        yield Gallery(parts, small=True)
+        yield Table(("check", ""), [(name, STATUSES[c.status]) for name, c in self.checks.items()])
+        yield from findings_display(self.checks)
         if self.rivals:
             yield Heading("Rivals: each of these rules fits all demonstrations")
         for rival in self.rivals:
@@ -151,3 +158,57 @@ class Explanation(Displayed):
             caption = f"test {rival.test}, by a rule like {id} ({similarity:.2f})"
             answer = Figure([caption], [rival.input, rival.grid])
             yield Gallery([answer, Figure([id], smallest_pair(id, known))])
+
+    def _pictures(self, task: Task) -> Iterator[Part]:
+        for n, grid in self.outputs.items():
+            yield Gallery([Figure([f"train {n}"], task.train[n].grids), _fits(grid, task.train[n])])
+        for n, answer in self.answers.items():
+            yield Gallery(
+                [Figure([f"test {n}, and the fit's answer"], [task.test[n].input, answer.grid])]
+            )
+
+    def _evidence(self) -> Iterator[tuple[str, str]]:
+        def tally(rights: Sequence[bool]) -> str:
+            return (
+                f"{sum(rights)} of {len(rights)}" if rights else "not tried, as there is only one"
+            )
+
+        yield "demonstrations reproduced", tally(self.demonstrations)
+        yield "predicted when left out", tally(self.held_out)
+        if self.margin is not None:
+            share = f"{self.explained:.0%} of what there is to explain"
+            yield "margin over no rule", f"{self.margin:.1f} bits, {share}"
+            yield "similarity between the fits", f"{self.agreement:.2f}"
+        nearest = f"{self.nearest.id}, similarity {self.nearest.similarity:.2f}"
+        yield "nearest training task", nearest
+        yield "its distance", f"percentile {self.percentile:.0f} among those; 100 is farthest"
+        yield "similarity to the mix below", f"{self.parts_similarity:.2f}"
+
+
+def _with_grids(record: Rival | Expected) -> Content:
+    grids = {name: x.tolist() for name, x in vars(record).items() if isinstance(x, Grid)}
+    return asdict(record) | grids
+
+
+def _fits(grid: Grid, pair: Pair) -> Figure:
+    if pair.output is None or grid.shape != pair.output.shape:
+        return Figure([Text("the fit: wrong size", "red")], [grid])
+    wrong = {(row, column) for row, column in np.argwhere(np.not_equal(grid, pair.output)).tolist()}
+    caption = Text(f"the fit: {len(wrong)} wrong, marked", "red")
+    return Figure([caption if wrong else Text("the fit: right", "green")], [grid], marks=wrong)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Finding(Result):
+    """A task's explanation, with the embedding that `similar` would give it."""
+
+    explanation: Explanation
+
+    def to_json(self) -> Content:
+        return super().to_json() | {"explanation": self.explanation.to_json()}
+
+    @classmethod
+    def from_json(cls, task: Task, data: Content) -> "Finding":
+        vectors = np.array(data["vectors"], np.float32)
+        path, found = path_in(data, vectors.shape[-1]), Explanation.from_json(data["explanation"])
+        return cls(task=task, vectors=vectors, path=path, explanation=found)

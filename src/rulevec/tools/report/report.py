@@ -20,7 +20,7 @@ from rulevec.tasks import larc
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand, training_tasks
 from rulevec.tasks.task import Labels, Task, TaskSet, as_tasks
-from rulevec.tools.audit.explanation import VERDICTS
+from rulevec.tools.audit.checks import UNCHECKED
 from rulevec.tools.judging.answers import Submission
 from rulevec.tools.judging.scores import UNLABELLED
 from rulevec.tools.report.maps import maps
@@ -113,7 +113,7 @@ def _page(data: dict[str, Any]) -> str:
         return (Path(__file__).parent / "page" / name).read_text(encoding="utf-8")
 
     data |= {"palette": PALETTE, "credit": larc.CREDIT, "unlabelled": UNLABELLED}
-    data["verdicts"] = {name: text for name, (text, _) in VERDICTS.items()}
+    data["unchecked"] = UNCHECKED
     text = json.dumps(data, separators=(",", ":"))
     return Template(read("page.html")).substitute(
         style=read("style.css"),

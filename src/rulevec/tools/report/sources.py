@@ -16,6 +16,7 @@ from rulevec.storage.formats import Content
 from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.audit.audit import Audit, load_audit
 from rulevec.tools.audit.explain import AUDIT_FILE
+from rulevec.tools.audit.tables import most_urgent_first
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
 
@@ -116,6 +117,7 @@ def _own(name: str, run: Submission, model: Model) -> Source | None:
         folder = Path(run).expanduser()
         if os.path.isfile(folder / AUDIT_FILE):
             done, audits = load_audit(folder, model, 5)
+            done = {id: done[id] for id in most_urgent_first(audits)}
             return Source(
                 name=name, results=done, audits=audits, backbone=table.backbone, centre=table.centre
             )

@@ -10,6 +10,8 @@ from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Labels, Task, names_in
 from rulevec.tools.audit.audit import Audit
+from rulevec.tools.audit.checks import overall
+from rulevec.tools.audit.explanation import MEANINGS, VERDICTS
 from rulevec.tools.judging.scores import UNLABELLED
 from rulevec.tools.report.sources import Row, Source
 
@@ -95,15 +97,17 @@ def _audit(audit: Audit) -> Content:
     found = audit.explanation
     assert found is not None
     return {
-        "verdict": found.verdict,
+        "verdict": VERDICTS[found.verdict].text,
+        "meaning": MEANINGS[found.verdict],
         "reproduced": [sum(found.demonstrations), len(found.demonstrations)],
-        "publicCopies": audit.public_copies,
-        "copiesWithin": audit.within(),
+        "margin": found.margin,
+        "status": overall(audit.checks),
+        "checks": [{"name": name, **asdict(each)} for name, each in audit.checks.items()],
         "rivals": [
             {"test": r.test, "grid": _grid(r.grid), "votes": r.votes, "nearest": r.nearest.id}
             for r in found.rivals
         ],
-        "suspects": [asdict(suspect) | {"text": str(suspect)} for suspect in found.suspects],
+        "suspects": list(map(asdict, found.suspects)),
     }
 
 

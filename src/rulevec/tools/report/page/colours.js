@@ -10,7 +10,15 @@ const SHAPES = [
   "M0,1.25L1.2,-.9H-1.2Z",
 ];
 const OUTCOMES = {"solved": "#009e73", "not solved": "#e69f00", "failed": "#d7301f", "not scored": "#0072b2"};
-const VERDICTS = {known: "#009e73", recognised: "#e69f00", unfamiliar: "#d7301f"};
+const CHECKS = {[STATUSES.passed]: "#009e73", [STATUSES.unchecked]: "#e69f00", [STATUSES.found]: "#d7301f"};
+const VERDICTS = {"carried out": "#0072b2", "partly found": "#56c8e9", "not found": "#8856c9"};
+
+const auditColouring = (key, nameOf, colours) => ({
+  key,
+  colours,
+  offered: sources.some(source => source.kind === "audit"),
+  names: ({row, source}) => [!source ? "public task" : source.kind === "audit" ? nameOf(resultOf(row, source).audit) : "not audited"],
+});
 
 // `names` gives a point's groups. With a `filter`, a click on the legend shows one group alone.
 const COLOURINGS = [
@@ -20,12 +28,8 @@ const COLOURINGS = [
     names: ({row, source}) => [source ? outcomeOf(resultOf(row, source)) : KNOWN],
     colours: OUTCOMES,
   },
-  {
-    key: "verdict",
-    offered: sources.some(source => source.kind === "audit"),
-    names: ({row, source}) => [source ? resultOf(row, source).audit?.verdict ?? "not audited" : "public task"],
-    colours: VERDICTS,
-  },
+  auditColouring("checks", audit => STATUSES[audit.status], CHECKS),
+  auditColouring("rule", audit => audit.verdict, VERDICTS),
   {key: "label", offered: rows.some(hasLabel), names: ({row}) => row.labels, filter: "label"},
   {key: "set", offered: true, names: ({row}) => row.sets, filter: "set"},
   {

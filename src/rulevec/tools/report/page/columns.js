@@ -30,13 +30,11 @@ function auditColumns(source) {
     title: about(title),
     names: row => resultOf(row, source) ? namesOf(resultOf(row, source).audit) : [],
   });
-  const flags = audit => present([
-    audit.publicCopies.length && "public copy",
-    audit.copiesWithin && "copy within",
-    audit.rivals.length && "ambiguous",
-    audit.suspects.length && "suspect cells",
-  ]);
-  return [column("verdict", audit => [audit.verdict]), column("flags", flags)];
+  return [
+    column("checks", audit => [STATUSES[audit.status]]),
+    column("found", flawsOf),
+    column("rule", audit => [audit.verdict]),
+  ];
 }
 
 const nearestOf = (row, map) => mainPoint(row, map)?.near[0];

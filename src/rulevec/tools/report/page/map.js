@@ -22,7 +22,7 @@ function wedge(number, count) {
 
 function tooltip({row, source}) {
   const result = source && resultOf(row, source);
-  const outcome = result && `${source.name}: ${result.audit?.verdict ?? outcomeOf(result)}`;
+  const outcome = result && `${source.name}: ${result.audit ? STATUSES[result.audit.status] : outcomeOf(result)}`;
   return present([row.id, outcome, hasLabel(row) && row.labels.join(", ")]).join(" · ");
 }
 

@@ -44,22 +44,31 @@ function resultSection(row, source, scale) {
   ];
 }
 
+function findingsSection(row, source) {
+  const {audit} = resultOf(row, source), flaws = flawsOf(audit);
+  return [
+    html("h3", {}, `${source.name} `, html("span", {"data-status": audit.status}, STATUSES[audit.status], flaws.length && `: ${flaws.join(", ")}`)),
+    audit.checks.map(({details, remedy}) => remedy && [details.map(note), html("p", {}, remedy)]),
+  ];
+}
+
 function auditSection(row, source) {
-  const {verdict, reproduced: [right, all], publicCopies, copiesWithin, suspects, rivals} = resultOf(row, source).audit;
+  const {verdict, meaning, margin, reproduced: [right, all], checks, rivals} = resultOf(row, source).audit;
   const rivalPicture = rival => {
     const rule = rows.find(each => each.id === rival.nearest);
     return figure([`test ${rival.test}, by a rule near `, rule ? asideLink(rule) : rival.nearest], gridPicture(rival.grid, 150));
   };
   return [
-    html("h3", {}, `${source.name}: ${data.verdicts[verdict]}`),
-    html("p", {}, `The frozen backbone reproduces ${right} of ${counted(all, "demonstration")}.`),
-    publicCopies.length && note(`Public copies: ${publicCopies.join(", ")}`),
-    copiesWithin && note(`Within the set: ${copiesWithin}`),
-    suspects.map(suspect => note(`Suspect: ${suspect.text}`)),
     rivals.length && [
-      note("Ambiguous: the rules behind these rival answers all fit the demonstrations."),
+      html("h3", {}, "Rival answers, whose rules all fit the demonstrations"),
       html("div", {class: "row rivals"}, rivals.map(rivalPicture)),
     ],
+    html("h3", {}, "Checks"),
+    html("p", {class: "checks"}, checks.map(({name, status}, n) => [n && " · ", `${name}: `, html("span", {"data-status": status}, status)])),
+    checks.some(check => check.status === "unchecked") && html("p", {class: "dim"}, data.unchecked),
+    html("h3", {}, `Rule ${verdict}`),
+    html("p", {}, `That is, ${meaning}. The fit reproduces ${right} of ${counted(all, "demonstration")}`,
+      margin !== null && `, and the margin over no rule is ${margin.toFixed(1)} bits`, "."),
   ];
 }
 
@@ -84,6 +93,7 @@ const showTask = onChange((row, key, map) => {
   const scale = lossScale(own.flatMap(source => resultOf(row, source).losses ?? []));
   put("detail",
     html("p", {class: "dim", id: "about"}, `Set: ${row.sets.join(", ")}`, hasLabel(row) && ` · Label: ${row.labels.join(", ")}`),
+    own.map(source => source.kind === "audit" && findingsSection(row, source)),
     wordsOf(row),
     pairsSection(row),
     own.map(source => source.kind === "audit" ? auditSection(row, source) : resultSection(row, source, scale)),

@@ -84,7 +84,7 @@ function settingsTables(runs, differing, shared) {
 }
 
 function auditSummary(source) {
-  const counts = COLUMNS.filter(({key}) => key === `verdict:${source.name}` || key === `flags:${source.name}`).flatMap(column => {
+  const counts = COLUMNS.filter(({key}) => key === `checks:${source.name}` || key === `found:${source.name}`).flatMap(column => {
     const names = rows.flatMap(column.names);
     return distinct(names).sort(naturally).map(name =>
       [" · ", filterLink({[column.key]: name}, `${name}: ${names.filter(each => each === name).length}`)]);

@@ -22,6 +22,8 @@ const currentMap = () => maps.find(map => map.key === state().get("map")) ?? map
 const resultOf = (row, source) => row.results[source.number];
 const outcomeOf = result => result.error ? "failed" : result.outcome;
 const auditOf = row => Object.values(row.results).find(result => result.audit)?.audit;
+const flawsOf = audit => audit.checks.filter(check => check.status === "found").map(check => check.name);
+const STATUSES = {found: "needs a look", unchecked: "partly unchecked", passed: "all passed"};
 const hasLabel = row => row.labels[0] !== data.unlabelled;
 
 // Undefined if the address names a task that is not here.

@@ -1,14 +1,13 @@
-"""Doubts about a task: rules that fit it as well as its own, and cells that look like slips."""
+"""Rules that fit a task's demonstrations as well as its own, and answer a test input otherwise."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
 from torch import Tensor
 
 from rulevec.tasks.grid import Grid
-from rulevec.tools.audit.explanation import Rival, SuspectCell
+from rulevec.tools.audit.explanation import Rival
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.known_rules import CHECKED, STEADY, best_fitting
@@ -16,13 +15,13 @@ from rulevec.ttt.loop import Loop
 
 _KNOWN = 6  # rules from which a search starts
 
-_FEW = 3  # cells
-_STEADY = 7 / 8  # of both fits' views
 
-
-def find_rivals(fit: Fitted, inputs: dict[int, Grid], loop: Loop) -> tuple[Rival, ...]:
-    """For each input on which they differ, the answers of the embeddings that fit."""
-    fits, found = list(_fitting(fit, list(inputs.values()), loop)), list[Rival]()
+def find_rivals(
+    fit: Fitted, others: Sequence[Fitted], inputs: dict[int, Grid], loop: Loop
+) -> tuple[Rival, ...] | None:
+    """For each input on which they differ, the answers of the embeddings that fit, or None if no
+    embedding does. Those of the `others` are tried too."""
+    fits, found = list(_fitting(fit, others, list(inputs.values()), loop)), list[Rival]()
     steady = STEADY * fit.voting.views * len(fit.variants)
     for index, grid in inputs.items() if len(fits) > 1 else ():
         answers: dict[Grid, Rival] = {}
@@ -34,10 +33,12 @@ def find_rivals(fit: Fitted, inputs: dict[int, Grid], loop: Loop) -> tuple[Rival
                         test=index, input=grid, grid=best.grid, votes=best.votes, nearest=nearest
                     )
         found += answers.values() if len(answers) > 1 else []
-    return tuple(found)
+    return tuple(found) if fits else None
 
 
-def _fitting(fit: Fitted, inputs: Sequence[Grid], loop: Loop) -> Iterator[Fitted]:
+def _fitting(
+    fit: Fitted, others: Sequence[Fitted], inputs: Sequence[Grid], loop: Loop
+) -> Iterator[Fitted]:
     """Starts near the mean tend to find the same rule, so known rules are tried beside them.
 
     Those that do not fit as they stand get a short and gentle stage, which keeps them apart.
@@ -47,7 +48,8 @@ def _fitting(fit: Fitted, inputs: Sequence[Grid], loop: Loop) -> Iterator[Fitted
     if not (has_a_lead or _reproduces(_at(fit, vectors[0]))):
         return
     known = list(islice(_unlike(fit, vectors, inputs), _KNOWN))
-    yield from filter(_reproduces, [*known, *(_at(fit, each.vectors[0, -1]) for each in fit.tried)])
+    fitted = (_at(fit, each.vectors[0]) for each in (*fit.tried, *others))
+    yield from filter(_reproduces, [*known, fit, *fitted])
     gentle = EmbeddingStage(
         name="rival",
         steps=max(1, EmbeddingStage().steps_for(fit, loop) // 2),
@@ -79,32 +81,3 @@ def _reproduces(fit: Fitted) -> bool:
 
 def reproduces(fit: Fitted, pairs: Sequence[tuple[Grid, Grid]], attempts: int = 1) -> bool:
     return all(y in [c.grid for c in fit.vote(x)[:attempts]] for x, y in pairs)
-
-
-def suspect_cells(
-    fit: Fitted, without: Callable[[], Fitted], source: Grid, target: Grid
-) -> tuple[SuspectCell, ...]:
-    """Where both `fit` and the fit `without` this pair want the same other colour.
-
-    The others may leave a part of the rule open. Then `fit`, which has seen this pair, follows it.
-    """
-    own, others = _doubted(fit, source, target), set(fit.pairs[:CHECKED]) - {(source, target)}
-    if all((share + 1) / 2 < _STEADY for share in own.values()):
-        return ()
-    if 2 * sum(reproduces(fit, [pair], attempts=2) for pair in others) < len(others):
-        return ()  # it has not found the rule, so its doubts mean nothing
-    left_out = _doubted(without(), source, target)
-    return tuple(cell for cell in own if (own[cell] + left_out.get(cell, 0)) / 2 >= _STEADY)
-
-
-def _doubted(fit: Fitted, source: Grid, target: Grid) -> dict[SuspectCell, float]:
-    """The cells in which the best answer differs, if few, with the share of views that agree."""
-    answers = [c for c in fit.vote(source) if c.grid.shape == target.shape]
-    wrong = np.argwhere(np.not_equal(answers[0].grid, target)).tolist() if answers else []
-    shares = {}
-    for row, column in wrong if len(wrong) <= _FEW else ():
-        given, expected = target[row][column], answers[0].grid[row][column]
-        cell = SuspectCell(row=row, column=column, given=given, expected=expected)
-        votes = sum(c.votes for c in answers if c.grid[row][column] == expected)
-        shares[cell] = votes / (fit.voting.views * len(fit.variants))
-    return shares
