@@ -1,8 +1,8 @@
 """Fit the weights of rulevec/ttt/confidence.py, to outcomes that accuracy.py has kept.
 
-Give it only tasks that may be tuned on. The weights of a frozen backbone are from `method=embed`,
-and those of turned views from the default. With `turned_views=0,voters=last` it fits those of a
-trained backbone, and with `backbone_stop=0.1` as well those of a stopped one.
+The weights of a frozen backbone are from `method=embed`, and those of turned views from
+`preset=quick`. With `turned_views=0,voters=last` it fits those of a trained backbone, and with
+`backbone_stop=0.1` as well those of a stopped one.
 """
 
 import json
@@ -17,8 +17,9 @@ from rulevec.ttt.confidence import WEIGHTS
 
 
 def main(files: list[Path], /) -> None:
-    """Print the weights for each state of the backbone. The odd half is passed over."""
-    spared = set(rulevec.load_tasks("arc1/eval").ids[1::2])
+    """Print the weights for each state of the backbone. Held-out tasks are passed over."""
+    mini = rulevec.load_tasks("mini-arc").ids if any("mini-arc" in x.name for x in files) else ()
+    spared = {*rulevec.load_tasks("arc1/eval").ids[1::2], *mini[1::3], *mini[2::3]}
     rows = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
     rows = [row for row in rows if row["id"] not in spared]
     for state in sorted({row["state"] for row in rows}):
