@@ -22,8 +22,8 @@ machine.install()
 
 TASKS = [mirror_task(id, seed, side=3 + seed) for seed, id in enumerate("abc")]
 BRIEF = {"embed_steps": 4, "backbone_steps": 4, "variants": 2, "views": 2, "backbone_batch": 3}
-BRIEF |= {"turned_views": 2}
 BRIEF |= {"preset": "standard", "backbone_rate": 1e-3, "token_budget": 512}
+BRIEF |= {"turned_views": 2, "backbone_augment": 0}  # judging the changes is slow here
 RECIPE = {"canvas": 12, "patch": 2, "width": 32, "depth": 2, "heads": 1, "mlp": 16, "batch": 6}
 pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
 

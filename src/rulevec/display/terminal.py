@@ -107,7 +107,7 @@ def _lines(grid: Cells, cell: int, colour: bool, marks: Marks = ()) -> list[Line
         return [Line("".join(row).rstrip()) for row in digits]
     if cell == 2:
         return [
-            Line.assemble(*(("><" if marked else "  ", _on(c)) for c, marked in row))
+            Line.assemble(*(_square(c, marked) for c, marked in row))
             for row in cells
         ]
     # A half block shows two rows in one line: its own colour above, the background's below.
@@ -118,5 +118,7 @@ def _lines(grid: Cells, cell: int, colour: bool, marks: Marks = ()) -> list[Line
     ]
 
 
-def _on(colour: int) -> Style:
-    return Style(color="#000000" if colour in _LIGHT else _WHITE, bgcolor=PALETTE[colour])
+def _square(colour: int, marked: bool) -> tuple[str, Style]:
+    if not marked:
+        return "  ", Style(bgcolor=PALETTE[colour])
+    return "><", Style(color="#000000" if colour in _LIGHT else _WHITE, bgcolor=PALETTE[colour])

@@ -19,10 +19,10 @@ CALIBRATED_ON = "240b839a8e2a9152"  # the bundled backbone's hash begins so
 UNCALIBRATED = "confidences were calibrated on the bundled model"
 
 # Logistic regressions on `evidence`, by `state_of`. scripts/confidence.py fits them on the even
-# half of ARC-AGI-1 evaluation.
+# half of ARC-AGI-1 evaluation, and those of turned views on a third of Mini-ARC too.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
-    "turned": (-2.5, 1.8, -1.0, -0.2, 0.5),
+    "turned": (-3.94, 1.49, -0.26, -0.29, 0.49),
     "trained": (-3.46, 1.82, -1.24, -0.11),
     "stopped": (-1.59, 1.86, -1.26, 0.17),
 }
