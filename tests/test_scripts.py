@@ -74,10 +74,12 @@ def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
 
 def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypatch):
     monkeypatch.setattr(rulevec, "solve", None)
-    accuracy.main("arc1/eval", ["method=embed", "method=two-step"], "0:2", ROOT / "docs/outcomes")
-    scores = re.findall(r"pass@2: (.*)%(.*) of 200", capsys.readouterr().out)
+    manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    choices = ["method=embed", re.search(r"backbone_steps=[^`]*", manual)[0], "preset=quick"]
+    accuracy.main("arc1/eval", choices, "2:4", ROOT / "docs/outcomes")
+    scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
     row = " | ".join(map("".join, scores))
-    assert f"| 200 | {row} |" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert f"| 100 | {row} |" in manual
 
 
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
