@@ -50,6 +50,16 @@ def test_a_layer_and_its_gradients_are_torchs_up_to_rounding(hardware, dtype, mo
     assert dtype == torch.float32 or error > 1e-4
 
 
+def test_products_come_in_few_shapes_and_waste_little(monkeypatch):
+    rows = []
+    monkeypatch.setattr(processor, "emulated", lambda a, b: rows.append(len(a)) or a @ b)
+    linear = processor.linear_for(Backend(dtype=torch.bfloat16))
+    for count in range(1, 2049):
+        assert len(linear(torch.ones(count, 2), torch.ones(2, 2), torch.ones(2))) == count
+    assert len(set(rows)) <= 40
+    assert sum(rows) < 1.05 * sum(range(1, 2049))
+
+
 def test_the_emulation_gives_the_numbers_of_real_bfloat16(request):
     emulated = layer_and_gradients(processor.linear_for(Backend(dtype=torch.bfloat16)))
     request.getfixturevalue("hardware")

@@ -92,21 +92,30 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, cast: Tensor) -> Tensor:
-        x = x.to(cast.dtype)
-        ctx.save_for_backward(x if weight.requires_grad else None, cast)
-        out = product_in(cast.dtype)(x, cast.T)
+        low = _padded(x, cast.dtype)
+        ctx.save_for_backward(low if weight.requires_grad else None, cast)
+        out = product_in(cast.dtype)(low, cast.T)[: len(x)]
         return out.float() if bias is None else bias + out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, cast), (for_x, for_weight, for_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
-        low, product = grad.to(cast.dtype), product_in(cast.dtype)
+        low, product = _padded(grad, cast.dtype), product_in(cast.dtype)
         return (
-            product(low, cast).float() if for_x else None,
+            product(low, cast)[: len(grad)].float() if for_x else None,
             product(low.T, x).float() if for_weight else None,
             grad.sum(0) if for_bias else None,
             None,
         )
+
+
+def _padded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Cast, and filled up with rows of zeros, as oneDNN keeps 0.7 MB of code for every shape."""
+    rows, inputs = x.shape
+    step = max(16, 2 ** rows.bit_length() // 16)
+    padded = x.new_empty(rows + -rows % step, inputs, dtype=dtype)
+    padded[:rows], padded[rows:] = x, 0
+    return padded
 
 
 def product_in(dtype: torch.dtype) -> Product:
