@@ -106,10 +106,7 @@ def _lines(grid: Cells, cell: int, colour: bool, marks: Marks = ()) -> list[Line
         )
         return [Line("".join(row).rstrip()) for row in digits]
     if cell == 2:
-        return [
-            Line.assemble(*(_square(c, marked) for c, marked in row))
-            for row in cells
-        ]
+        return [Line.assemble(*(_square(c, marked) for c, marked in row)) for row in cells]
     # A half block shows two rows in one line: its own colour above, the background's below.
     rows = [[_WHITE if marked else PALETTE[c] for c, marked in row] for row in cells]
     return [
