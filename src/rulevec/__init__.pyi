@@ -1,3 +1,4 @@
+from .checkpoints.backbones import import_backbone as import_backbone
 from .checkpoints.folder import save_model as save_model
 from .checkpoints.load import load_model as load_model
 from .errors import RulevecError as RulevecError, RulevecWarning as RulevecWarning
@@ -17,10 +18,6 @@ from .tasks.overlap import Overlap as Overlap, overlap as overlap
 from .tasks.packs import save_pack as save_pack
 from .tasks.sets import load_tasks as load_tasks
 from .tasks.task import Pair as Pair, Task as Task, TaskSet as TaskSet
-from .tools.analysis.exports import (
-    export_embeddings as export_embeddings,
-    read_embeddings as read_embeddings,
-)
 from .tools.analysis.geometry import (
     neighbourhood_overlap as neighbourhood_overlap,
     project as project,
@@ -41,6 +38,10 @@ from .tools.judging.rerank import rerank as rerank
 from .tools.judging.scores import Scores as Scores, score as score
 from .tools.report.report import report as report
 from .tools.saving import load_fitted as load_fitted, save_fitted as save_fitted
+from .tools.similar.exports import (
+    export_embeddings as export_embeddings,
+    read_embeddings as read_embeddings,
+)
 from .tools.similar.public import build_library as build_library
 from .tools.similar.search import (
     SimilarPair as SimilarPair,

@@ -8,7 +8,7 @@ from helpers import INPUTS, mirror_task, random_model
 
 import rulevec
 from rulevec import Embeddings, RulevecError, RulevecWarning, Task
-from rulevec.checkpoints.load import BUNDLED
+from rulevec.checkpoints import BUNDLED
 from rulevec.cli.similar import Similar
 from rulevec.optim import Optimizing
 from rulevec.tasks.task import Demonstrations

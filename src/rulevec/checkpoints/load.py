@@ -9,14 +9,13 @@ from urllib.parse import unquote
 from torch import nn
 
 from rulevec.arguments import public
+from rulevec.checkpoints import BUNDLED
 from rulevec.checkpoints.folder import MODEL_FILE, OPTIONAL, WEIGHTS, read_folder
 from rulevec.checkpoints.varc import OFFICIAL, read_varc
 from rulevec.engine.devices import move, pick_device
 from rulevec.errors import RulevecError, first_line
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
-
-BUNDLED = Path(__file__).parents[1] / "model" / "default"
 
 FORM = "hf:OWNER/REPO[@REVISION][/FILE]"
 _PICKLES = (".pt", ".pth")

@@ -1,8 +1,6 @@
 """The flags that commands share. Those for settings are made from the fields of `Settings`."""
 
-import pkgutil
 import re
-import sys
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
@@ -54,23 +52,7 @@ def merged_labels(sources: tuple[str, ...]) -> dict[str, Label]:
 
 
 def own_backbone(name: str | None, seed: int = 0) -> Any:
-    """The module is sought in the current folder too, or given as the path of its file."""
-    if name is None:
-        return None
-    import torch  # only now, as commands without a model start without it
-
-    module, _, function = name.rpartition(":")
-    file = Path(module).expanduser()
-    folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), module)
-    sys.path.insert(0, str(folder.resolve()))
-    try:
-        make = pkgutil.resolve_name(f"{module}:{function}")
-    except (ValueError, ImportError, AttributeError) as error:
-        raise RulevecError(f"backbone must be a MODULE:FUNCTION that exists ({error})") from error
-    torch.manual_seed(seed)
-    if not callable(make) or not isinstance(backbone := make(), torch.nn.Module):
-        raise RulevecError(f"backbone: {name} must be a function that returns a torch.nn.Module")
-    return backbone
+    return None if name is None else rulevec.import_backbone(name, seed)
 
 
 def load_model(source: str | None, backbone: str | None, device: str) -> "Model":

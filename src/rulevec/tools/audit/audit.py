@@ -25,8 +25,8 @@ from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.audit.checks import Check, check
 from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE, FINDING, explain_tasks
 from rulevec.tools.audit.explanation import FITTED_CHECKS, Explanation, Finding
-from rulevec.tools.similar.library import Library, Summary
-from rulevec.tools.similar.public import public_sets, shipped_library
+from rulevec.tools.similar.library import Library, Summary, shipped_library
+from rulevec.tools.similar.public import public_sets
 from rulevec.tools.similar.search import as_queries, nearest
 from rulevec.ttt.settings import Preset
 

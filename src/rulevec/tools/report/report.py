@@ -27,7 +27,8 @@ from rulevec.tools.report.maps import maps
 from rulevec.tools.report.scores import scores
 from rulevec.tools.report.sources import Row, Rows, read_sources
 from rulevec.tools.report.table import table
-from rulevec.tools.similar.public import public_sets, shipped_library
+from rulevec.tools.similar.library import shipped_library
+from rulevec.tools.similar.public import public_sets
 
 # Each uses only those before it as it loads.
 _SCRIPTS = (

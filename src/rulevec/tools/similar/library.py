@@ -4,13 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.checkpoints import BUNDLED
 from rulevec.model.embeddings import Embeddings, Vectors, unit
 from rulevec.model.neighbours import By, Neighbour
 from rulevec.storage import upgrade
@@ -19,6 +20,7 @@ from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tools.similar.statistics import statistics
 
+FILE = "library.npz"
 LIBRARY = Format("rulevec-library", 1, "`rulevec library` writes it again")
 
 
@@ -211,3 +213,8 @@ def read_library(path: Path) -> Library:
             ],
             settings=about["settings"],
         )
+
+
+@cache
+def shipped_library() -> Library:
+    return read_library(BUNDLED / FILE)

@@ -5,12 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import public
-from rulevec.checkpoints.load import BUNDLED
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.model.model import Model
 from rulevec.options import ONLY_ROUNDING
@@ -19,18 +17,17 @@ from rulevec.runner.solving import embed
 from rulevec.storage.cache import cache_folder
 from rulevec.tasks.sets import PUBLIC, load_tasks
 from rulevec.tasks.task import Task
-from rulevec.tools.similar.library import Library, read_library, write_library
-
-FILE = "library.npz"
+from rulevec.tools.similar.library import (
+    FILE,
+    Library,
+    read_library,
+    shipped_library,
+    write_library,
+)
 
 
 def library_folder(backbone: str) -> Path:
     return cache_folder() / "libraries" / backbone[:16]
-
-
-@cache
-def shipped_library() -> Library:
-    return read_library(BUNDLED / FILE)
 
 
 def library_of(model: Model) -> Library | None:

@@ -23,7 +23,7 @@ from rulevec.runner.results import Run
 from rulevec.runner.solving import embed
 from rulevec.tasks.sets import PUBLIC, training_tasks
 from rulevec.tasks.task import Task, TaskSet, as_tasks
-from rulevec.tools.analysis.exports import read_embeddings
+from rulevec.tools.similar.exports import read_embeddings
 from rulevec.tools.similar.library import Library, closeness
 from rulevec.tools.similar.public import library_of, public_sets
 
