@@ -167,7 +167,7 @@ def test_two_rules_that_fit_share_the_attempts_and_the_confidence(bundled, metho
 
 def test_a_rule_without_a_rival_gets_none_and_is_still_not_certain(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    fitted = rulevec.adapt(bundled, task, embed_scale=1, backbone_scale=1, backbone_steps=5)
+    fitted = rulevec.adapt(bundled, task, embed_scale=1)
     best, *others = fitted.predict(task.test[0].input)
     assert (best.grid, any(each.rival for each in others)) == (task.test[0].output, False)
     assert 0.8 < best.confidence <= CEILING

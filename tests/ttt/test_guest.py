@@ -164,6 +164,7 @@ def calls(tiny, tmp_path_factory):
         rulevec.load_fitted: (folder / "fit", tiny),
         rulevec.load_labels: ("lucd/train",),
         rulevec.load_model: (),
+        rulevec.import_backbone: ("torch.nn:Identity",),
         rulevec.load_run: (folder,),
         rulevec.load_tasks: ("lucd/train",),
         rulevec.loss: (tiny, rule, pairs),
