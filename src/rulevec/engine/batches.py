@@ -186,7 +186,7 @@ def _split(numbers: Integers, tokens: Integers, room: Capacity) -> list[Integers
 def _ladder(config: Architecture, budget: int) -> list[Capacity]:
     """The few capacities that all of test-time training uses."""
     usual = max(1, min(4 * config.side, config.slots // 2))  # tokens of a smallish sample
-    sizes = {_round_up(max(int(rung * budget / 32), config.slots + 1), 8) for rung in _LADDER}
+    sizes = {round_up(max(int(rung * budget / 32), config.slots + 1), 8) for rung in _LADDER}
     return [Capacity(size, size // usual + 2) for size in sorted(sizes)]
 
 
@@ -204,15 +204,15 @@ def _smallest(config: Architecture, ladder: list[Capacity], tokens: int, count: 
 
 
 def _snug(config: Architecture, tokens: int, count: int) -> Capacity:
-    size = _round_up(max(tokens, config.slots) + 1, _GRANULE)
-    return Capacity(size, _round_up(count + _blanks(config, _GRANULE) + 1, 8))
+    size = round_up(max(tokens, config.slots) + 1, _GRANULE)
+    return Capacity(size, round_up(count + _blanks(config, _GRANULE) + 1, 8))
 
 
 def _blanks(config: Architecture, tokens: int) -> int:
     return -(-tokens // config.slots)
 
 
-def _round_up(number: int, unit: int) -> int:
+def round_up(number: int, unit: int) -> int:
     return -(-number // unit) * unit
 
 

@@ -15,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rulevec.engine.batches import round_up
 from rulevec.errors import RulevecError
 from rulevec.model.backend import Backend, LinearFunction
 from rulevec.model.model import Model
@@ -113,7 +114,7 @@ def _padded(x: Tensor, dtype: torch.dtype) -> Tensor:
     """Cast, and filled up with rows of zeros, as oneDNN keeps 0.7 MB of code for every shape."""
     rows, inputs = x.shape
     step = max(16, 2 ** rows.bit_length() // 16)
-    padded = x.new_empty(rows + -rows % step, inputs, dtype=dtype)
+    padded = x.new_empty(round_up(rows, step), inputs, dtype=dtype)
     padded[:rows], padded[rows:] = x, 0
     return padded
 

@@ -165,11 +165,16 @@ def _differences(a: _Forms, b: _Forms) -> Iterator[str]:
             yield f"only {name} has {some(list(places))}"
 
 
+def differing_cells(a: Grid, b: Grid) -> list[tuple[int, int]]:
+    """As (row, column), in two grids of one shape."""
+    return [(row, column) for row, column in np.argwhere(np.not_equal(a, b)).tolist()]
+
+
 def _edits(pair: Example, other: Example) -> list[str]:
     """The cells that differ, if they are few enough for one pair to be the other, edited."""
     if [grid.shape for grid in pair] != [grid.shape for grid in other]:
         return []
-    cells = [np.argwhere(np.not_equal(*two)).tolist() for two in zip(pair, other, strict=True)]
+    cells = [differing_cells(*two) for two in zip(pair, other, strict=True)]
     drawn = sum(len(grid.cells) - max(map(grid.cells.count, range(COLOURS))) for grid in pair)
     if sum(map(len, cells)) > max(2, drawn // 4):
         return []

@@ -5,6 +5,7 @@ Such views slip in different cells, so together they are often right where none 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -79,11 +80,16 @@ def rank(seen: Sequence[Seen], earlier: Sequence[Candidate]) -> tuple[Candidate,
         votes = sum(c.votes for c in (*own, *earlier) if c.grid == grid)
         if grid.shape != shape:
             return Candidate(grid=grid, votes=votes, log_probability=given[grid].log_probability)
-        logs = np.take_along_axis(mean, np.asarray(grid)[..., None], -1)
+        logs = given_to(grid, mean)
         return Candidate(grid=grid, votes=votes, log_probability=float(logs.sum()))
 
     order = [joint, *backed, *sure, *nearest, *(c.grid for c in (*own, *earlier))]
     return tuple(map(candidate, dict.fromkeys(order)))
+
+
+def given_to(grid: Grid, cells: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
+    """From (row, column, colour) to (row, column): the value of each cell's colour in `grid`."""
+    return np.take_along_axis(cells, np.asarray(grid)[..., None], -1)[..., 0]
 
 
 def _two_best(cells: Cells) -> list[Grid]:

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from rulevec.model.canvas import BORDER, Sample
 from rulevec.tasks.grid import COLOURS, Grid, Shape
+from rulevec.ttt.cell_vote import given_to
 from rulevec.ttt.prediction import Solver
 
 Likelihoods = dict[tuple[Grid, Shape], tuple[dict[int, NDArray[np.float64]], float]]
@@ -19,8 +20,7 @@ def log_likelihood(solver: Solver, grid: Grid, answer: Grid, known: Likelihoods)
         known[grid, answer.shape] = _summed(solver, solver.views(grid, answer.shape))
     cells, total = known[grid, answer.shape]
     for row, variant in enumerate(solver.variants):
-        colours = np.asarray(variant.apply(answer))[..., None]
-        total += float(np.take_along_axis(cells[row], colours, -1).sum())
+        total += float(given_to(variant.apply(answer), cells[row]).sum())
     return total / (len(solver.variants) * solver.voting.views)
 
 

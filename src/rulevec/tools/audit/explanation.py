@@ -15,6 +15,7 @@ from rulevec.runner.results import Result
 from rulevec.runner.store import path_in
 from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
+from rulevec.tasks.overlap import differing_cells
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Pair, Task
 from rulevec.tools.audit.checks import STATUSES, Check, check, findings_display
@@ -193,7 +194,7 @@ def _with_grids(record: Rival | Expected) -> Content:
 def _fits(grid: Grid, pair: Pair) -> Figure:
     if pair.output is None or grid.shape != pair.output.shape:
         return Figure([Text("the fit: wrong size", "red")], [grid])
-    wrong = {(row, column) for row, column in np.argwhere(np.not_equal(grid, pair.output)).tolist()}
+    wrong = set(differing_cells(grid, pair.output))
     caption = Text(f"the fit: {len(wrong)} wrong, marked", "red")
     return Figure([caption if wrong else Text("the fit: right", "green")], [grid], marks=wrong)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rulevec.model.canvas import read_cells
 from rulevec.tasks.grid import COLOURS, Grid, Shape
 from rulevec.tasks.overlap import Example
-from rulevec.ttt.cell_vote import turned_views
+from rulevec.ttt.cell_vote import given_to, turned_views
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.known_rules import CHECKED
 
@@ -80,10 +80,6 @@ def _bits(chances: Shares) -> float:  # (guess, cell)
     for _ in range(_ROUNDS):
         weights *= (chances / (weights @ chances)).mean(axis=1)
     return float(-np.log2(weights @ chances).sum())
-
-
-def given_to(grid: Grid, shares: Shares) -> Shares:  # (row, column)
-    return np.take_along_axis(shares, np.asarray(grid)[..., None], -1)[..., 0]
 
 
 @torch.no_grad()

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rulevec.tasks.grid import Grid
-from rulevec.tools.audit.left_out import Shares, given_to
+from rulevec.tasks.overlap import differing_cells
+from rulevec.tools.audit.left_out import Shares
+from rulevec.ttt.cell_vote import given_to
 
 _RULED_OUT = 0.05  # the chance of a suspect cell
 _DOUBTED = 0.2  # the same, by the fit that has seen it
@@ -72,7 +74,7 @@ class Expected:
         """None if the two differ in more than a few cells, or in one that is not sure."""
         if answer.shape != self.grid.shape:
             return None
-        wrong = np.argwhere(np.not_equal(self.grid, answer)).tolist()
+        wrong = differing_cells(self.grid, answer)
         is_clear = len(wrong) <= _FEW and all(self.sure[row][column] for row, column in wrong)
         return _cells(wrong, answer, self.grid) if is_clear else None
 
@@ -89,7 +91,7 @@ def judge(outputs: Sequence[Grid], left_out: Sequence[Shares], seen: Sequence[Sh
         _cells(np.argwhere(chance < _RULED_OUT).tolist() if stand_out else [], given, best)
         for chance, given, best in zip(chances, outputs, expected, strict=True)
     ]
-    wrong = sum(np.count_nonzero(np.not_equal(*two)) for two in zip(outputs, expected, strict=True))
+    wrong = sum(len(differing_cells(*two)) for two in zip(outputs, expected, strict=True))
     return Judged(cells, wrong == sum(map(len, cells)))
 
 
