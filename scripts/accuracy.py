@@ -15,7 +15,7 @@ from rulevec import Model, Result, Run, TaskSet
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
 from rulevec.tools.judging.comparisons import paired_difference
-from rulevec.tools.similar.library import shipped_library
+from rulevec.tools.similar.files import shipped_library
 from rulevec.ttt.confidence import chances_of, evidence, exclusive, state_of
 
 KEPT = 6  # answers to a test input

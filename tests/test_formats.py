@@ -20,6 +20,8 @@ from rulevec.experiments import table
 from rulevec.tasks import larc
 from rulevec.tasks.variants import Variant
 from rulevec.tools.audit.audit import load_audit
+from rulevec.tools.similar.files import read_library
+from rulevec.ttt.profile import profile_of
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
@@ -215,6 +217,7 @@ def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
     (path,) = (folder / "tasks").iterdir()
     stored = json.loads(path.read_text())["explanation"]
     opened = json.loads(json.dumps(found.explanation.to_json()))
+    assert opened["nearest"].pop("looks_alike") is None
     assert ({name: opened[name] for name in stored}, steps) == (stored, [])
     assert found.checks["suspect cells"].status == "unchecked"
 
@@ -293,3 +296,14 @@ def test_run_3_keeps_its_turned_views():
     run = rulevec.load_run(FORMATS / "run-3-turned-views")
     (result,) = run.results.values()
     assert (run.views(result), result.stages[-1].kept[0].symmetries[0]) == (6, 0)
+
+
+def test_library_2_and_result_4_hold_the_profiles_that_their_model_computes():
+    model, library = (
+        rulevec.load_model(FORMATS / "model-2"),
+        read_library(FORMATS / "library-2.npz"),
+    )
+    result = rulevec.load_run(FORMATS / "run-3-result-4").results["a"]
+    computed = profile_of(model, result.vectors[0, -1], result.task)
+    assert result.profile == pytest.approx(computed, abs=2e-4)
+    assert library.profiles["a"] == pytest.approx(computed, abs=0.01)

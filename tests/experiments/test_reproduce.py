@@ -181,7 +181,18 @@ def test_labels_are_shared_with_neighbours_beyond_chance(reproduce):
     found = reproduce("labels")
     for metric in ("category_training", "tag_training"):
         assert found[metric, "both"] > found[metric, "chance"]
-    assert found["same_neighbour_even", "statistics"] == 100
+
+
+def test_relatedness_has_its_three_tests_beside_the_statistics(reproduce, tmp_path):
+    public = rulevec.load_tasks("arc1/train:67a3c6ac")[0]
+    grids = np.random.default_rng(0).choice([1, 2, 6, 7], (4, 5, 5))
+    new = rulevec.Task(public.id, [rulevec.Pair(x, np.fliplr(x)) for x in grids])
+    rulevec.save_pack(new, tmp_path / "new.pack")
+    found = reproduce("relatedness", generated=tmp_path / "new.pack")
+    assert found["original_in_top_5", "rule"] == found["same_neighbour", "statistics"] == 100
+    assert found["nearest_shares_rule", "rule"] > found["nearest_shares_rule", "statistics"]
+    with pytest.raises(RulevecError, match="only the relatedness"):
+        reproduce("labels", generated=tmp_path / "new.pack")
 
 
 def test_seeds_give_their_median_and_range():

@@ -9,8 +9,9 @@ import rulevec
 from rulevec import Embeddings, Grid, Pair, Task
 from rulevec.cli.main import main
 from rulevec.cli.output import show
-from rulevec.tools.audit.examine import decompose, distance_percentile, examine
+from rulevec.tools.audit.examine import among_known, decompose, examine
 from rulevec.tools.audit.left_out import Margin, folds_of
+from rulevec.tools.similar.library import Library
 from rulevec.ttt.confidence import CEILING
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 200))
@@ -90,7 +91,11 @@ def test_an_explanation_holds_its_embedding_and_draws_the_fits_wrong_cells(tiny,
 def test_a_mix_decomposes_into_its_parts():
     parts, similarity = decompose(KNOWN.mix({"3": 0.7, "17": 0.4}), KNOWN)
     assert (parts, similarity) == (pytest.approx({"3": 0.7, "17": 0.4}), pytest.approx(1))
-    assert distance_percentile(KNOWN["3"], KNOWN) == 0
+
+
+def test_a_known_rule_is_its_own_nearest_and_no_other_has_a_nearer_one():
+    closest, percentile = among_known(Library.of(KNOWN.subset(["3"]), ""), Library.of(KNOWN, "set"))
+    assert (closest.id, closest.set, percentile) == ("3", "set", 0)
 
 
 def test_the_command_explains_a_single_demonstration_and_goes_on_past_a_failure(

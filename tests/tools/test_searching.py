@@ -1,4 +1,8 @@
+import base64
+import gzip
 import inspect
+import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -14,9 +18,7 @@ from rulevec.optim import Optimizing
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.tools.similar import statistics
-from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import library_of
-from rulevec.tools.similar.search import nearest
 
 A, B, C = (mirror_task(id, seed, side=4) for seed, id in enumerate("abc"))
 FEW = {"embed_steps": 2}
@@ -50,7 +52,9 @@ def test_neither_an_id_nor_the_order_of_demonstrations_changes_the_neighbours(ti
 def test_the_neighbours_are_those_that_a_run_finds(tiny):
     found = rulevec.similar(tiny, A, **FEW)
     of_run = rulevec.embed(tiny, A, **FEW).neighbours(tiny.embeddings)
-    assert [replace(n, set=None, relation=None) for n in found["a"]] == of_run["a"]
+    assert [replace(n, set=None, relation=None, looks_alike=None) for n in found["a"]] == of_run[
+        "a"
+    ]
 
 
 def test_a_library_holds_each_task_once_with_its_sets(tiny, built):
@@ -188,16 +192,59 @@ def test_gravity_has_a_relative_and_a_new_rule_has_none(cli, cli_json):
 def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bundled):
     tasks = rulevec.load_tasks(INPUTS / "crossed.json")
     run = rulevec.embed(bundled, tasks)
-    queries = Library.of(run.embeddings, "", tasks)
     default = inspect.signature(rulevec.similar).parameters["by"].default
 
     def sharing(by):
-        found = nearest(queries, [queries], 2, by)
+        found = rulevec.similar(bundled, run, among=run, top=2, by=by)
         others = {id: next(n.id for n in two if n.id != id) for id, two in found.items()}
         return sum(id.split("-")[0] == other.split("-")[0] for id, other in others.items())
 
     assert sharing(default) >= 11 > 3 >= sharing("both")
     assert Similar(tasks="").by == default
+    by_rule, by_looks = (
+        rulevec.similar(bundled, run, among=run, top=15, by=by) for by in (default, "statistics")
+    )
+    for id in tasks.ids:  # looks rank the neighbours, and never make them related
+        assert {(n.id, n.relation) for n in by_rule[id]} == {
+            (n.id, n.relation) for n in by_looks[id]
+        }
+        assert all(n.similarity == n.looks_alike for n in by_looks[id])
+
+
+def test_every_command_names_the_same_neighbour_with_the_same_figure(bundled, cli_json, tmp_path):
+    task, run = tmp_path / "a.pack", tmp_path / "run"
+    rulevec.save_pack(A, task)
+    flags = task, "--device=cpu", "--embed-steps=10"
+    first = cli_json("similar", *flags)["a"][0]
+    audited = cli_json("audit", *flags, "--top=20")["a"]
+    solved = cli_json("solve", *flags, "--backbone-steps=1", "--turned-views=1", f"--out={run}")
+    rulevec.report(run, out=tmp_path / "page.html")
+    packed = re.search('id="data">(.*?)<', (tmp_path / "page.html").read_text("utf-8"))[1]
+    page = json.loads(gzip.decompress(base64.b64decode(packed)))
+    row, *figures = page["maps"][0]["points"][-1]["near"][0]
+    drawn = dict(zip(("similarity", "relation", "looks_alike"), figures, strict=True))
+    assert first["set"] == "arc1/train"
+    for other in (
+        solved["tasks"]["a"]["neighbours"][0],
+        audited["explanation"]["nearest"],
+        next(n for n in audited["nearest"] if n["id"] == first["id"]),
+        drawn | {"id": page["rows"][row]["id"], "set": page["rows"][row]["sets"][0]},
+    ):
+        assert other == pytest.approx(first, abs=2e-3)
+
+
+def test_a_run_keeps_its_profiles_and_an_older_one_gets_the_same(tiny, built, tmp_path):
+    run = rulevec.embed(tiny, [A, mirror_task("d", 3)], out=tmp_path / "run", **FEW)
+    older = replace(run, results={id: replace(r, profile=None) for id, r in run.results.items()})
+    stored = rulevec.load_run(tmp_path / "run")
+    assert np.array_equal(stored.results["d"].profile, run.results["d"].profile)
+    found = rulevec.similar(tiny, stored, among="all")
+    assert found == rulevec.similar(tiny, older, among="all")
+    assert found != rulevec.similar(tiny, stored, among="all", by="embedding")
+    with pytest.raises(RulevecError, match="fitted already"):
+        rulevec.similar(tiny, run, embed_steps=3)
+    with pytest.raises(RulevecError, match="different backbones"):
+        rulevec.similar(random_model(seed=1), run)
 
 
 def test_a_narrow_library_hides_neither_the_shipped_one_nor_an_earlier_one(bundled, cache):
@@ -211,4 +258,4 @@ def test_a_narrow_library_hides_neither_the_shipped_one_nor_an_earlier_one(bundl
         ("mini-arc", "a", "copy"),
         ("conceptarc", "b", "copy"),
     ]
-    assert library_of(bundled).vector_of(copy) is None  # the shipped one had other settings
+    assert library_of(bundled).fit_of(copy) is None  # the shipped one had other settings

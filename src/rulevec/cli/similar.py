@@ -25,7 +25,7 @@ class Similar(OnTasks):
     among: Annotated[tuple[str, ...], flag(_AMONG, "WHERE…")] = ()
     top: Annotated[int | None, flag("How many to show. Default: 5, or 20 pairs.", "K")] = None
     pairs: Annotated[bool, flag("List the closest pairs of tasks.")] = False
-    by: Annotated[By, flag("What tasks are compared by.", default=True)] = "embedding"
+    by: Annotated[By, flag("What tasks are ranked by.", default=True)] = "rule"
     out: Out = None
     method: MethodFlag = "embed"
     cluster: Shards = field(default_factory=Shards)
@@ -41,12 +41,8 @@ class Similar(OnTasks):
         elif self.json:
             show_json(list(map(asdict, found)))
         else:
-            rows = [(p.a, p.b, f"{p.similarity:.2f}", p.relation or "", p.set or "") for p in found]
-            show(
-                Table(
-                    ("task", "other", "similarity", "relation", "set" if self.among else ""), rows
-                )
-            )
+            headings = "task", "other", "similarity", "relation", "looks alike"
+            show(Table((*headings, "set" if self.among else ""), list(map(_row, found))))
 
     def _show(self, found: NeighboursByTask, tasks: TaskSet) -> None:
         if self.json:
@@ -59,6 +55,11 @@ class Similar(OnTasks):
                 show_words(neighbour.id for neighbour in nearest)
         if found and not any(found.values()):
             raise RulevecError("no task was embedded, or there was none to search")
+
+
+def _row(pair: "rulevec.SimilarPair") -> tuple[str, ...]:
+    looks = "" if pair.looks_alike is None else f"{pair.looks_alike:.2f}"
+    return pair.a, pair.b, f"{pair.similarity:.2f}", pair.relation or "", looks, pair.set or ""
 
 
 def _tasks_of(source: str | None) -> TaskSet:

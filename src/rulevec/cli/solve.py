@@ -52,7 +52,7 @@ class Solve(OnTasks):
                 limit = max(limit - (time.monotonic() - start), 1e-9)
             run = rulevec.solve(model, tasks, time_limit=limit, **options)
         tasks = TaskSet(result.task for result in run.results.values())
-        nearest, out = run.neighbours(model.embeddings, self.top), options["out"]
+        nearest, out = rulevec.similar(model, run, top=self.top), options["out"]
         scores = rulevec.score(run, tasks) if any(task.has_answers for task in tasks) else None
         if self.json:
             summary = {id: _summary(run, id, each) for id, each in described(nearest).items()}
@@ -119,7 +119,7 @@ class Embed(OnTasks):
             vectors = {id: each.vector.tolist() for id, each in fitted.items()}
             show_json(_about(run, out) | {"embeddings": dict.fromkeys(run.results) | vectors})
         else:
-            show(run.neighbours(model.embeddings, 1).table())
+            show(rulevec.similar(model, run, top=1).table())
             show(f"Embeddings fitted: {len(fitted)} of {len(run.results)}. They are in {out}")
         _tell_failures(run, "embedded", each=True)
 

@@ -13,6 +13,7 @@ from rulevec import Model, Run, Task, TaskSet
 from rulevec.display import figures
 from rulevec.experiments.scales import Name, Scale, ScaleName, Size
 from rulevec.model.embeddings import Embeddings
+from rulevec.tools.similar.public import library_of
 from rulevec.ttt.settings import Method
 
 Progress = Callable[[float, int, str], None]
@@ -46,6 +47,7 @@ class Context:
     pictures: Path | None
     """Where figures go. Only the first seed draws them."""
     labels: Path | None
+    generated: Path | None
     progress: Progress
 
     def pretrain(self, tasks: TaskSet, part: str = "model", **settings: Any) -> Model:
@@ -96,6 +98,16 @@ class Context:
         name = "-".join([*source.split("/"), *parts])
         options = self._fitting(method, self.work / "arc" / name) | self.scale.arc_fit | own
         return rulevec.solve(self.arc_model, tasks, **options)
+
+    def fits(self, tasks: TaskSet, part: str, seed: int | None = None) -> Run | TaskSet:
+        """To give to `similar`: their run, or the tasks if the library has these very fits."""
+        model, seed = self.arc_model, self.seed if seed is None else seed
+        own = {name: x for name, x in self.scale.arc_fit.items() if name.startswith("embed")}
+        library = library_of(model) if self.scale.preset == "quick" and not own else None
+        if library and library.settings["seed"] == seed and all(map(library.fit_of, tasks)):
+            return tasks
+        own |= self._keeping(self.work / self.name / f"{part}-{seed}") | {"seed": seed}
+        return rulevec.embed(model, tasks, preset=self.scale.preset, **own)
 
     def _fitting(self, method: Method, folder: Path) -> dict[str, Any]:
         """Demonstrations keep their order, as in the paper."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from statistics import fmean
-from typing import Any, get_args
+from typing import get_args
 
 import rulevec
 from rulevec import Neighbour, TaskSet
@@ -27,27 +27,19 @@ def run(context: Context) -> Iterator[Measure]:
             continue
         yield _chance(f"category_{name}", tasks, categories)
         for by in get_args(By):
-            first, second = (_nearest(context, tasks, by, name, context.seed + n) for n in (0, 1))
-            yield from _shared(f"category_{name}", by, first, categories)
-            same = [found.id == second[id].id for id, found in first.items() if id in second]
-            yield from share(f"same_neighbour_{name}", by, same)
+            found = _nearest(context, tasks, by, name)
+            yield from _shared(f"category_{name}", by, found, categories)
     yield _chance("category_training", training, categories)
     yield _chance("tag_training", training, tags)
     for by in get_args(By):
-        found = _nearest(context, training, by, "training", context.seed)
+        found = _nearest(context, training, by, "training")
         yield from _shared("category_training", by, found, categories)
         yield from _shared("tag_training", by, found, tags)
 
 
-def _nearest(
-    context: Context, tasks: TaskSet, by: By, part: str, seed: int
-) -> dict[str, Neighbour]:
+def _nearest(context: Context, tasks: TaskSet, by: By, part: str) -> dict[str, Neighbour]:
     """Each task's nearest training task other than itself."""
-    options: dict[str, Any] = context.scale.arc_fit | {"preset": context.scale.preset, "seed": seed}
-    options.pop("voters", None)  # nothing is answered
-    options["out"] = context.work / context.name / f"{part}-seed{seed}"
-    options["progress"] = lambda done, total: context.progress(done, total, f"labels, {part}")
-    found = rulevec.similar(context.arc_model, tasks, top=2, by=by, **options)
+    found = rulevec.similar(context.arc_model, context.fits(tasks, part), top=2, by=by)
     return {id: next(n for n in two if n.id != id) for id, two in found.items() if two}
 
 

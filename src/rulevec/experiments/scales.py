@@ -13,7 +13,14 @@ from rulevec.ttt.settings import AS_IN_VARC, Preset
 ScaleName = Literal["toy", "cpu", "paper"]
 OnOwnModels = Literal["lucd", "moves", "interpolation", "composition"]
 Name = Literal[
-    "motivation", OnOwnModels, "retrieval", "neighbours", "concepts", "transfer", "labels"
+    "motivation",
+    OnOwnModels,
+    "retrieval",
+    "neighbours",
+    "concepts",
+    "transfer",
+    "labels",
+    "relatedness",
 ]
 
 # Settings that several of the experiments' own models begin from.

@@ -10,7 +10,7 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import tasks_at_hand
 from rulevec.tasks.task import TaskSet
 
-By = Literal["both", "embedding", "statistics"]
+By = Literal["rule", "embedding", "both", "statistics"]
 Relation = Literal["copy", "related", "distant"]
 TasksOf = Callable[[str | None], TaskSet]
 """The tasks of a neighbour's set, as far as they are at hand."""
@@ -20,30 +20,36 @@ _DRAWN = 10  # neighbours; more are listed
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
-    """Only `similar` and `audit` know a neighbour's set and relation."""
+    """A table of embeddings knows only its `id`, and takes the cosine for its `similarity`."""
 
     id: str
     similarity: float
     set: str | None = None
     relation: Relation | None = None
+    looks_alike: float | None = None
+    """By the statistics of the two tasks' grids, which say little of their rules."""
+
+    def facts(self) -> list[str]:
+        looks = "" if self.looks_alike is None else f"looks alike {self.looks_alike:.2f}"
+        return [
+            x for x in (f"similarity {self.similarity:.2f}", self.relation, looks, self.set) if x
+        ]
 
 
 class Neighbours(list[Neighbour], Displayed):
     def display(
         self, title: str = "Nearest rules", tasks_of: TasksOf = tasks_at_hand
     ) -> Iterator[Part]:
-        about = [[f"similarity {n.similarity:.2f}", n.relation or "", n.set or ""] for n in self]
         yield Heading(title, Text("nothing is close" if self._all_distant() else "", "yellow"))
         if len(self) > _DRAWN:
-            rows = [[n.id, *lines] for n, lines in zip(self, about, strict=True)]
-            yield Table(("task", "", "", ""), rows)
+            yield Table(("task", ""), [(n.id, ", ".join(n.facts())) for n in self])
             return
         figures = [
             Figure(
-                [n.id, *(Text(line, "dim") for line in lines if line)],
+                [n.id, *(Text(line, "dim") for line in n.facts())],
                 smallest_pair(n.id, tasks_of(n.set or "arc1/train")),
             )
-            for n, lines in zip(self, about, strict=True)
+            for n in self
         ]
         yield Gallery(figures, small=True)
 

@@ -14,7 +14,7 @@ from rulevec.arguments import public
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.results import Result, Run
-from rulevec.runner.store import Store, path_in
+from rulevec.runner.store import Store, optional_arrays
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove, write_json
 from rulevec.storage.folders import check_behaviour, check_same, claimed
@@ -27,7 +27,7 @@ from rulevec.ttt.confidence import StageRecord, estimate_confidences
 from rulevec.ttt.votes import Candidate
 
 RUN = Format("rulevec-run", 3, "restore it, or start another run")
-RESULT = Format("rulevec-result", 3, "delete it and resume the run to redo its task")
+RESULT = Format("rulevec-result", 4, "delete it and resume the run to redo its task")
 ASKED = Format("rulevec-asked", 1, "delete it, and resume the run")
 RUN_FILE, ASKED_FILE, SUBMISSION = "run.json", "asked.json", "submission.json"
 
@@ -81,7 +81,7 @@ def _result(run: Run, task: Task, stored: Content) -> Result:
         task=task,
         candidates=tuple(map(candidates, data["candidates"])),
         vectors=np.array(data["vectors"], np.float32).reshape(shape),
-        path=path_in(data, len(run.centre)),
+        **optional_arrays(data, len(run.centre)),
         variants=variants,
         losses=data["losses"],
         stages=stages,

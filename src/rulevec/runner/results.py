@@ -53,6 +53,8 @@ class Result:
     """(variant, depth, width). The task's embedding is `vectors[0, -1]`."""
     path: Vectors | None = field(default=None, repr=False)
     """(waypoint, width). A few places of the embedding, from its first value to its last."""
+    profile: Vectors | None = field(default=None, repr=False)
+    """The backbone's mean hidden state under the embedding, by which `similar` compares rules."""
     variants: tuple[Variant, ...] = field(default=(), repr=False)
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""
@@ -86,7 +88,8 @@ class Result:
             "candidates": [[c.to_json() for c in ranked] for ranked in self.candidates],
             "variants": [asdict(variant) for variant in self.variants],
             "vectors": None if self.vectors is None else self.vectors.tolist(),
-            "path": None if self.path is None else self.path.astype(float).round(4).tolist(),
+            "path": _rounded(self.path),
+            "profile": _rounded(self.profile),
             "losses": self.losses,
             "stages": [asdict(stage) for stage in self.stages],
             "steps_left_out": self.steps_left_out,
@@ -124,7 +127,7 @@ class Run(Displayed):
 
     @public
     def neighbours(self, known: Rows, k: int = 5) -> NeighboursByTask:
-        """Each task's `k` nearest in `known`; none for a task that failed."""
+        """Each task's `k` nearest embeddings in `known`, by cosine; none for a task that failed."""
         fitted, known = self.embeddings, as_table(known, "known")
         found = (
             known.nearest(fitted[id], k) if id in fitted else Neighbours() for id in self.results
@@ -175,6 +178,10 @@ class Run(Displayed):
 
         headings = ("task", "result", "votes", "confidence", "nearest rule" if nearest else "")
         return Table(headings, list(starmap(row, self.results.items())))
+
+
+def _rounded(values: Vectors | None) -> Any:
+    return None if values is None else values.astype(float).round(4).tolist()
 
 
 def waypoints(path: Vectors) -> Vectors:

@@ -40,6 +40,7 @@ from rulevec.ttt.confidence import is_undisputed, warn_if_uncalibrated
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
 from rulevec.ttt.methods import METHODS, Fitter
+from rulevec.ttt.profile import profile_of
 from rulevec.ttt.settings import Method, Preset, Settings
 
 _REFRESH = 30.0  # seconds between the submissions of a run with a time limit
@@ -250,11 +251,13 @@ def _work(
         start = time.monotonic()
         candidates = tuple(fit.predict(pair.input) for pair in task.test if answers)
         pace.answering.append(time.monotonic() - start)
+        vectors = fit.vectors.numpy(force=True)
         return Result(
             task=task,
             candidates=candidates,
-            vectors=fit.vectors.numpy(force=True),
+            vectors=vectors,
             path=waypoints(fit.path),
+            profile=profile_of(fit.model, vectors[0, -1], task),
             variants=tuple(fit.variants),
             losses=fit.losses,
             stages=fit.stages,

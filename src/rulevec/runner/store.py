@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rulevec.model.embeddings import Vectors
 from rulevec.runner.results import Result
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.layouts import Parser
@@ -46,6 +45,8 @@ def file_name(id: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
 
 
-def path_in(data: Content, width: int) -> Vectors | None:
-    """Older results have none."""
-    return np.array(data["path"], np.float32).reshape(-1, width) if data.get("path") else None
+def optional_arrays(data: Content, width: int) -> Content:
+    """A result's `path` and `profile`, which older ones lack."""
+    shapes = {"path": (-1, width), "profile": (2 * width,)}
+    held = [name for name in shapes if data.get(name)]
+    return {name: np.array(data[name], np.float32).reshape(shapes[name]) for name in held}

@@ -215,4 +215,4 @@ class Fitted(Displayed):
     def display(self) -> Iterator[Part]:
         answered = [(x, y, self.vote(x)) for x, y in self.pairs[:PICTURED]]
         yield from fit_display(self.method, answered, self.losses)
-        yield from self.model.embeddings.nearest(self.embedding).display("Nearest training tasks")
+        yield from self.model.embeddings.nearest(self.embedding).display("Nearest embeddings")

@@ -25,9 +25,10 @@ from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.audit.checks import Check, check
 from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE, FINDING, explain_tasks
 from rulevec.tools.audit.explanation import FITTED_CHECKS, Explanation, Finding
-from rulevec.tools.similar.library import Library, Summary, shipped_library
-from rulevec.tools.similar.public import public_sets
-from rulevec.tools.similar.search import as_queries, nearest
+from rulevec.tools.similar.files import shipped_library
+from rulevec.tools.similar.library import Library, Summary
+from rulevec.tools.similar.public import of_results, public_sets
+from rulevec.tools.similar.search import nearest
 from rulevec.ttt.settings import Preset
 
 AUDITED, AUDITED_FILE = Format("rulevec-audited", 1, "resume the audit"), "audited.json"
@@ -164,9 +165,7 @@ def copies_of(tasks: TaskSet, library: Library) -> dict[str, ByAnswers]:
 def _audits(
     model: Model, library: Library, found: dict[str, Result], copies: dict[str, ByAnswers], top: int
 ) -> dict[str, Audit]:
-    tasks = TaskSet(result.task for result in found.values())
-    vectors = {id: r.vectors[0, -1] for id, r in found.items() if r.vectors is not None}
-    neighbours = nearest(as_queries(model, tasks, vectors), [library], top, "embedding")
+    neighbours = nearest(of_results(model, found.values()), [library], top)
     explained = {id: each.explanation for id, each in found.items() if isinstance(each, Finding)}
     return {
         id: Audit(

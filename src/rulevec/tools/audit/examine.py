@@ -9,8 +9,9 @@ import numpy as np
 
 from rulevec.model.canvas import longest_side
 from rulevec.model.embeddings import Embedding, Embeddings, unit
+from rulevec.model.neighbours import Neighbour
 from rulevec.runner.pace import Pace
-from rulevec.runner.results import waypoints
+from rulevec.runner.results import Result, waypoints
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import Example
 from rulevec.tasks.task import Demonstrations, Pair, Task
@@ -19,10 +20,14 @@ from rulevec.tools.audit.left_out import folds_of, margin_of, shares_of
 from rulevec.tools.audit.rivals import find_rivals, reproduces
 from rulevec.tools.audit.suspects import Expected, Judged, Suspect, judge
 from rulevec.tools.audit.swaps import find_swaps
+from rulevec.tools.similar.library import Library
+from rulevec.tools.similar.public import of_results
+from rulevec.tools.similar.search import comparable, nearest, training_library
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.known_rules import CHECKED
 from rulevec.ttt.methods import Fitter
+from rulevec.ttt.profile import profile_of
 
 _PARTS = 3
 _WORTHWHILE = 0.02  # of the squared length, for a further part
@@ -101,6 +106,13 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
         if judged.cells and judged.cells[n]
     )
     parts, explained = decompose(best.embedding, known)
+    first = best.tried[0] if best.tried else best  # of several starts, as a library has one
+    vectors = first.vectors[:1].numpy(force=True)
+    profile = profile_of(fitter.model, vectors[0, -1], task)
+    fit = Result(task=task, vectors=vectors, path=waypoints(first.path), profile=profile)
+    closest, percentile = among_known(
+        of_results(fitter.model, [fit]), training_library(fitter.model)
+    )
     explanation = Explanation(
         verdict=fits.verdict,
         demonstrations=tuple(fits.reproduced[n] for n in order),
@@ -108,8 +120,8 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
         margin=fits.margin.bits if fits.margin else None,
         explained=fits.margin.share if fits.margin else None,
         agreement=_agreement([best, *fits.of_folds]),
-        nearest=known.nearest(best.embedding, 1)[0],
-        percentile=distance_percentile(best.embedding, known),
+        nearest=closest,
+        percentile=percentile,
         parts=parts,
         parts_similarity=explained,
         outputs={places[n]: c.grid for n in order for c in best.vote(fits.pairs[n][0])[:1]},
@@ -119,9 +131,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
         swapped=tuple(sorted(places[n] for n in swapped or ())),
         checked=tuple(name for name, is_clear in clear.items() if is_clear),
     )
-    first = best.tried[0] if best.tried else best  # of several starts, as a library has one
-    vectors = first.vectors[:1].numpy(force=True)
-    return Finding(task=task, vectors=vectors, path=waypoints(first.path), explanation=explanation)
+    return Finding(**vars(fit), explanation=explanation)
 
 
 def _expected(fits: Sequence[Fitted], grid: Grid) -> Expected | None:
@@ -137,11 +147,13 @@ def _agreement(fits: Sequence[Fitted]) -> float:
     return fmean((ends @ ends.T)[np.triu_indices(len(ends), 1)].tolist() or [1])
 
 
-def distance_percentile(embedding: Embedding, known: Embeddings) -> float:
-    """The percentage of known rules that have a nearer neighbour than `embedding` has."""
-    among = known.similarities(known)
+def among_known(query: Library, known: Library) -> tuple[Neighbour, float]:
+    """The nearest known rule, and the percentage of those that have a nearer neighbour."""
+    ((closest,),) = nearest(query, [known], 1).values()
+    query = comparable(query, [known])
+    among = known.compared(replace(known, mean_profile=query.mean_profile))["rule"]
     np.fill_diagonal(among, -1)
-    return float(100 * np.mean(among.max(axis=1) > known.nearest(embedding, 1)[0].similarity))
+    return closest, float(100 * np.mean(among.max(axis=1) > known.compared(query)["rule"].max()))
 
 
 def decompose(embedding: Embedding, known: Embeddings) -> tuple[dict[str, float], float]:

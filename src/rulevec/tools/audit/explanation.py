@@ -12,7 +12,7 @@ from rulevec.display.notebook import Displayed
 from rulevec.model.embeddings import Embedding
 from rulevec.model.neighbours import Neighbour, smallest_pair
 from rulevec.runner.results import Result
-from rulevec.runner.store import path_in
+from rulevec.runner.store import optional_arrays
 from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import differing_cells
@@ -47,7 +47,7 @@ class Rival:
     grid: Grid
     votes: int
     nearest: Neighbour
-    """The known rule nearest to that embedding."""
+    """The training embedding nearest to that one, by cosine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class Explanation(Displayed):
     explained: float | None = None
     """The margin as a share of what the outputs cost with no rule."""
     agreement: float
-    """The mean similarity between all these embeddings."""
+    """The mean cosine between all these embeddings."""
     usual_agreement: float | None = None
     """The same for the nearest known rule. Only a finding that 0.2 stored has it."""
     nearest: Neighbour
@@ -155,9 +155,8 @@ class Explanation(Displayed):
         if self.rivals:
             yield Heading("Rivals: each of these rules fits all demonstrations")
         for rival in self.rivals:
-            id, similarity = rival.nearest.id, rival.nearest.similarity
-            caption = f"test {rival.test}, by a rule like {id} ({similarity:.2f})"
-            answer = Figure([caption], [rival.input, rival.grid])
+            id = rival.nearest.id
+            answer = Figure([f"test {rival.test}, by a rule like {id}"], [rival.input, rival.grid])
             yield Gallery([answer, Figure([id], smallest_pair(id, known))])
 
     def _pictures(self, task: Task) -> Iterator[Part]:
@@ -179,11 +178,10 @@ class Explanation(Displayed):
         if self.margin is not None:
             share = f"{self.explained:.0%} of what there is to explain"
             yield "margin over no rule", f"{self.margin:.1f} bits, {share}"
-            yield "similarity between the fits", f"{self.agreement:.2f}"
-        nearest = f"{self.nearest.id}, similarity {self.nearest.similarity:.2f}"
-        yield "nearest training task", nearest
+            yield "cosine between the fits", f"{self.agreement:.2f}"
+        yield "nearest training task", ", ".join([self.nearest.id, *self.nearest.facts()])
         yield "its distance", f"percentile {self.percentile:.0f} among those; 100 is farthest"
-        yield "similarity to the mix below", f"{self.parts_similarity:.2f}"
+        yield "cosine to the mix below", f"{self.parts_similarity:.2f}"
 
 
 def _with_grids(record: Rival | Expected) -> Content:
@@ -211,5 +209,6 @@ class Finding(Result):
     @classmethod
     def from_json(cls, task: Task, data: Content) -> "Finding":
         vectors = np.array(data["vectors"], np.float32)
-        path, found = path_in(data, vectors.shape[-1]), Explanation.from_json(data["explanation"])
-        return cls(task=task, vectors=vectors, path=path, explanation=found)
+        arrays = optional_arrays(data, vectors.shape[-1])
+        found = Explanation.from_json(data["explanation"])
+        return cls(task=task, vectors=vectors, explanation=found, **arrays)

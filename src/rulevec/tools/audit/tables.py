@@ -17,7 +17,7 @@ HEADINGS = (
     *("id", "public_copies", "copies_within", "nearest", "set", "similarity", "relation"),
     *("verdict", "ambiguous", "suspect_cells", "error", "margin"),
     *(f"check_{name.replace(' ', '_')}" for name in REMEDIES),
-    *("findings", "remedies"),
+    *("findings", "remedies", "looks_alike"),
 )
 
 
@@ -78,5 +78,7 @@ def write_table(audits: Mapping[str, Audit], path: Path) -> None:
         yield from (checks[name].status if name in checks else "unchecked" for name in REMEDIES)
         yield "; ".join(detail for each in checks.values() for detail in each.details)
         yield " ".join(each.remedy for each in checks.values() if each.remedy)
+        looks = audit.nearest[0].looks_alike if audit.nearest else None
+        yield "" if looks is None else round(looks, 3)
 
     write_csv(path, HEADINGS, (list(row(id, audit)) for id, audit in audits.items()))

@@ -1,19 +1,27 @@
 """The report's maps: a place for each embedding, its nearest rules, and the way that it came."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulevec.model.embeddings import Embeddings, Vectors, unit
+from rulevec.model.embeddings import Vectors, unit
+from rulevec.model.model import Model
 from rulevec.storage.formats import Content
 from rulevec.tools.report.sources import Row, Rows, Source
+from rulevec.tools.similar.library import Library
+from rulevec.tools.similar.public import of_results
+from rulevec.tools.similar.search import nearest
 
 _NEAREST = 5
 _SAME = 0.995  # the similarity from which embeddings share a dot
 _SHARPNESS = 20  # of the weights that place a waypoint among its nearest dots
 _BLOCK = 1024  # rows of a similarity matrix
+
+
+Near = tuple[int, float, str | None, float | None]
+"""Another task's row, with its similarity and relation, and how alike it looks."""
 
 
 class _Point(NamedTuple):
@@ -25,15 +33,19 @@ class _Point(NamedTuple):
 
 
 def maps(
-    sources: Sequence[Source], rows: Rows, known: Embeddings, known_rows: Mapping[str, Row]
+    sources: Sequence[Source],
+    rows: Rows,
+    model: Model,
+    known: Library,
+    known_rows: Mapping[str, Row],
 ) -> list[Content]:
     """Each backbone gets a map, since embeddings of different backbones cannot be compared."""
-    found = []
+    found, table = [], known.embeddings
     backbones = [source.backbone for source in sources if source.backbone]
-    for backbone in dict.fromkeys(backbones or [known.backbone]):
+    for backbone in dict.fromkeys(backbones or [table.backbone]):
         own = [source for source in sources if source.backbone == backbone]
-        rules = known_rows if backbone == known.backbone else {}
-        points = [_Point(row, known[id].vector - known.centre) for id, row in rules.items()]
+        rules = known_rows if backbone == table.backbone else {}
+        points = [_Point(row, table[id].vector - table.centre) for id, row in rules.items()]
         points += [
             _Point(
                 row=rows.row(id, result.task),
@@ -45,21 +57,21 @@ def maps(
             for id, result in source.results.items()
             if result.vectors is not None and source.centre is not None
         ]
-        model = next((source.run.model for source in own if source.run), "")
-        about = {"key": backbone[:8], "name": f"{model} {backbone[:8]}", "known": len(rules)}
-        found.append(about | _mapped(points, rules, sources))
+        near = _near_known(points, own, model, known, rules) if rules else _near_each_other(points)
+        name = next((source.run.model for source in own if source.run), "")
+        about = {"key": backbone[:8], "name": f"{name} {backbone[:8]}", "known": len(rules)}
+        found.append(about | _mapped(points, near, sources))
     return found
 
 
 def _mapped(
-    points: Sequence[_Point], rules: Mapping[str, Row], sources: Sequence[Source]
+    points: Sequence[_Point], near: Iterable[list[Near]], sources: Sequence[Source]
 ) -> Content:
     if not points:
         return {"dots": [], "points": []}
     vectors = unit(np.array([point.vector for point in points]))
     firsts, dots = np.unique(_first_alike(vectors), return_inverse=True)
     spots, places = vectors[firsts], _layout(vectors[firsts])
-    among = points[: len(rules) or None]
     return {
         "dots": places.round(4).tolist(),
         "points": [
@@ -67,10 +79,10 @@ def _mapped(
                 "row": point.row.number,
                 "source": point.source and sources.index(point.source),
                 "dot": dot,
-                "near": _near(point, vectors[: len(among)] @ vector, among, rules),
+                "near": others,
                 "path": [] if point.path is None else _way(point.path[:-1], spots, places),
             }
-            for point, vector, dot in zip(points, vectors, dots.tolist(), strict=True)
+            for point, others, dot in zip(points, near, dots.tolist(), strict=True)
         ],
     }
 
@@ -81,20 +93,36 @@ def _first_alike(vectors: Vectors) -> NDArray[np.intp]:
     return np.concatenate([(block @ vectors.T >= _SAME).argmax(axis=1) for block in blocks])
 
 
-def _near(
-    point: _Point, similarities: Vectors, among: Sequence[_Point], rules: Mapping[str, Row]
-) -> list[tuple[int, float, str | None]]:
-    """The row, similarity and relation of other tasks. An audit has found its own."""
-    if point.source and point.source.audits:
-        nearest = point.source.audits[point.row.id].nearest
-        return [(rules[n.id].number, n.similarity, n.relation) for n in nearest]
-    found: dict[int, float] = {}
-    for other in np.argsort(-similarities, kind="stable"):
-        if among[other].row is not point.row:
-            found.setdefault(among[other].row.number, float(similarities[other]))
-        if len(found) == _NEAREST:
-            break
-    return [(row, similarity, None) for row, similarity in found.items()]
+def _near_known(
+    points: Sequence[_Point],
+    sources: Sequence[Source],
+    model: Model,
+    known: Library,
+    rules: Mapping[str, Row],
+) -> Iterator[list[Near]]:
+    """As `similar` names them. Only an audit tells a public task that it is itself."""
+    queries = {None: known} | {s: of_results(model, s.results.values()) for s in sources}
+    found = {source: nearest(each, [known], _NEAREST + 1) for source, each in queries.items()}
+    for row, _, source, _ in points:
+        others = [
+            n for n in found[source][row.id] if rules[n.id] is not row or (source and source.audits)
+        ]
+        yield [
+            (rules[n.id].number, n.similarity, n.relation, n.looks_alike) for n in others[:_NEAREST]
+        ]
+
+
+def _near_each_other(points: Sequence[_Point]) -> Iterator[list[Near]]:
+    """By cosine, where the model is not at hand."""
+    vectors = unit(np.array([point.vector for point in points]))
+    for point, vector in zip(points, vectors, strict=True):
+        found, cosines = dict[int, float](), vectors @ vector
+        for other in np.argsort(-cosines, kind="stable"):
+            if points[other].row is not point.row:
+                found.setdefault(points[other].row.number, float(cosines[other]))
+            if len(found) == _NEAREST:
+                break
+        yield [(row, cosine, None, None) for row, cosine in found.items()]
 
 
 def _way(waypoints: Vectors, spots: Vectors, places: NDArray[np.float64]) -> list[list[float]]:

@@ -13,7 +13,6 @@ from rulevec.arguments import public
 from rulevec.checkpoints.load import load_model
 from rulevec.display import PALETTE
 from rulevec.errors import RulevecError
-from rulevec.model.embeddings import Embeddings
 from rulevec.model.model import Model
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.tasks import larc
@@ -27,8 +26,10 @@ from rulevec.tools.report.maps import maps
 from rulevec.tools.report.scores import scores
 from rulevec.tools.report.sources import Row, Rows, read_sources
 from rulevec.tools.report.table import table
-from rulevec.tools.similar.library import shipped_library
+from rulevec.tools.similar.files import shipped_library
+from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import public_sets
+from rulevec.tools.similar.search import training_library
 
 # Each uses only those before it as it loads.
 _SCRIPTS = (
@@ -68,12 +69,12 @@ def report(
     names = [among] if isinstance(among, str) else list(among or ())
     names = ["all"] if any(source.audits for source in sources) else names
     known, pictured = _known(model, names, training)
-    if backbones and known.backbone not in backbones:
+    if backbones and known.embeddings.backbone not in backbones:
         if names:
             raise RulevecError("among needs the model that the runs were made with")
-        known = known.subset([])
+        known = Library.of(known.embeddings.subset([]), "")
     tasks_of = {task.id: task for each in reversed(pictured) for task in each}
-    known_rows = {id: rows.row(id, tasks_of.get(id)) for id in known}
+    known_rows = {id: rows.row(id, tasks_of.get(id)) for id in known.embeddings}
 
     warn_of_unmatched(labels or {}, [row.id for row in rows.rows])
     labelled = {id: x for each in (*pictured, given) for id, x in each.labels.items()}
@@ -82,22 +83,22 @@ def report(
     described = {r: words[r.id] for r in rows.rows if r.id in words and sets[r][0] in PUBLIC}
     data = scores(sources, rows, labelled) | {
         "rows": table(rows.rows, sources, sets, labelled, described),
-        "maps": maps(sources, rows, known, known_rows),
+        "maps": maps(sources, rows, model, known, known_rows),
     }
     write_bytes(path, _page(data).encode())
 
 
 def _known(
     model: Model, names: Sequence[str], training: TaskSet | None
-) -> tuple[Embeddings, list[TaskSet]]:
+) -> tuple[Library, list[TaskSet]]:
     """The rules of the map, and the sets in which their grids may be found."""
     if not names:
-        return model.embeddings, [training or training_tasks(model.embeddings.ids)]
+        return training_library(model), [training or training_tasks(model.embeddings.ids)]
     if unknown := [name for name in names if name not in ("all", *PUBLIC)]:
         raise RulevecError(f"among must be all or some of {', '.join(PUBLIC)}, not {unknown[0]!r}")
     library = public_sets(model, names)
     sets = PUBLIC if "all" in names else names
-    return library.embeddings, [tasks_at_hand(name) for name in sets]
+    return library, [tasks_at_hand(name) for name in sets]
 
 
 def _sets(rows: Rows, known: set[Row]) -> dict[Row, Sequence[str]]:

@@ -13,7 +13,7 @@ from rulevec.storage.files import check_replaceable, head
 from rulevec.storage.formats import Format
 from rulevec.storage.tables import write_csv
 from rulevec.tasks.sets import PUBLIC
-from rulevec.tools.similar.library import shipped_library
+from rulevec.tools.similar.files import shipped_library
 
 EMBEDDINGS = Format("rulevec-embeddings", 1, "export it again")
 

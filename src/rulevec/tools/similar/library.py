@@ -1,32 +1,24 @@
 """A library: known rules with what is needed to say how a new task relates to each."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulevec.checkpoints import BUNDLED
 from rulevec.model.embeddings import Embeddings, Vectors, unit
-from rulevec.model.neighbours import By, Neighbour
+from rulevec.model.neighbours import By, Neighbour, Relation
+from rulevec.runner.results import Result
 from rulevec.storage import upgrade
-from rulevec.storage.formats import Format
 from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tools.similar.statistics import statistics
 
-FILE = "library.npz"
-LIBRARY = Format("rulevec-library", 1, "`rulevec library` writes it again")
-
-
 EMBEDDING_SHARE = 1 / 6  # of a similarity by both
-RELATED: dict[By, float] = {"both": 0.83, "embedding": 0.62, "statistics": 0.96}
-"""The least similarity of related tasks. `reproduce labels` measures their precision."""
+RELATED_PROFILES, RELATED_EMBEDDINGS = 0.7, 0.62
+"""The least similarity of related tasks. `reproduce relatedness` measures their precision."""
 
 _COMPARED = 10  # demonstrations of a task; generated tasks have thousands
 _QUERIES = 64  # at a time
@@ -57,6 +49,10 @@ class Library:
     """One for each embedding, or none where only the vectors are known."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those with which all were fitted, where that is known."""
+    profiles: Mapping[str, Vectors] = field(default_factory=dict)
+    """By id, as far as they are known."""
+    mean_profile: Vectors | None = None
+    """That of the model's public library. Without it, rules are compared by their embeddings."""
 
     @classmethod
     def of(cls, embeddings: Embeddings, name: str, tasks: Iterable[Task] = ()) -> "Library":
@@ -72,6 +68,10 @@ class Library:
     @property
     def only_vectors(self) -> bool:
         return len(self.summaries) < len(self.embeddings)
+
+    @property
+    def has_profiles(self) -> bool:
+        return all(id in self.profiles for id in self.embeddings)
 
     def entries(self) -> Iterator[tuple[str, tuple[str, ...], Summary]]:
         return zip(self.embeddings, self.sets, self.summaries, strict=True)
@@ -98,15 +98,22 @@ class Library:
                 sets[id] = tuple(dict.fromkeys(sets.get(id, ()) + own))
                 # A vector that was fitted otherwise can be found, but stands in for no new fit.
                 summaries[id] = summary if stands_in else replace(summary, fingerprint="")
-        embeddings = other.embeddings.updated(self.embeddings)
         return replace(
-            self, embeddings=embeddings, sets=[*sets.values()], summaries=[*summaries.values()]
+            self,
+            embeddings=other.embeddings.updated(self.embeddings),
+            sets=[*sets.values()],
+            summaries=[*summaries.values()],
+            profiles={**other.profiles, **self.profiles},
+            mean_profile=self.mean_profile if other.mean_profile is None else other.mean_profile,
         )
 
-    def vector_of(self, task: Task) -> Vectors | None:
+    def fit_of(self, task: Task) -> Result | None:
         """The stored one of a task with these demonstrations, whatever its id and their order."""
         row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
-        return None if row is None else self.embeddings.vectors[row]
+        if row is None:
+            return None
+        vector, profile = self.embeddings.vectors[row], self.profiles.get(self.embeddings.ids[row])
+        return Result(task=task, vectors=vector[None, None], profile=profile)
 
     def sets_of(self, id: str, task: Task | None) -> tuple[str, ...]:
         """Those that hold a task with this id and, if it is given, with some of its pairs."""
@@ -121,36 +128,52 @@ class Library:
         return sorted({row for digest in digests for row in self._holders.get(digest, ())})
 
     def search(self, queries: "Library", k: int, by: By) -> Iterator[list[Neighbour]]:
-        """For each query its copies and then its nearest, `k` in all."""
-        self.embeddings.check_backbone(queries.embeddings.backbone)
-        for first in range(0, len(queries.embeddings), _QUERIES):
-            some = slice(first, first + _QUERIES)
-            cosines = self.embeddings.cosines(queries.embeddings.vectors[some])
-            block = cosines
-            if by != "embedding" and self.summaries:
-                share = EMBEDDING_SHARE if by == "both" else 0
-                counted = queries._directions[some] @ self._directions.T
-                block = (share * cosines + (1 - share) * counted).clip(-1, 1)
-            related = block >= RELATED[by]
-            if by == "both":  # a rule on unusual inputs has unusual statistics
-                related |= cosines >= RELATED["embedding"]
-            for query, row, is_related in zip(queries.summaries[some], block, related, strict=True):
-                yield self._nearest(row, is_related, self.copies(query.digests), k)
+        """For each query its copies and then its nearest, `k` in all.
 
-    def _nearest(
-        self, row: Vectors, related: NDArray[np.bool_], copies: list[int], k: int
-    ) -> list[Neighbour]:
-        priority = row.copy()
-        priority[copies] += 3
-        return [
-            Neighbour(
-                id=self.embeddings.ids[n],
-                similarity=float(row[n]),
-                set=self.sets[n][0],
-                relation="copy" if n in copies else "related" if related[n] else "distant",
+        Whatever ranks them, only the rule's measure says which are related.
+        """
+        self.embeddings.check_backbone(queries.embeddings.backbone)
+        related = RELATED_EMBEDDINGS if queries.mean_profile is None else RELATED_PROFILES
+        for first in range(0, len(queries.embeddings), _QUERIES):
+            figures = self.compared(queries, slice(first, first + _QUERIES))
+            for n, row in enumerate(figures.get(by, figures["rule"])):
+                copies = (
+                    []
+                    if queries.only_vectors
+                    else self.copies(queries.summaries[first + n].digests)
+                )
+                priority = row.copy()
+                priority[copies] += 3
+                yield [
+                    Neighbour(
+                        id=self.embeddings.ids[m],
+                        similarity=float(row[m]),
+                        set=self.sets[m][0],
+                        relation=_relation(m in copies, figures["rule"][n, m] >= related),
+                        looks_alike=float(figures["statistics"][n, m])
+                        if "statistics" in figures
+                        else None,
+                    )
+                    for m in np.argsort(-priority, kind="stable")[:k].tolist()
+                ]
+
+    def compared(self, queries: "Library", some: slice = slice(None)) -> dict[By, Vectors]:
+        """The (query, task) similarities by each measure that both sides allow."""
+        cosines = self.embeddings.cosines(queries.embeddings.vectors[some])
+        figures: dict[By, Vectors] = {"rule": cosines, "embedding": cosines}
+        if (mean := queries.mean_profile) is not None:
+            own, theirs = (
+                unit(self._profiles(mean) - mean),
+                unit(queries._profiles(mean)[some] - mean),
             )
-            for n in np.argsort(-priority, kind="stable")[:k].tolist()
-        ]
+            figures["rule"] = theirs @ own.T
+        if self.summaries and queries.summaries:
+            figures["statistics"] = looks = queries._directions[some] @ self._directions.T
+            figures["both"] = EMBEDDING_SHARE * cosines + (1 - EMBEDDING_SHARE) * looks
+        return {by: each.clip(-1, 1) for by, each in figures.items()}
+
+    def _profiles(self, like: Vectors) -> Vectors:
+        return np.reshape([self.profiles[id] for id in self.embeddings], (-1, len(like)))
 
     @cached_property
     def _directions(self) -> Vectors:
@@ -169,6 +192,10 @@ class Library:
         return holders
 
 
+def _relation(is_copy: bool, is_near: bool) -> Relation:
+    return "copy" if is_copy else "related" if is_near else "distant"
+
+
 def _of_the_embedding(settings: Mapping[str, Any]) -> dict[str, Any]:
     stated = upgrade.settings(settings).items()
     return {name: x for name, x in stated if not name.startswith(("backbone", "plain", "turned"))}
@@ -177,44 +204,3 @@ def _of_the_embedding(settings: Mapping[str, Any]) -> dict[str, Any]:
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:
     """A copy is closer than any other task, although turning it may have moved its embedding."""
     return neighbour.relation == "copy", neighbour.similarity
-
-
-def write_library(library: Library, path: Path) -> None:
-    table = library.embeddings
-    about = {
-        "backbone": table.backbone,
-        "method": table.method,
-        "settings": library.settings,
-        "tasks": [
-            {"id": id, "sets": sets, "fingerprint": s.fingerprint, "digests": sorted(s.digests)}
-            for id, sets, s in library.entries()
-        ],
-    }
-    LIBRARY.write_arrays(
-        path,
-        about=np.frombuffer(json.dumps(about).encode(), np.uint8),
-        centre=table.centre,
-        vectors=table.vectors.astype(np.float16),
-        statistics=np.array([summary.statistics for summary in library.summaries]),
-    )
-
-
-def read_library(path: Path) -> Library:
-    with LIBRARY.read_arrays(path) as data:
-        about = json.loads(data["about"].tobytes())
-        tasks, space = about["tasks"], {name: about[name] for name in ("backbone", "method")}
-        ids = (task["id"] for task in tasks)
-        return Library(
-            embeddings=Embeddings(ids, data["vectors"], centre=data["centre"], **space),
-            sets=[tuple(task["sets"]) for task in tasks],
-            summaries=[
-                Summary(fingerprint=t["fingerprint"], digests=frozenset(t["digests"]), statistics=s)
-                for t, s in zip(tasks, data["statistics"], strict=True)
-            ],
-            settings=about["settings"],
-        )
-
-
-@cache
-def shipped_library() -> Library:
-    return read_library(BUNDLED / FILE)

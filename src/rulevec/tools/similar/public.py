@@ -2,28 +2,28 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
 from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.folder import is_run, load_run
+from rulevec.runner.results import Result
 from rulevec.runner.solving import embed
 from rulevec.storage.cache import cache_folder
 from rulevec.tasks.sets import PUBLIC, load_tasks
 from rulevec.tasks.task import Task
-from rulevec.tools.similar.library import (
-    FILE,
-    Library,
-    read_library,
-    shipped_library,
-    write_library,
-)
+from rulevec.tools.similar.files import FILE, read_library, shipped_library, write_library
+from rulevec.tools.similar.library import Library
+from rulevec.ttt.profile import profile_of
 
 
 def library_folder(backbone: str) -> Path:
@@ -39,6 +39,26 @@ def library_of(model: Model) -> Library | None:
     if shipped.embeddings.backbone != backbone:
         return built
     return shipped if built is None else built.joined(shipped)
+
+
+def of_results(model: Model, results: Collection[Result], name: str = "") -> Library:
+    """The fits that did not fail, to search with or to search in."""
+    vectors = {r.task.id: r.vectors[0, -1] for r in results if r.vectors is not None}
+    library = Library.of(model.embeddings.alike(vectors, ""), name, (r.task for r in results))
+    public = library_of(model)
+    if public is None or public.mean_profile is None:
+        return library
+    return replace(library, profiles=_profiles(model, results), mean_profile=public.mean_profile)
+
+
+def _profiles(model: Model, results: Iterable[Result]) -> dict[str, Vectors]:
+    """An older result has none stored."""
+    found = {
+        r.task.id: profile_of(model, r.vectors[0, -1], r.task) if r.profile is None else r.profile
+        for r in results
+        if r.vectors is not None
+    }
+    return {id: profile for id, profile in found.items() if profile is not None}
 
 
 def public_sets(model: Model, names: Sequence[str]) -> Library:
@@ -85,10 +105,13 @@ def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any)
         if not run.embeddings:
             raise RulevecError(f"no task was embedded; {cause}")
         warn(f"the library lacks {counted(len(failed), 'task')} ({some(failed)}); {cause}")
+    profiles = _profiles(model, run.results.values())
     library = replace(
         Library.of(run.embeddings, "", tasks.values()),
         sets=[tuple(holders[id]) for id in run.embeddings],
         settings={name: x for name, x in run.settings.items() if name not in ONLY_ROUNDING},
+        profiles=profiles,
+        mean_profile=np.mean([*profiles.values()], axis=0) if profiles else None,
     )
     with suppress(RulevecError):  # one that is absent or damaged has nothing to add
         library = library.joined(read_library(folder / FILE))

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from rulevec.arguments import bounded, checked, public
 from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
-from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
 from rulevec.model.tables import Rows, as_table, in_one_space
@@ -25,7 +24,7 @@ from rulevec.tasks.sets import PUBLIC, training_tasks
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.similar.exports import read_embeddings
 from rulevec.tools.similar.library import Library, closeness
-from rulevec.tools.similar.public import library_of, public_sets
+from rulevec.tools.similar.public import library_of, of_results, public_sets
 
 Source = Run | Rows | str | os.PathLike[str]
 
@@ -37,23 +36,31 @@ _CHANGE_NO_FIT = {"progress", "workers", "scheduler", *ONLY_ROUNDING}
 @public
 def similar(
     model: Model,
-    tasks: Task | Iterable[Task],
+    tasks: Task | Iterable[Task] | Run,
     *,
     top: int = 5,
     among: Source | Sequence[Source] | None = None,
-    by: By = "embedding",
+    by: By = "rule",
     **options: Any,
 ) -> NeighboursByTask:
     """Each task's nearest rules among the model's training tasks, or `among` others.
 
     That is `all`, the name of a public set, a run, embeddings, the path of either, or a list of
-    those. Tasks are compared `by` their embeddings, their grids' statistics, or both.
-    `options` are those of `embed`. A task that failed has no neighbours, and a warning says why.
+    those. Tasks are ranked `by` their rules, or else by their embeddings' cosine, their grids'
+    statistics, or both. `options` are those of `embed`, and a run's tasks need no fit. A task that
+    failed has no neighbours.
     """
     bounded("top", top, 1)
-    tasks, known = as_tasks(tasks), _known(model, among, checked("by", by, By))
-    found = nearest(_embedded(model, known, tasks, options), known, top, by)
-    ids = found if options.get("shard") else tasks.ids
+    known = _known(model, among, checked("by", by, By))
+    if isinstance(tasks, Run):
+        if options:
+            raise RulevecError(f"a run is fitted already, so {min(options)} cannot apply")
+        queries, ids = _read(tasks, model), tuple(tasks.results)
+    else:
+        tasks = as_tasks(tasks)
+        queries = _embedded(model, known, tasks, options)
+        ids = queries.embeddings.ids if options.get("shard") else tasks.ids
+    found = nearest(queries, known, top, by)
     return NeighboursByTask({id: found.get(id, Neighbours()) for id in ids})
 
 
@@ -65,6 +72,7 @@ class SimilarPair:
     set: str | None
     """That of `b`, if it is not one of the given tasks."""
     relation: Relation | None
+    looks_alike: float | None = None
 
 
 @public
@@ -74,7 +82,7 @@ def similar_pairs(
     *,
     top: int = 20,
     among: Source | Sequence[Source] | None = None,
-    by: By = "embedding",
+    by: By = "rule",
     **options: Any,
 ) -> list[SimilarPair]:
     """The `top` closest pairs within `tasks`, or between them and `among`, each pair once.
@@ -92,15 +100,17 @@ def similar_pairs(
     for a, b in sorted(ranked, key=lambda pair: closeness(pair[1]), reverse=True):
         # Two sets may well use one name for different tasks, which only their content shows.
         if a != b.id or (b.relation != "copy" and not any(side.only_vectors for side in sides)):
-            pair = SimilarPair(a, b.id, b.similarity, b.set or None, b.relation)
+            pair = SimilarPair(a, b.id, b.similarity, b.set or None, b.relation, b.looks_alike)
             pairs.setdefault(frozenset((a, b.id)), pair)
     return list(pairs.values())[:top]
 
 
-def nearest(queries: Library, known: Sequence[Library], top: int, by: By) -> dict[str, Neighbours]:
+def nearest(
+    queries: Library, known: Sequence[Library], top: int, by: By = "rule"
+) -> dict[str, Neighbours]:
     """The most similar first. Copies are always among them, as far as `top` allows."""
     by = "embedding" if any(each.only_vectors for each in known) else by  # one scale for all
-    found = {}
+    queries, found = comparable(queries, known), {}
     searches = [each.search(queries, top, by) for each in known]
     for id, *lists in zip(queries.embeddings, *searches, strict=True):
         kept = sorted(chain(*lists), key=closeness, reverse=True)[:top]
@@ -108,38 +118,35 @@ def nearest(queries: Library, known: Sequence[Library], top: int, by: By) -> dic
     return found
 
 
+def comparable(queries: Library, known: Sequence[Library]) -> Library:
+    """Profiles are compared only where all have one."""
+    whole = all(each.has_profiles for each in (queries, *known))
+    return queries if whole else replace(queries, mean_profile=None)
+
+
 def _embedded(
     model: Model, known: Sequence[Library], tasks: TaskSet, options: Mapping[str, Any]
 ) -> Library:
     """The tasks' embeddings: from the library where it has them, or fitted as its own were."""
     given = {name: value for name, value in options.items() if value is not None}
-    library, defaults, vectors = library_of(model), dict(model.defaults), {}
+    library, defaults, fits = library_of(model), dict(model.defaults), {}
     if known and all(each.settings.get("order") == "given" for each in known):
         defaults["order"], library = "given", None  # as those runs were, so that equals match
     if library and given.get("method", "embed") == "embed" and not given.keys() & {"out", "preset"}:
         defaults |= library.settings
         if all(name in _CHANGE_NO_FIT or _same(x, defaults.get(name)) for name, x in given.items()):
-            stored = {task.id: library.vector_of(task) for task in tasks}
-            vectors = {id: vector for id, vector in stored.items() if vector is not None}
-    if (rest := [task for task in tasks if task.id not in vectors]) or not tasks:
+            fits = {task.id: fit for task in tasks if (fit := library.fit_of(task))}
+    if (rest := [task for task in tasks if task.id not in fits]) or not tasks:
         try:
-            results = embed(replace(model, defaults=defaults), rest, **options).results
+            fits |= embed(replace(model, defaults=defaults), rest, **options).results
         except UnusableTasksError as error:
-            if not vectors:
+            if not fits:
                 raise
-            results = {}
             warn(str(error))
-        for id, result in results.items():
-            if result.vectors is None:
-                warn(f"task {id!r}: {result.error}")
-            else:
-                vectors[id] = result.vectors[0, -1]
-    return as_queries(model, tasks, vectors)
-
-
-def as_queries(model: Model, tasks: TaskSet, vectors: Mapping[str, Vectors]) -> Library:
-    rows = {id: vectors[id] for id in tasks.ids if id in vectors}
-    return Library.of(model.embeddings.alike(rows, ""), "", tasks)
+    for id, fit in fits.items():
+        if fit.error:
+            warn(f"task {id!r}: {fit.error}")
+    return of_results(model, [fits[id] for id in tasks.ids if id in fits])
 
 
 def _same(value: object, setting: object) -> bool:
@@ -148,7 +155,7 @@ def _same(value: object, setting: object) -> bool:
 
 def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> list[Library]:
     if among is None:
-        known = [_training(model, by)]
+        known = [training_library(model, by)]
     else:
         is_one = isinstance(among, (Run, str, os.PathLike, *_TABLES))
         sources: list[Any] = [among] if is_one else [*among]  # type: ignore[misc]
@@ -160,17 +167,17 @@ def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> lis
     for each in known:
         each.embeddings.check_backbone(model.embeddings.backbone)
     if by == "statistics" and any(each.only_vectors for each in known):
-        raise RulevecError("by must be both or embedding where only the vectors are known")
+        raise RulevecError("by must be rule or embedding where only the vectors are known")
     return known
 
 
-def _training(model: Model, by: By) -> Library:
-    """A model keeps only its training tasks' ids, so it has statistics only if they are ARC's."""
+def training_library(model: Model, by: By = "rule") -> Library:
+    """A model keeps only its training tasks' ids, so more is known only if they are ARC's."""
     table, library = model.embeddings, library_of(model)
     training = library and library.within([_TRAINING])
     if training and set(training.embeddings) == set(table):
         own = replace(training, embeddings=table.subset(training.embeddings), settings={})
-        return own if by == "embedding" else training
+        return own if by in ("rule", "embedding") else training
     tasks = training_tasks(table.ids)
     return Library.of(table, _TRAINING if len(tasks) == len(table) else "training", tasks)
 
@@ -189,8 +196,8 @@ def _read(source: Source, model: Model) -> Library:
             raise RulevecError(f"among: {name} is none of these: {others}")
         source = read_embeddings(path) if path.suffix.lower() == ".npz" else load_run(path)
     if isinstance(source, Run):
-        tasks = (result.task for result in source.results.values())
-        return replace(Library.of(source.embeddings, name, tasks), settings=source.settings)
+        source.embeddings.check_backbone(model.embeddings.backbone)
+        return replace(of_results(model, source.results.values(), name), settings=source.settings)
     if not isinstance(source, _TABLES):
         raise ArgumentError(f"among must hold runs, embeddings, names or paths, not {source!r:.30}")
     return Library.of(in_one_space(model.embeddings, as_table(source, "among"))[1], name)

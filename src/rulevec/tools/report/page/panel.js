@@ -76,9 +76,10 @@ function neighboursSection(row, map) {
   const point = mainPoint(row, map), home = maps.find(each => each.points.includes(point));
   return point?.near.length && [
     html("h3", {}, home.known ? "Nearest known rules" : "Nearest tasks", sources.length > 1 && point.source && dim(` by ${point.source.name}`)),
-    point.near.map(([number, similarity, relation]) => {
+    point.near.map(([number, similarity, relation, looks]) => {
       const other = rows[number], smallest = other.grids?.train.reduce((a, b) => String(b).length < String(a).length ? b : a);
-      const caption = [asideLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`];
+      const caption = [asideLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`,
+        dim(`${looks === null ? "" : `, looks alike ${decimals(looks)}`}, ${other.sets[0]}`)];
       return html("div", {class: "neighbour"}, figure(caption, smallest && pairPicture(smallest, 90)), wordsOf(other));
     }),
   ];
