@@ -12,6 +12,7 @@ from rulevec.storage.tables import write_csv
 from rulevec.tools.audit.audit import Audit, repeat
 from rulevec.tools.audit.checks import REMEDIES, STATUSES, UNCHECKED, findings_display, overall
 from rulevec.tools.audit.explanation import MEANINGS, VERDICTS
+from rulevec.tools.similar.library import closeness
 
 HEADINGS = (
     *("id", "public_copies", "copies_within", "nearest", "set", "similarity", "relation"),
@@ -31,7 +32,8 @@ def audit_display(audits: Mapping[str, Audit]) -> Iterator[Part]:
     verdicts = {id: each.explanation.verdict for id, each in ordered.items() if each.explanation}
     rules: list[tuple[str | Text, ...]] = []
     for id, each in ordered.items():
-        near = "".join(f"{n.set}:{n.id}  {n.similarity:.2f} {n.relation}" for n in each.nearest[:1])
+        n = max(each.nearest, key=closeness, default=None)
+        near = f"{n.set}:{n.id}  {n.similarity:.2f} {n.relation}" if n else ""
         rules.append((id, VERDICTS[verdicts[id]] if id in verdicts else "failed", near))
     yield Table(("task", "rule", "nearest public rule"), rules)
     names = next(iter(ordered.values())).checks
@@ -67,8 +69,8 @@ def write_table(audits: Mapping[str, Audit], path: Path) -> None:
     def row(id: str, audit: Audit) -> Iterator[object]:
         yield from (id, ", ".join(audit.public_copies), ", ".join(map(repeat, audit.copies_within)))
         found, checks = audit.explanation, audit.checks
-        if found and audit.nearest:
-            near = audit.nearest[0]
+        near = max(audit.nearest, key=closeness, default=None)
+        if found and near:
             yield from (near.id, near.set, round(near.similarity, 3), near.relation)
             yield from (found.verdict, found.ambiguous, "; ".join(map(str, found.suspects)))
         else:
@@ -78,7 +80,6 @@ def write_table(audits: Mapping[str, Audit], path: Path) -> None:
         yield from (checks[name].status if name in checks else "unchecked" for name in REMEDIES)
         yield "; ".join(detail for each in checks.values() for detail in each.details)
         yield " ".join(each.remedy for each in checks.values() if each.remedy)
-        looks = audit.nearest[0].looks_alike if audit.nearest else None
-        yield "" if looks is None else round(looks, 3)
+        yield "" if not near or near.looks_alike is None else round(near.looks_alike, 3)
 
     write_csv(path, HEADINGS, (list(row(id, audit)) for id, audit in audits.items()))
