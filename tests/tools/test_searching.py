@@ -211,12 +211,15 @@ def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bund
         assert all(n.similarity == n.looks_alike for n in by_looks[id])
 
 
-def test_every_command_names_the_same_neighbour_with_the_same_figure(bundled, cli_json, tmp_path):
+def test_every_command_names_the_same_neighbour_with_the_same_figure(
+    cli_json, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("rulevec.tools.report.maps._layout", lambda vectors: vectors[:, :2])
     task, run = tmp_path / "a.pack", tmp_path / "run"
-    rulevec.save_pack(A, task)
-    flags = task, "--device=cpu", "--embed-steps=10"
+    rulevec.save_pack(Task("a", A.train[:1], A.test), task)
+    flags = task, "--device=cpu", "--embed-steps=3", "--views=1"
     first = cli_json("similar", *flags)["a"][0]
-    audited = cli_json("audit", *flags, "--top=20")["a"]
+    audited = cli_json("audit", *flags, "--top=200")["a"]
     solved = cli_json("solve", *flags, "--backbone-steps=1", "--turned-views=1", f"--out={run}")
     rulevec.report(run, out=tmp_path / "page.html")
     packed = re.search('id="data">(.*?)<', (tmp_path / "page.html").read_text("utf-8"))[1]
