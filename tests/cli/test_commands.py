@@ -21,7 +21,7 @@ def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
     assert status == 0
     assert out.startswith("007bbfb7  solved")
     assert re.search(r"attempt 1 ✓ right.*\n.*\d+ of \d+ votes", out)
-    assert re.search(r"Nearest training tasks\n007bbfb7.*\nsimilarity 0\.\d\d", out)
+    assert re.search(r"Nearest training tasks\n007bbfb7.*\nsimilarity (1\.00|0\.9\d)", out)
 
 
 def test_solve_and_score_agree_on_a_run_and_its_submission(cli_json, tmp_path):
@@ -62,7 +62,7 @@ def test_embed_makes_a_run_that_similar_can_search(cli, cli_json, tmp_path):
     vectors = cli_json("embed", MIRROR, *BRIEF, "--out", tmp_path)["embeddings"]
     assert vectors["mirror"] == rulevec.load_run(tmp_path).embeddings["mirror"].vector.tolist()
     found = cli_json("similar", INPUTS / "same/floats.json", *BRIEF, "--among", tmp_path)
-    same = {"id": "mirror", "similarity": pytest.approx(1)}
+    same = {"id": "mirror", "similarity": pytest.approx(1), "looks_alike": pytest.approx(1)}
     assert found == {"floats": [same | {"set": str(tmp_path), "relation": "copy"}]}
     assert "similarity 1.00" in cli("similar", MIRROR, *BRIEF, "--among", tmp_path)[1]
     assert "fitted: 1 of 1" in cli("embed", MIRROR, *BRIEF, "--out", tmp_path)[1]

@@ -8,4 +8,6 @@ def test_solve_imports_nothing_slow_that_it_does_not_need():
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "torch" in imported
-    assert not imported & {"sympy", "scipy", "sklearn", "matplotlib", "torch._dynamo"}
+    # Of SciPy it needs ndimage, to say how alike the neighbours look.
+    assert not imported & {"scipy.stats", "scipy.optimize", "scipy.sparse"}
+    assert not imported & {"sympy", "sklearn", "matplotlib", "torch._dynamo"}

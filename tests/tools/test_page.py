@@ -290,7 +290,7 @@ def test_an_opened_neighbour_has_its_title_in_view_and_the_focus(
 ):
     page = visit(compared, f"task={TWO_TESTS}", width=width)
     nearest = page.locator(".neighbour a")
-    expected = [each.id for each in runs[0].neighbours(bundled.embeddings)[TWO_TESTS]]
+    expected = [each.id for each in rulevec.similar(bundled, runs[0])[TWO_TESTS]]
     assert nearest.all_inner_texts() == expected
     nearest.last.click()
     assert (title(page), page.evaluate("document.activeElement.id")) == (expected[-1], "title")
