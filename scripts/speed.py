@@ -16,8 +16,8 @@ import rulevec
 from rulevec import TaskSet
 
 
-def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float]:
-    """Seconds and gigabytes."""
+def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float, float]:
+    """Seconds on the clock, seconds of the processor, and gigabytes."""
     begin, command = time.perf_counter(), [sys.executable, "-m", "rulevec", *arguments]
     variables = os.environ | {"PYTHONPATH": str(package), "OMP_NUM_THREADS": str(cores)}
     quiet = subprocess.DEVNULL
@@ -26,7 +26,7 @@ def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float
     if status:
         raise SystemExit(f"failed: {shlex.join(command)}")
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return time.perf_counter() - begin, gigabytes
+    return time.perf_counter() - begin, usage.ru_utime + usage.ru_stime, gigabytes
 
 
 def main(
@@ -57,8 +57,9 @@ def main(
         order.reverse()
         for version in order:
             with tempfile.TemporaryDirectory() as out:
-                seconds, peak = timed([*arguments, f"--out={out}"], packages[version], cores)
-            row[version] = {"seconds": round(seconds / len(group), 2), "GB": round(peak, 2)}
+                *times, peak = timed([*arguments, f"--out={out}"], packages[version], cores)
+            seconds, used = (round(each / len(group), 2) for each in times)
+            row[version] = {"seconds": seconds, "processor": used, "GB": round(peak, 2)}
         return [row] * len(group)
 
     path = file_for(outcomes_in, "speed", command, source, together, "together", cores, "cores")
@@ -66,6 +67,8 @@ def main(
     for version in sorted(rows[0].keys() - {"id"}, reverse=True):
         seconds, peaks = ([row[version][name] for row in rows] for name in ("seconds", "GB"))
         print(f"{version}: {fmean(seconds):.1f} s a task, and at most {max(peaks)} GB")
+        if used := [row[version]["processor"] for row in rows if "processor" in row[version]]:
+            print(f"  {fmean(used):.1f} s of the processor")
 
 
 if __name__ == "__main__":

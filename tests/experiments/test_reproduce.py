@@ -131,7 +131,9 @@ def test_neighbours_are_ranked_by_their_similarity(reproduce, out):
     )
 
 
-def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out, tmp_path):
+def test_concepts_are_probed_and_scored_against_the_users_labels(
+    reproduce, out, tmp_path, monkeypatch
+):
     first, second, *_ = smallest(rulevec.load_tasks("arc1/train"), 4).ids
     labels = tmp_path / "labels.csv"
     found = reproduce("concepts")
@@ -140,6 +142,7 @@ def test_concepts_are_probed_and_scored_against_the_users_labels(reproduce, out,
     rows = [line.split(",") for line in (out / "concepts-nearest.csv").read_text().splitlines()]
     nearest = {id: concept for id, concept, *_ in rows[1:]}
     other = min({"NN", "LU", "DD"} - {nearest[second]})
+    monkeypatch.setitem(concepts.SIZES, "toy", replace(concepts.SIZES["toy"], finetuning=None))
     labels.write_text(f"id,concept\n{first},{nearest[first].lower()}\n{second},{other}\n")
     found = reproduce("concepts", labels=labels)
     assert (len(nearest), found["agreement arc1/train", "embed"]) == (8, 50)
