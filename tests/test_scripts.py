@@ -131,7 +131,8 @@ def test_speed_times_two_versions_in_turns(toy, tmp_path, capsys):
     (other / "__main__.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'a').write('x')")
     speed.main("embed --embed-steps 1", toy, "0:1", 2, 1, other.parent, tmp_path)
     lines = capsys.readouterr().out.splitlines()
-    assert [line.split(":")[0] for line in lines] == ["this", "other"]
+    assert [line.split(":")[0] for line in lines[::2]] == ["this", "other"]
+    assert all(line.endswith("of the processor") for line in lines[1::2])
     assert (tmp_path / "ran").read_text() == "x"
     with pytest.raises(SystemExit, match="failed"):
         speed.main("no-such-command", toy, outcomes_in=tmp_path)

@@ -136,13 +136,10 @@ class Library:
         related = RELATED_EMBEDDINGS if queries.mean_profile is None else RELATED_PROFILES
         for first in range(0, len(queries.embeddings), _QUERIES):
             figures = self.compared(queries, slice(first, first + _QUERIES))
+            looks = figures.get("statistics")
             for n, row in enumerate(figures.get(by, figures["rule"])):
-                copies = (
-                    []
-                    if queries.only_vectors
-                    else self.copies(queries.summaries[first + n].digests)
-                )
-                priority = row.copy()
+                marks = () if queries.only_vectors else queries.summaries[first + n].digests
+                copies, priority = self.copies(marks), row.copy()
                 priority[copies] += 3
                 yield [
                     Neighbour(
@@ -150,9 +147,7 @@ class Library:
                         similarity=float(row[m]),
                         set=self.sets[m][0],
                         relation=_relation(m in copies, figures["rule"][n, m] >= related),
-                        looks_alike=float(figures["statistics"][n, m])
-                        if "statistics" in figures
-                        else None,
+                        looks_alike=None if looks is None else float(looks[n, m]),
                     )
                     for m in np.argsort(-priority, kind="stable")[:k].tolist()
                 ]
@@ -162,18 +157,15 @@ class Library:
         cosines = self.embeddings.cosines(queries.embeddings.vectors[some])
         figures: dict[By, Vectors] = {"rule": cosines, "embedding": cosines}
         if (mean := queries.mean_profile) is not None:
-            own, theirs = (
-                unit(self._profiles(mean) - mean),
-                unit(queries._profiles(mean)[some] - mean),
-            )
-            figures["rule"] = theirs @ own.T
+            figures["rule"] = queries._about(mean, some) @ self._about(mean, slice(None)).T
         if self.summaries and queries.summaries:
             figures["statistics"] = looks = queries._directions[some] @ self._directions.T
             figures["both"] = EMBEDDING_SHARE * cosines + (1 - EMBEDDING_SHARE) * looks
         return {by: each.clip(-1, 1) for by, each in figures.items()}
 
-    def _profiles(self, like: Vectors) -> Vectors:
-        return np.reshape([self.profiles[id] for id in self.embeddings], (-1, len(like)))
+    def _about(self, mean: Vectors, some: slice) -> Vectors:
+        rows = [self.profiles[id] for id in self.embeddings.ids[some]]
+        return unit(np.reshape(rows, (-1, len(mean))) - mean)
 
     @cached_property
     def _directions(self) -> Vectors:
