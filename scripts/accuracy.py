@@ -25,9 +25,10 @@ def row_of(run: Run, result: Result, model: Model) -> Row:
     """Each of the `answers` is its evidence, and whether it is right."""
     task = result.task
     row: Row = {f"pass@{k}": int(all(marks(task, result.attempts(), k))) for k in (1, 2)}
-    row |= {"state": state_of(result.stages), "answers": []}
+    row |= {"state": state_of(result.stages), "stages": list(result.losses), "answers": []}
     for pair, ranked in zip(task.test, result.ranked(), strict=True):
-        found = zip(ranked[:KEPT], evidence(ranked, result.losses, run.views(result)), strict=False)
+        weighed = evidence(ranked, result.stages, result.losses, run.views(result))
+        found = zip(ranked[:KEPT], weighed, strict=False)
         rounded = [[*np.round(x[1:], 2).tolist(), int(c.grid == pair.output)] for c, x in found]
         row["answers"].append(rounded)
     if task.id in model.embeddings and result.vectors is not None:
@@ -79,7 +80,7 @@ def main(
 
     Args:
         source: A set of tasks.
-        choices: Keywords of `solve`, such as method=embed or preset=thorough,order=given.
+        choices: Keywords of `solve`, such as method=embed or preset=thorough,seed=1.
         tasks: START:STEP, for every STEP-th task from START.
     """
     model, every = rulevec.load_model(), chosen(source, tasks)

@@ -13,7 +13,7 @@ from rulevec.tasks.variants import SYMMETRIES
 from rulevec.ttt.augmentation import Augmentation, free_colours
 from rulevec.ttt.confidence import estimate_confidences
 from rulevec.ttt.methods import Fitter
-from rulevec.ttt.settings import AS_IN_VARC, Settings, resolve
+from rulevec.ttt.settings import Settings, resolve
 
 TASK = mirror_task()
 METHODS = ["embed", "full", "two-step"]
@@ -38,42 +38,6 @@ def test_after_two_stages_the_views_of_both_vote(tiny):
     )
     assert both == first + last
     assert first.total() > 0 < last.total()
-
-
-def test_a_plain_backbone_starts_anew_is_never_augmented_and_votes_too(tiny, tmp_path):
-    grid = TASK.test[0].input
-    one, two, other = (
-        fit(tiny, plain_steps=steps, **AS_IN_VARC | {"backbone_augment": share})
-        for share, steps in ((1, 0), (1, 3), (0, 3))
-    )
-    assert state(two.earlier) == state(one) != state(other.earlier)
-    assert hash_backbone(two.backbone) == hash_backbone(other.backbone)
-    assert len(two.losses["plain"]) == 3
-    before, after = (Counter({c.grid: c.votes for c in f.predict(grid)}) for f in (one, two))
-    assert before < after
-    rulevec.save_fitted(two, tmp_path / "fit")
-    assert rulevec.load_fitted(tmp_path / "fit", tiny).predict(grid) == two.predict(grid)
-
-
-@pytest.mark.parametrize("limit", [None, 1000])
-@pytest.mark.parametrize(
-    ("settings", "stages"),
-    [
-        ({}, ["embedding", "backbone", "plain"]),
-        ({"method": "full"}, ["joint", "plain"]),
-        ({"method": "embed", "voters": "last"}, ["embedding"]),
-        ({"method": "auto", "sure": 1}, ["embedding", "backbone", "plain"]),
-        ({"method": "auto", "sure": 0}, ["embedding"]),
-    ],
-)
-def test_thorough_has_a_second_backbone_where_a_first_is_trained(tiny, settings, stages, limit):
-    done, options = [], BRIEF | {"preset": "thorough", "plain_steps": 2} | settings
-    run = rulevec.solve(
-        tiny, TASK, time_limit=limit, progress=lambda *x: done.append(x[0]), **options
-    )
-    (result,) = run.results.values()
-    assert list(result.losses) == stages
-    assert (result.steps_left_out, max(done)) == (0, pytest.approx(1))
 
 
 def test_the_second_stage_leaves_the_embeddings_bit_for_bit(tiny):
@@ -177,7 +141,7 @@ CHANGES = {
 
 
 TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_stop")
-TESTED_APART += ("precision", "turned_views", "backbone_clip")
+TESTED_APART += ("precision", "turned_views", "backbone_clip", "reach")
 
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
@@ -231,7 +195,7 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
         ({"views": 2.5}, "whole number"),
         ({"embed_rate": float("nan")}, "embed_rate must be"),
         ({"embed_steps": 3, "embed_epochs": 3}, "exactly one"),
-        ({"plain_steps": 5, "voters": "last"}, "only one of the two backbones"),
+        ({"plain_steps": 5, "voters": "last"}, "only one of the backbones"),
         ({"method": "full", "starts": 2}, "needs an embedding stage"),
     ],
 )

@@ -8,7 +8,7 @@ import rulevec
 from rulevec import Candidate, Grid, Pair, Task
 from rulevec.tasks.variants import SYMMETRIES
 from rulevec.ttt import augmentation
-from rulevec.ttt.cell_vote import rank, turned_views
+from rulevec.ttt.cell_vote import rank, turned_views, weigh_opinion
 
 TRUTH = np.array([[1, 2, 3], [4, 5, 6]])
 
@@ -36,7 +36,7 @@ def test_the_groups_of_symmetries_are_closed():
 
 
 def test_views_that_each_slip_elsewhere_are_right_together():
-    best, second, *_ = rank([view(slip(0), 0.99), *(view(slip(n)) for n in (1, 2, 3))], ())
+    best, second, *_ = rank([[view(slip(0), 0.99), *(view(slip(n)) for n in (1, 2, 3))]], ())
     assert (best.grid, best.votes, second.grid) == (Grid(TRUTH), 0, Grid(slip(0)))
 
 
@@ -46,11 +46,26 @@ def test_the_second_attempt_is_a_backed_answer_or_a_sure_earlier_one_or_the_near
 
     def second(seen, confidence):
         earlier = Candidate(grid=Grid([[7]]), votes=8, log_probability=0, confidence=confidence)
-        return np.asarray(rank(seen, [earlier])[1].grid)
+        return np.asarray(rank([seen], [earlier])[1].grid)
 
     assert second([*agreeing, other_size, other_size], 0.8).shape == (3, 2)
     assert second([*agreeing, other_size], 0.8).tolist() == [[7]]
     assert np.argwhere(second([*agreeing, other_size], 0.1) != TRUTH).tolist() == [[1, 2]]
+
+
+def test_two_backbones_vote_together_and_the_surer_ones_own_answer_is_second():
+    doubts = [np.where(np.arange(6).reshape(2, 3) == n, x, 0.99) for n, x in ((0, 0.5), (1, 0.6))]
+    first, second = ([view(slip(n), doubts[n])] for n in (0, 1))
+    best, runner_up, third, *_ = rank([first, second], ())
+    assert [best.grid, runner_up.grid, third.grid] == [Grid(TRUTH), Grid(slip(1)), Grid(slip(0))]
+
+
+@pytest.mark.parametrize(("doubt", "place"), [(10, 0), (1, 1), (0.1, 2)])
+def test_a_second_opinion_ranks_by_its_doubt_and_adds_its_votes(doubt, place):
+    grids = [Grid([[7]]), Grid([[8]]), Grid([[9]]), Grid(TRUTH)]
+    earlier = [Candidate(grid=grid, votes=1, log_probability=-doubt) for grid in grids]
+    found = weigh_opinion([[view(TRUTH)] * 3], earlier)[place]  # with a doubt of 0.6
+    assert (found.grid, found.votes) == (Grid(TRUTH), 4)
 
 
 def test_turned_views_are_turned_back_and_keep_to_the_rules_symmetries(bundled):

@@ -27,7 +27,7 @@ Positional = Annotated[T, tyro.conf.Positional]
 _TASKS = "A file, folder, zip or named set, such as arc1/eval. Add :ID,ID to pick tasks."
 _MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one."
 _BACKBONE = "What makes your own backbone, such as looped:Looped."
-_METHOD = "Train the embedding, everything, both in turn, or the second only if unsure."
+_METHOD = "Train the embedding, everything, both in turn, or the second as far as it pays."
 _LABELS = "CSV files, folders with a folder for each label, or named sets."
 
 Tasks = Annotated[Positional[str], flag(_TASKS, "TASKS")]
@@ -38,6 +38,7 @@ Device = Annotated[str, flag("auto, cpu, mps, cuda or cuda:N.", "D", default=Tru
 Json = Annotated[bool, flag("Print JSON.")]
 LabelSources = Annotated[tuple[str, ...], flag(_LABELS, "LABELS…")]
 MethodFlag = Annotated[Method, flag(_METHOD, default=True)]
+OwnMethodFlag = Annotated[Method | None, flag(f"{_METHOD} Default: the preset's.")]
 PresetFlag = Annotated[Preset | None, flag("How long to fit. Default: quick; standard on CUDA.")]
 ExtraPairs = Annotated[bool, flag("Also use pairs under a task's other keys, such as arc-gen.")]
 

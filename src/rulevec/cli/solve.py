@@ -17,6 +17,7 @@ from rulevec.cli.flags import (
     MethodFlag,
     ModelSource,
     Out,
+    OwnMethodFlag,
     Positional,
     Shards,
     flag,
@@ -39,7 +40,7 @@ class Solve(OnTasks):
     """Answer tasks, and show the known rules nearest to each."""
 
     out: Out = None
-    method: MethodFlag = "two-step"
+    method: OwnMethodFlag = None
     top: Annotated[int, flag("How many nearest rules to show.", "K", default=True)] = 5
     time_limit: Annotated[float | None, flag("Share this time among the tasks.", "SECONDS")] = None
     cluster: Shards = field(default_factory=Shards)

@@ -13,9 +13,10 @@ from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
-from rulevec.ttt.other_stages import UnlessSure
+from rulevec.ttt.other_stages import AnewStage, UnlessSure, WithinReach
 
 TYPICAL_TOKENS = 128  # of one sample
+_WITHIN_REACH = 0.25  # about this share of the tasks
 
 Report = Callable[[float], object]
 """Told of further work, in fractions of a task."""
@@ -82,7 +83,8 @@ def cost(stage: Stage, loop: Loop) -> float:
 
     A user's stage is taken to be as long as a backbone stage.
     """
-    stage = stage.stage if isinstance(stage, UnlessSure) else stage
+    if isinstance(stage, UnlessSure):
+        return cost(stage.stage, loop) * (_WITHIN_REACH if isinstance(stage, WithinReach) else 1)
     own = (
         loop.of_stage(stage) if isinstance(stage, EmbeddingStage | BackboneStage) else loop
     ).settings
@@ -90,4 +92,5 @@ def cost(stage: Stage, loop: Loop) -> float:
         pairs = 3 * own.embed_epochs or own.embed_steps * own.embed_batch
         return 2 * pairs * own.variants * own.starts
     samples = 3 * own.variants * own.backbone_epochs or own.backbone_steps * own.backbone_batch
-    return 3 * (samples or own.backbone_tokens / TYPICAL_TOKENS)
+    times = stage.times if isinstance(stage, AnewStage) else 1
+    return 3 * times * (samples or own.backbone_tokens / TYPICAL_TOKENS)

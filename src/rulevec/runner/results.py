@@ -66,7 +66,11 @@ class Result:
         return [[candidate.grid for candidate in ranked] for ranked in self.candidates]
 
     def improves_on(self, old: "Result") -> bool:
-        return bool(old.error) or (not self.error and self.steps_left_out < old.steps_left_out)
+        """A fit that got further may have left out more, of a stage that `old` never came to."""
+        if old.error or self.error or not old.steps_left_out:
+            return bool(old.error)
+        taken, before = (sum(map(len, each.losses.values())) for each in (self, old))
+        return not self.steps_left_out or taken > before
 
     def ranked(self) -> tuple[tuple[Candidate, ...], ...]:
         """`candidates`, with an empty entry for each test input even if none was answered."""

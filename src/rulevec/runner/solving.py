@@ -53,7 +53,7 @@ def solve(
     model: Model,
     tasks: Task | Iterable[Task],
     *,
-    method: Method = "two-step",
+    method: Method | None = None,
     preset: Preset | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -65,12 +65,13 @@ def solve(
 ) -> Run:
     """Fit each task as `adapt` does, with any of its `options`, and answer its test inputs.
 
-    With `out`, keep the run there or resume it. `workers` starts a local Dask cluster, and
-    `scheduler`, an address or a cluster, joins one. `shard=(I, N)` does one of N shares of the
-    tasks, for `merge` to join. `time_limit` is in seconds.
+    `method` is the preset's, unless it is given. With `out`, keep the run there or resume it.
+    `workers` starts a local Dask cluster, and `scheduler`, an address or a cluster, joins one.
+    `shard=(I, N)` does one of N shares of the tasks, for `merge` to join. `time_limit` is in
+    seconds.
     """
     plan = Plan(workers=workers, scheduler=scheduler, shard=shard, time_limit=time_limit)
-    options |= {"method": method, "preset": preset}
+    options |= {"preset": preset} | ({} if method is None else {"method": method})
     run = _run(model, as_tasks(tasks), options, plan, out, progress, answers=True)
     warn_if_uncalibrated(run.backbone, model.name)
     return run

@@ -18,9 +18,12 @@ _ADDED_SETTINGS = {
     "backbone_tokens": 0,
     "backbone_optimiser": "adamw",
     "turned_views": 0,
+    "second_length": 0.0,
+    "reach": 0.0,
 }
 # The presets changed these when a length in tokens came.
-_OF_THE_PRESETS = ("backbone_steps", "backbone_scale", "backbone_augment", "plain_steps")
+_OF_THE_PRESETS = {"backbone_steps", "backbone_epochs", "backbone_scale", "backbone_augment"}
+_OF_THE_PRESETS |= {"plain_steps", "views", "sure"}
 _ADDED_TO_RECIPES = {"fitting": "none", "derived": 0}
 
 # Before version 3 of a result there were only these stages, so a name says what one did.
@@ -38,7 +41,9 @@ def settings(stored: Mapping[str, Any]) -> Content:
 def settings_to_resume(stored: Content) -> Content:
     """Those that its command could not yet state, and those whose defaults have changed."""
     kept = (_ADDED_SETTINGS.keys() - stored.keys()) | {"order"}
-    kept |= set() if "backbone_tokens" in stored else {*_OF_THE_PRESETS, "backbone_epochs"}
+    kept |= set() if "backbone_tokens" in stored else _OF_THE_PRESETS
+    if "reach" not in stored and stored["method"] == "two-step":  # the default of its day
+        kept.add("method")
     return {name: settings(stored)[name] for name in kept}
 
 

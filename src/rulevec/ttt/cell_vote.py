@@ -27,6 +27,7 @@ Seen = tuple[Grid, float, Cells]
 _PLAIN = 4  # one view in so many is not changed
 _BACKED = 1 / 8  # of the views, for another answer to come second
 _SURE = 0.3  # the confidence that does the same for an earlier stage's answer
+_CLEARER = 5  # times less doubt, for a second opinion to lead
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,19 @@ def turned_views(solver: Solver, stage: StageRecord, grid: Grid) -> Iterator[See
         yield Grid(cells.argmax(-1).astype(np.uint8)), float(cells.max(-1).sum()), cells
 
 
-def rank(seen: Sequence[Seen], earlier: Sequence[Candidate]) -> tuple[Candidate, ...]:
-    """The views' joint answer leads. `earlier` holds the answers of the stages before."""
+def count_peers(stages: Sequence[StageRecord]) -> int:
+    """How many of the last stages vote on each cell together.
+
+    A backbone that was trained anew joins the one before it. One that was trained on replaces it.
+    """
+    *before, last = stages
+    joins = last.anew and not last.is_second_opinion and before and before[-1].turned_views
+    return 2 if joins else 1
+
+
+def rank(peers: Sequence[Sequence[Seen]], earlier: Sequence[Candidate]) -> tuple[Candidate, ...]:
+    """The joint answer of the views of all `peers` leads. `earlier` is from the stages before."""
+    seen = [view for views in peers for view in views]
     own = tally((grid, log_probability) for grid, log_probability, _ in seen)
     if not own:
         return tuple(earlier)
@@ -74,7 +86,9 @@ def rank(seen: Sequence[Seen], earlier: Sequence[Candidate]) -> tuple[Candidate,
     joint, *nearest = _two_best(mean)
     backed = [c.grid for c in own if c.votes >= max(2, _BACKED * len(seen))]
     sure = [c.grid for c in earlier if (c.confidence or 0) >= _SURE]
-    given = {c.grid: c for c in (*earlier, *own)}
+    alone = [c for views in peers if peers[1:] for c in rank([views], ())[:1]]
+    alone.sort(key=lambda c: -c.log_probability)
+    given = {c.grid: c for c in (*earlier, *alone, *own)}
 
     def candidate(grid: Grid) -> Candidate:
         votes = sum(c.votes for c in (*own, *earlier) if c.grid == grid)
@@ -83,8 +97,25 @@ def rank(seen: Sequence[Seen], earlier: Sequence[Candidate]) -> tuple[Candidate,
         logs = given_to(grid, mean)
         return Candidate(grid=grid, votes=votes, log_probability=float(logs.sum()))
 
-    order = [joint, *backed, *sure, *nearest, *(c.grid for c in (*own, *earlier))]
+    order = [joint, *backed, *(c.grid for c in alone), *sure, *nearest]
+    order += [c.grid for c in (*own, *earlier)]
     return tuple(map(candidate, dict.fromkeys(order)))
+
+
+def weigh_opinion(
+    peers: Sequence[Sequence[Seen]], earlier: Sequence[Candidate]
+) -> tuple[Candidate, ...]:
+    """A plain backbone's answer comes before the earlier ones as far as it is in less doubt."""
+    own = rank(peers, ())
+    if not (own and earlier):
+        return (*own, *earlier)
+    doubt, other = -own[0].log_probability, -earlier[0].log_probability
+    place = 0 if _CLEARER * doubt < other else 1 if doubt < other else 2
+    ranked: dict[Grid, Candidate] = {}
+    for each in (*earlier[:place], own[0], *earlier[place:], *own[1:]):
+        first = ranked.get(each.grid)
+        ranked[each.grid] = replace(first, votes=first.votes + each.votes) if first else each
+    return tuple(ranked.values())
 
 
 def given_to(grid: Grid, cells: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:

@@ -48,6 +48,13 @@ class StageRecord:
     """Those that vote on each cell. With none, whole grids are counted."""
     kept: tuple[Changes, ...] = ()
     """For each variant, the changes that its pairs were augmented by in the end."""
+    anew: bool = False
+    """Whether it left aside the backbone of the stage before, to train another."""
+
+    @property
+    def is_second_opinion(self) -> bool:
+        """Of a backbone on plain pairs. Its cells are never averaged with those of the others."""
+        return self.anew and bool(self.turned_views) and not self.kept
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "StageRecord":
@@ -80,10 +87,13 @@ def state_of(stages: Sequence[StageRecord]) -> str:
     return "stopped" if tuned[-1].stopped else "trained"
 
 
-def evidence(ranked: Sequence[Candidate], losses: Losses, views: int) -> list[tuple[float, ...]]:
+def evidence(
+    ranked: Sequence[Candidate], stages: Sequence[StageRecord], losses: Losses, views: int
+) -> list[tuple[float, ...]]:
     """For each: a constant, its share of the votes, the doubt of its views, how far the loss fell,
     and its lead over the most probable other one."""
-    curves = [curve for curve in losses.values() if curve] or [[1.0]]
+    plain = {stage.name for stage in stages if stage.is_second_opinion}  # its loss always falls
+    curves = [curve for name, curve in losses.items() if curve and name not in plain] or [[1.0]]
     first, last = curves[0], curves[-1]
     begin, end = fmean(first[: len(first) // 12 or 1]), fmean(last[-(len(last) // 4 or 1) :])
     fall = math.log((max(end, 0) + 1e-4) / (max(begin, 0) + 1e-4))  # a user's loss can be negative
@@ -100,7 +110,8 @@ def estimate_confidences(
     ranked: Sequence[Candidate], stages: Sequence[StageRecord], losses: Losses, views: int
 ) -> tuple[Candidate, ...]:
     """The same candidates with their confidences."""
-    return with_confidences(ranked, chances_of(evidence(ranked, losses, views), state_of(stages)))
+    rows = evidence(ranked, stages, losses, views)
+    return with_confidences(ranked, chances_of(rows, state_of(stages)))
 
 
 def chances_of(rows: Iterable[Sequence[float]], state: str) -> list[float]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count, islice, takewhile
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,7 @@ from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
-from rulevec.ttt.cell_vote import rank, turned_views
+from rulevec.ttt.cell_vote import count_peers, rank, turned_views, weigh_opinion
 from rulevec.ttt.confidence import (
     StageRecord,
     count_views,
@@ -105,15 +105,15 @@ class Fitted(Displayed):
         if grid in self.votes:
             return self.votes[grid]
         voters = self.history() if self.voting.pools else [self]
-        if turned := list(
-            takewhile(lambda fit: fit.stages and fit.stages[-1].turned_views, voters)
-        ):
-            seen = [x for fit in turned for x in turned_views(fit.solver, fit.stages[-1], grid)]
-            ranked = rank(seen, voters[len(turned)].vote(grid) if voters[len(turned) :] else ())
-            views = count_views(self.stages[-len(voters) :], len(self.variants) * self.voting.views)
+        views = len(self.variants) * self.voting.views
+        if self.stages and (last := self.stages[-1]).turned_views:
+            peers = count_peers(self.stages[-len(voters) :])
+            seen = [list(turned_views(f.solver, f.stages[-1], grid)) for f in voters[:peers]]
+            earlier = voters[peers].vote(grid) if voters[peers:] else ()
+            ranked = (weigh_opinion if last.is_second_opinion else rank)(seen, earlier)
+            views = count_views(self.stages[-len(voters) :], views)
             ranked = estimate_confidences(ranked, self.stages, self.losses, views)
         else:
-            views = len(self.variants) * self.voting.views
             ranked = estimate_confidences(self.solver.vote(grid), self.stages, self.losses, views)
             ranked = pool(voters[1].vote(grid), ranked) if voters[1:] else ranked
         return self.votes.setdefault(grid, ranked)

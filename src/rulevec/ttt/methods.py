@@ -23,7 +23,7 @@ from rulevec.ttt.confidence import warn_if_uncalibrated
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer, OnStep, Stage
-from rulevec.ttt.other_stages import PlainStage, UnlessSure
+from rulevec.ttt.other_stages import UnlessSure, extended
 from rulevec.ttt.prediction import Voting
 from rulevec.ttt.settings import Method, Preset, Settings, Start, resolve
 from rulevec.ttt.starts import first_vectors
@@ -38,7 +38,8 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
     # Embed-Full-TTT: find the rule as above. Then freeze the embedding and train the backbone, so
     # that it learns to carry the rule out.
     "two-step": (EmbeddingStage(), BackboneStage()),
-    # Not in the paper: spare the second stage where the first is sure of its answers.
+    # Not in the paper: spare the second stage where the first is sure of its answers, and spend
+    # its time on the tasks that are nearly solved (see `extended`).
     "auto": (EmbeddingStage(), UnlessSure(BackboneStage())),
 }
 
@@ -101,12 +102,9 @@ class Fitter:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        """Not in the paper: `plain_steps` adds a second backbone to the methods that train one."""
-        method, steps = self.settings.method, self.settings.plain_steps
-        if self.own_stages or not steps or method == "embed":
-            return self.own_stages or METHODS[method]
-        plain = PlainStage(name="plain", steps=steps, augment=0)
-        return *METHODS[method], UnlessSure(plain) if method == "auto" else plain
+        if self.own_stages or self.settings.method == "embed":
+            return self.own_stages or METHODS["embed"]
+        return extended(METHODS[self.settings.method], self.settings)
 
     def fit(self, tasks: Sequence[Task], stages: Sequence[Stage] = ()) -> Iterator[Fitted]:
         """The tasks' fits, in order. Each stage starts from what the one before it left."""

@@ -1,13 +1,19 @@
-"""Two stages that are not in the paper."""
+"""Stages that are not in the paper: longer training where it pays, and further backbones."""
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import nn
 
+from rulevec.model.canvas import longest_side
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.loop import Loop
+from rulevec.ttt.loop import Loop, Stage
+from rulevec.ttt.settings import Settings
+from rulevec.ttt.votes import Candidate
+
+_SETTLED = 1.0  # a doubt below which an answer is nearly always right
 
 
 @dataclass(frozen=True)
@@ -18,19 +24,67 @@ class UnlessSure:
 
     def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
         for fit in fits:
-            yield from self.stage.run([fit], loop) if self.steps_for(fit, loop) else [fit]
+            yield from self.stage.run([fit], loop) if self.is_needed(fit, loop) else [fit]
 
     def steps_for(self, fit: Fitted, loop: Loop) -> int:
-        answers = [fit.vote(pair.input) for pair in loop.tasks[fit.number].test]
-        best = [max((c.confidence or 0 for c in ranked), default=0) for ranked in answers]
-        return 0 if min(best, default=0) >= loop.settings.sure else self.stage.steps_for(fit, loop)
+        return self.stage.steps_for(fit, loop) if self.is_needed(fit, loop) else 0
+
+    def is_needed(self, fit: Fitted, loop: Loop) -> bool:
+        best = [(answer and answer.confidence) or 0 for answer in _best_answers(fit, loop)]
+        return min(best, default=0) < loop.settings.sure
 
 
-class PlainStage(BackboneStage):
-    """A second opinion: another copy of the model's own backbone, on the pairs as they are.
+class WithinReach(UnlessSure):
+    """Runs `stage` only where a tuned backbone is in doubt, but by less than `reach`.
 
-    Augmentation guesses which changes keep the rule. This copy answers where the guess is wrong.
+    The doubt is minus the log-probability of the best answer, on the hardest test input. Few tasks
+    with a large doubt are solved by more steps.
     """
+
+    def is_needed(self, fit: Fitted, loop: Loop) -> bool:
+        if fit.backbone is fit.model.backbone:
+            return False
+        doubts = [-x.log_probability if x else math.inf for x in _best_answers(fit, loop)]
+        return _SETTLED < max(doubts, default=0) < loop.settings.reach
+
+
+def _best_answers(fit: Fitted, loop: Loop) -> list[Candidate | None]:
+    limit, inputs = longest_side(fit.model.canvas), (p.input for p in loop.tasks[fit.number].test)
+    return [next(iter(fit.vote(grid)), None) for grid in inputs if max(grid.shape) <= limit]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnewStage(BackboneStage):
+    """Trains another copy of the model's own backbone, for `times` a backbone stage's length."""
+
+    times: float = 1.0
+
+    def steps_for(self, fit: Fitted, loop: Loop) -> int:
+        return math.ceil(self.times * super().steps_for(fit, loop))
+
+    def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
+        for before in fits:
+            for fit in super().run([before], loop):
+                added = (replace(last, anew=True) for last in fit.stages[len(before.stages) :])
+                yield replace(fit, stages=(*before.stages, *added))
 
     def _source(self, fit: Fitted) -> nn.Module:
         return fit.model.backbone
+
+
+def extended(stages: tuple[Stage, ...], settings: Settings) -> tuple[Stage, ...]:
+    """A method that trains a backbone, with the stages that the settings add to it."""
+    # A long stage can afford a second scale, if the model knows it, and generalises better with it.
+    wider = 2 if settings.backbone_scale == 1 != settings.embed_scale else settings.backbone_scale
+    more: list[BackboneStage] = []
+    if settings.second_length:  # two backbones slip in different cells
+        more.append(AnewStage(name="second", times=settings.second_length, max_scale=wider))
+    if settings.plain_steps:  # augmentation can guess wrong about which changes keep the rule
+        more.append(AnewStage(name="plain", steps=settings.plain_steps, augment=0))
+    if settings.method != "auto":
+        return *stages, *more
+    if not (settings.reach and (tokens := settings.backbone_tokens)):
+        return *stages, *map(UnlessSure, more)
+    trial = BackboneStage(tokens=math.ceil(tokens / 2))
+    further = BackboneStage(name="further", tokens=2 * tokens, max_scale=wider)
+    return stages[0], UnlessSure(trial), *map(WithinReach, (further, *more))

@@ -56,9 +56,11 @@ class Settings(Options):
     backbone_scale: int = option(1, "Backbone stage: most pixels to a cell's side; 0 for any.")
     backbone_stop: float = option(0.0, "Backbone stage: it ends below this loss per changed cell.")
     backbone_augment: float = option(0.67, "Backbone stage: share of pairs augmented.", 0, 1)
-    plain_steps: int = option(0, "Steps of a second backbone, never augmented.", 0, 10**12)
+    second_length: float = option(0.0, "Length of a second backbone's stage, in first ones.", 0, 99)
+    plain_steps: int = option(0, "Steps of another backbone, never augmented.", 0, 10**12)
 
     sure: float = option(0.5, "Confidence at which auto skips the backbone stage.", 0, 1)
+    reach: float = option(7.0, "Doubt up to which auto trains further; 0 for never.")
     precision: Precision = option("auto", "Of large products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
@@ -73,9 +75,8 @@ def quick() -> Settings:
 
 
 def thorough() -> Settings:
-    """Minutes a task on a laptop: one backbone learns augmented pairs, and another plain ones."""
-    longer = {"views": 16, "backbone_steps": 200, "plain_steps": 100}
-    return quick().but(**AS_IN_VARC | longer).but(backbone_scale=2, backbone_augment=0.67)
+    """Minutes a task on a laptop: two backbones learn augmented pairs, and a third plain ones."""
+    return quick().but(method="auto", sure=0.7, reach=150, second_length=4, plain_steps=40)
 
 
 def standard() -> Settings:
@@ -89,6 +90,7 @@ def standard() -> Settings:
         embed_batch=2,
         backbone_steps=300,
         backbone_batch=16,
+        backbone_scale=2,
     )
 
 
@@ -133,9 +135,10 @@ def resolve(
     settings = settings.but(**own).but(**given)
     if settings.method == "full" and settings.starts > 1:
         raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
-    if settings.plain_steps and settings.voters == "last" and settings.method != "embed":
+    several = settings.second_length or settings.plain_steps
+    if several and settings.voters == "last" and settings.method != "embed":
         raise RulevecError(
-            "with voters last, only one of the two backbones would vote; "
-            "set voters to both, or plain_steps to 0"
+            "with voters last, only one of the backbones would vote; "
+            "set voters to both, or second_length and plain_steps to 0"
         )
     return settings

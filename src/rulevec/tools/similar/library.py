@@ -190,7 +190,8 @@ def _relation(is_copy: bool, is_near: bool) -> Relation:
 
 def _of_the_embedding(settings: Mapping[str, Any]) -> dict[str, Any]:
     stated = upgrade.settings(settings).items()
-    return {name: x for name, x in stated if not name.startswith(("backbone", "plain", "turned"))}
+    later = ("backbone", "second", "plain", "turned", "sure", "reach")
+    return {name: x for name, x in stated if not name.startswith(later)}
 
 
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:
