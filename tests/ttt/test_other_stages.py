@@ -15,6 +15,7 @@ from rulevec.ttt.settings import AS_IN_VARC
 
 TASK = mirror_task()
 IN_TOKENS = BRIEF | {"backbone_steps": 0, "backbone_tokens": 600}  # four steps
+THOROUGH = {"preset": "thorough"}
 
 
 def test_a_plain_backbone_starts_anew_is_never_augmented_and_votes_too(tiny):
@@ -59,24 +60,27 @@ def test_thorough_has_more_backbones_where_a_first_is_trained(tiny, settings, st
 
 
 @pytest.mark.parametrize(
-    ("doubts", "settings", "steps"),
+    ("side", "doubts", "settings", "steps"),
     [
-        ([0.5], {}, {"backbone": 2}),
-        ([3], {}, {"backbone": 2, "further": 8}),
-        ([0.5, 3], {}, {"backbone": 2, "further": 8}),
-        ([3, 30], {}, {"backbone": 2}),
-        ([3], {"reach": 0}, {"backbone": 4}),
-        ([3], BRIEF | {"backbone_tokens": 0}, {"backbone": 3}),
-        ([30], {"preset": "thorough"}, {"backbone": 2, "further": 8, "second": 16, "plain": 40}),
-        ([0.5], {"preset": "thorough"}, {"backbone": 2}),
+        (10, [0.5], {}, {"backbone": 2}),
+        (10, [3], {}, {"backbone": 2, "further": 8}),
+        (5, [3], {}, {"backbone": 2}),
+        (5, [1.5], {}, {"backbone": 2, "further": 8}),
+        (20, [10], {}, {"backbone": 2}),
+        (10, [0.5, 3], {}, {"backbone": 2, "further": 8}),
+        (10, [3, 30], {}, {"backbone": 2}),
+        (10, [3], {"reach": 0}, {"backbone": 4}),
+        (10, [3], BRIEF | {"backbone_tokens": 0}, {"backbone": 3}),
+        (10, [30], THOROUGH, {"backbone": 2, "further": 8, "second": 16, "plain": 40}),
+        (10, [0.5], THOROUGH, {"backbone": 2}),
     ],
 )
 def test_auto_goes_on_where_every_answer_is_within_reach_and_one_in_doubt(
-    tiny, monkeypatch, doubts, settings, steps
+    tiny, monkeypatch, side, doubts, settings, steps
 ):
     def vote(_, grid):
-        doubt = doubts[grid.cells[0]]
-        return (Candidate(grid=grid, votes=1, log_probability=-doubt, confidence=0.1),)
+        doubt, answer = doubts[grid.cells[0]], Grid(np.ones((side, side), int))
+        return (Candidate(grid=answer, votes=1, log_probability=-doubt, confidence=0.1),)
 
     monkeypatch.setattr(Fitted, "vote", vote)
     task = Task("tests", TASK.train, [Pair([[n]]) for n in range(len(doubts))])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from torch import nn
 
 from rulevec.model.canvas import longest_side
+from rulevec.tasks.grid import Grid
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
@@ -14,6 +15,7 @@ from rulevec.ttt.settings import Settings
 from rulevec.ttt.votes import Candidate
 
 _SETTLED = 1.0  # a doubt below which an answer is nearly always right
+_SMALL = 100  # cells, below which even a hopeless answer has little doubt
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class UnlessSure:
         return self.stage.steps_for(fit, loop) if self.is_needed(fit, loop) else 0
 
     def is_needed(self, fit: Fitted, loop: Loop) -> bool:
-        best = [(answer and answer.confidence) or 0 for answer in _best_answers(fit, loop)]
+        best = [(answer and answer.confidence) or 0 for _, answer in _best_answers(fit, loop)]
         return min(best, default=0) < loop.settings.sure
 
 
@@ -38,19 +40,24 @@ class WithinReach(UnlessSure):
     """Runs `stage` only where a tuned backbone is in doubt, but by less than `reach`.
 
     The doubt is minus the log-probability of the best answer, on the hardest test input. Few tasks
-    with a large doubt are solved by more steps.
+    with a large doubt are solved by more steps. On a small grid, the reach shrinks with the cells.
     """
 
     def is_needed(self, fit: Fitted, loop: Loop) -> bool:
         if fit.backbone is fit.model.backbone:
             return False
-        doubts = [-x.log_probability if x else math.inf for x in _best_answers(fit, loop)]
-        return _SETTLED < max(doubts, default=0) < loop.settings.reach
+        doubts = []
+        for grid, answer in _best_answers(fit, loop):
+            if answer is None:
+                return False
+            share = min(1, max(len(grid.cells), len(answer.grid.cells)) / _SMALL)
+            doubts.append((-answer.log_probability, share * loop.settings.reach))
+        return all(x < reach for x, reach in doubts) and any(x > _SETTLED for x, _ in doubts)
 
 
-def _best_answers(fit: Fitted, loop: Loop) -> list[Candidate | None]:
+def _best_answers(fit: Fitted, loop: Loop) -> list[tuple[Grid, Candidate | None]]:
     limit, inputs = longest_side(fit.model.canvas), (p.input for p in loop.tasks[fit.number].test)
-    return [next(iter(fit.vote(grid)), None) for grid in inputs if max(grid.shape) <= limit]
+    return [(x, next(iter(fit.vote(x)), None)) for x in inputs if max(x.shape) <= limit]
 
 
 @dataclass(frozen=True, kw_only=True)
