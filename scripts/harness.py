@@ -38,12 +38,17 @@ def keywords(choice: str) -> dict[str, Any]:
     return {name: json.loads(value) if value[0].isdigit() else value for name, value in pairs}
 
 
+def stored(path: Path) -> dict[str, Row]:
+    """The rows that are there already, by id."""
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return {row["id"]: row for row in map(json.loads, lines)}
+
+
 def outcomes(
     path: Path, tasks: TaskSet, measure: Callable[[TaskSet], Iterable[Row]], together: int = 1
 ) -> list[Row]:
     """A row for each task. `measure` is given those that the file lacks, a few at a time."""
-    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    rows = {row["id"]: row for row in map(json.loads, lines)}
+    rows = stored(path)
     missing = TaskSet(task for task in tasks if task.id not in rows)
     for first in range(0, len(missing), together):
         group = missing[first : first + together]

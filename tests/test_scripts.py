@@ -15,6 +15,7 @@ import errata
 import harness
 import offline
 import pooling
+import presets
 import pytest
 import rental
 import speed
@@ -80,6 +81,12 @@ def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypat
     scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
     row = " | ".join(map("".join, scores))
     assert f"| 100 | {row} |" in manual
+
+
+def test_the_table_of_presets_follows_from_the_committed_outcomes(tmp_path, capsys):
+    presets.main(plot=tmp_path / "presets.png", outcomes_in=ROOT / "docs/outcomes")
+    assert capsys.readouterr().out in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    assert (tmp_path / "presets.png").stat().st_size
 
 
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):

@@ -22,7 +22,7 @@ UNCALIBRATED = "confidences were calibrated on the bundled model"
 # half of ARC-AGI-1 evaluation, and those of turned views on a third of Mini-ARC too.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
-    "turned": (-4.09, 2.18, -0.26, -0.3, 0.44),
+    "turned": (-3.86, 2.95, -0.15, -0.23, 0.48),
     "trained": (-3.46, 1.82, -1.24, -0.11),
     "stopped": (-1.59, 1.86, -1.26, 0.17),
 }

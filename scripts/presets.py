@@ -1,0 +1,50 @@
+"""The presets of docs/results.md: score against time, from what accuracy.py and speed.py kept."""
+
+from pathlib import Path
+from statistics import fmean
+
+import tyro
+from harness import RUNS, Outcomes, chosen, file_for, stored
+
+from rulevec.display import figures
+from rulevec.tools.judging.scores import wilson
+
+CHOICES = ("method=embed", "preset=quick", "method=auto", "preset=thorough")
+
+
+def main(
+    source: str = "arc1/eval",
+    tasks: str = "1:2",
+    plot: Path = RUNS / "presets.png",
+    outcomes_in: Outcomes = RUNS,
+) -> None:
+    """Print the table's rows, and draw them. A choice that lacks a task has no score.
+
+    Args:
+        source: A set of tasks.
+        tasks: START:STEP, for every STEP-th task from START.
+        plot: The picture to write.
+    """
+    ids = chosen(source, tasks).ids
+    figure, ((axes,),) = figures.panels(1, 1, (5.5, 3.2))
+    for choice in CHOICES:
+        command = f"speed solve --order sorted {choice}"
+        speed = file_for(outcomes_in, command, source, "1 together", "1 cores")
+        seconds = fmean(row["this"]["processor"] for row in stored(speed).values())
+        rows = stored(file_for(outcomes_in, source, choice))
+        if not rows.keys() >= set(ids):
+            print(f"| `{choice}` | | | {seconds:.0f} |")
+            continue
+        one, two = (wilson(fmean(rows[id][f"pass@{k}"] for id in ids), len(ids)) for k in (1, 2))
+        print(f"| `{choice}` | {one} | {two} | {seconds:.0f} |".replace("%", ""))
+        interval = [[two.value - two.low], [two.high - two.value]]
+        axes.errorbar(seconds, two.value, interval, fmt="o", capsize=3, label=choice.split("=")[1])
+    axes.set(xlabel="processor seconds a task", ylabel=f"pass@2 on {len(ids)} tasks, %")
+    axes.margins(x=0.15)
+    axes.set(xlim=(0, None), ylim=(0, None))
+    axes.legend(loc="lower right")
+    figures.save(figure, plot)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
