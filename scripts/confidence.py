@@ -5,11 +5,11 @@ The weights of a frozen backbone are from `method=embed`, and those of turned vi
 trained backbone, and with `backbone_stop=0.1` as well those of a stopped one.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
 import tyro
+from harness import stored
 from sklearn.linear_model import LogisticRegression
 
 import rulevec
@@ -20,8 +20,9 @@ def main(files: list[Path], /) -> None:
     """Print the weights for each state of the backbone. Held-out tasks are passed over."""
     mini = rulevec.load_tasks("mini-arc").ids if any("mini-arc" in x.name for x in files) else ()
     spared = {*rulevec.load_tasks("arc1/eval").ids[1::2], *mini[1::3], *mini[2::3]}
-    rows = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
-    rows = [row for row in rows if row["id"] not in spared]
+    if missing := [file for file in files if not file.is_file()]:
+        raise SystemExit(f"no such file: {missing[0]}")
+    rows = [row for file in files for id, row in stored(file).items() if id not in spared]
     for state in sorted({row["state"] for row in rows}):
         tests = (test for row in rows if row["state"] == state for test in row["answers"])
         answers = np.array([answer for test in tests for answer in test])

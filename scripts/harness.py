@@ -62,6 +62,10 @@ def file_for(folder: Path, *about: object) -> Path:
     return folder / f"{'-'.join(words)}.jsonl"
 
 
+def speed_file(folder: Path, command: str, source: str, together: int, cores: int) -> Path:
+    return file_for(folder, "speed", command, source, together, "together", cores, "cores")
+
+
 def percent(hits: Sequence[float]) -> str:
     """With its 95% interval."""
     return f"{wilson(fmean(hits), len(hits))} of {len(hits)}" if hits else "none"

@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import fmean
 
 import tyro
-from harness import RUNS, Outcomes, chosen, file_for, stored
+from harness import RUNS, Outcomes, chosen, file_for, speed_file, stored
 
 from rulevec.display import figures
 from rulevec.tools.judging.scores import wilson
@@ -28,8 +28,8 @@ def main(
     ids = chosen(source, tasks).ids
     figure, ((axes,),) = figures.panels(1, 1, (5.5, 3.2))
     for choice in CHOICES:
-        command = f"speed solve --order sorted {choice}"
-        speed = file_for(outcomes_in, command, source, "1 together", "1 cores")
+        command = f"solve --order sorted --{choice}"
+        speed = speed_file(outcomes_in, command, source, together=1, cores=1)
         seconds = fmean(row["this"]["processor"] for row in stored(speed).values())
         rows = stored(file_for(outcomes_in, source, choice))
         if not rows.keys() >= set(ids):

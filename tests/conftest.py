@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -12,6 +13,7 @@ import torch
 from helpers import random_model
 
 import rulevec
+from rulevec.optim import Optimizing
 
 # UMAP would compile for minutes to save seconds on these few points.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
@@ -65,6 +67,20 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("RULEVEC_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def step_clock(monkeypatch):
+    """Makes a minute last 20 steps of training. It lists each step's share of the peak rate."""
+    shares, scale_rates = [], Optimizing.scale_rates
+
+    def counted(self, share):
+        shares.append(share)
+        scale_rates(self, share)
+
+    monkeypatch.setattr(Optimizing, "scale_rates", counted)
+    monkeypatch.setattr(time, "monotonic", lambda: 3.0 * len(shares))
+    return shares
 
 
 @pytest.fixture

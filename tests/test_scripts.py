@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import time
 import zipfile
 from dataclasses import replace
 from functools import partial
@@ -26,7 +25,6 @@ from helpers import mirror_task
 
 import rulevec
 from rulevec import load_model
-from rulevec.optim import Optimizing
 
 ROOT = Path(__file__).parents[1]
 
@@ -175,10 +173,7 @@ def test_a_model_comes_back_from_a_rental_in_parts(tiny, tmp_path, monkeypatch):
     assert back.embeddings.vectors == pytest.approx(tiny.embeddings.vectors, abs=1e-3)
 
 
-def test_both_backbones_are_probed_and_trained_for_an_equal_time(tmp_path, capsys, monkeypatch):
-    steps, step = [], Optimizing.scale_rates
-    monkeypatch.setattr(Optimizing, "scale_rates", lambda *x: (steps.append(1), step(*x))[1])
-    monkeypatch.setattr(time, "monotonic", lambda: 3.0 * len(steps))  # 20 steps a minute
+def test_both_backbones_are_probed_and_trained_for_an_equal_time(tmp_path, capsys, step_clock):
     rulevec.save_pack([mirror_task(pairs=25)], tmp_path / "few.pack")
     options = {"seeds": (0,), "scale": "toy", "re_arc": str(tmp_path / "few.pack")}
     backbones.main(["lucd", "re-arc"], minutes=1, outcomes_in=tmp_path, **options)

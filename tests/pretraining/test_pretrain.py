@@ -15,7 +15,6 @@ from helpers import files_of, mirror_task, random_model
 import rulevec
 from rulevec import RulevecError, RulevecWarning, TaskSet, load_model, load_tasks
 from rulevec.model.vit import Architecture, ViT
-from rulevec.optim import Optimizing
 from rulevec.pretraining import data
 from rulevec.pretraining.recipes import SHAPE, resolve_recipe
 
@@ -269,24 +268,16 @@ def test_pretraining_never_replaces_someones_model(tmp_path):
         pretrain(tmp_path)
 
 
-def test_a_schedule_is_shortened_so_that_it_ends_in_time_at_a_rate_of_0(tmp_path, monkeypatch):
-    shares, step = [], Optimizing.scale_rates
-
-    def timed(self, share):
-        shares.append(share)
-        return step(self, share)
-
+def test_a_schedule_is_shortened_so_that_it_ends_in_time_at_a_rate_of_0(tmp_path, step_clock):
     def train(**options):
         settings = TINY | {"steps": 1000, "warmup": 0, "cooldown": 1, "check_every": 8}
         return rulevec.pretrain("small", TASKS, out=tmp_path, **settings, **options)
 
-    monkeypatch.setattr(Optimizing, "scale_rates", timed)
-    monkeypatch.setattr(time, "monotonic", lambda: 3.0 * len(shares))  # 20 steps a minute
     model = train(minutes=1, finish=True)
-    assert shares[2:] == pytest.approx([(20 - n) / 20 for n in range(2, 20)])
+    assert step_clock[2:] == pytest.approx([(20 - n) / 20 for n in range(2, 20)])
     assert (metrics(tmp_path)[-1]["step"], metrics(tmp_path)[-1]["steps"]) == (20, 20)
     for _ in range(2):  # it is finished, with its checkpoint and without
-        assert (train().embeddings.backbone, len(shares)) == (model.embeddings.backbone, 20)
+        assert (train().embeddings.backbone, len(step_clock)) == (model.embeddings.backbone, 20)
         (tmp_path / "checkpoint.safetensors").unlink(missing_ok=True)
     with pytest.raises(RulevecError, match="finish needs minutes"):
         train(finish=True)

@@ -39,8 +39,8 @@ class UnlessSure:
 class WithinReach(UnlessSure):
     """Runs `stage` only where a tuned backbone is in doubt, but by less than `reach`.
 
-    The doubt is minus the log-probability of the best answer, on the hardest test input. Few tasks
-    with a large doubt are solved by more steps. On a small grid, the reach shrinks with the cells.
+    A test input's doubt is minus the log-probability of its best answer. More steps solve few tasks
+    with a large one, so every input must be within its own reach, which shrinks on a small grid.
     """
 
     def is_needed(self, fit: Fitted, loop: Loop) -> bool:
