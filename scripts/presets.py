@@ -18,7 +18,7 @@ def main(
     plot: Path = RUNS / "presets.png",
     outcomes_in: Outcomes = RUNS,
 ) -> None:
-    """Print the table's rows, and draw them. A choice that lacks a task has no score.
+    """Print the table's rows, and draw them.
 
     Args:
         source: A set of tasks.
@@ -32,9 +32,8 @@ def main(
         speed = speed_file(outcomes_in, command, source, together=1, cores=1)
         seconds = fmean(row["this"]["processor"] for row in stored(speed).values())
         rows = stored(file_for(outcomes_in, source, choice))
-        if not rows.keys() >= set(ids):
-            print(f"| `{choice}` | | | {seconds:.0f} |")
-            continue
+        if missing := set(ids) - rows.keys():
+            raise SystemExit(f"{len(missing)} tasks lack an outcome: accuracy.py {source} {choice}")
         one, two = (wilson(fmean(rows[id][f"pass@{k}"] for id in ids), len(ids)) for k in (1, 2))
         print(f"| `{choice}` | {one} | {two} | {seconds:.0f} |".replace("%", ""))
         interval = [[two.value - two.low], [two.high - two.value]]

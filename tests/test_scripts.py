@@ -89,6 +89,11 @@ def test_the_table_of_presets_follows_from_the_committed_outcomes(tmp_path, caps
     assert (tmp_path / "presets.png").stat().st_size
 
 
+def test_the_table_of_presets_names_the_outcomes_that_it_lacks(tmp_path):
+    with pytest.raises(SystemExit, match=r"tasks lack an outcome: .* method=auto"):
+        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=ROOT / "docs/outcomes")
+
+
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
     accuracy.main(toy, ["turned_views=4"], outcomes_in=tmp_path)
     capsys.readouterr()
