@@ -68,6 +68,12 @@ def test_a_second_opinion_ranks_by_its_doubt_and_adds_its_votes(doubt, place):
     assert (found.grid, found.votes) == (Grid(TRUTH), 4)
 
 
+@pytest.mark.parametrize(("votes", "place"), [(3, 1), (4, 2)])
+def test_a_second_opinion_stays_behind_an_answer_that_more_views_give(votes, place):
+    earlier = [Candidate(grid=Grid([[x]]), votes=votes, log_probability=-1) for x in (7, 8)]
+    assert weigh_opinion([[view(TRUTH)] * 3], earlier)[place].grid == Grid(TRUTH)
+
+
 def test_turned_views_are_turned_back_and_keep_to_the_rules_symmetries(bundled):
     task = mirror_task(side=3)
     task = Task(

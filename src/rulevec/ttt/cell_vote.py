@@ -3,6 +3,7 @@
 Such views slip in different cells, so together they are often right where none is alone.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -105,16 +106,21 @@ def rank(peers: Sequence[Sequence[Seen]], earlier: Sequence[Candidate]) -> tuple
 def weigh_opinion(
     peers: Sequence[Sequence[Seen]], earlier: Sequence[Candidate]
 ) -> tuple[Candidate, ...]:
-    """A plain backbone's answer comes before the earlier ones as far as it is in less doubt."""
+    """A plain backbone's answer comes before the earlier ones as far as it is in less doubt.
+
+    It is often surer than it is right, so it stays behind a second answer that more views back.
+    """
     own = rank(peers, ())
     if not (own and earlier):
         return (*own, *earlier)
     doubt, other = -own[0].log_probability, -earlier[0].log_probability
-    place = 0 if _CLEARER * doubt < other else 1 if doubt < other else 2
+    votes = Counter({c.grid: c.votes for c in own}) + Counter({c.grid: c.votes for c in earlier})
+    needed = max(votes[own[0].grid], _BACKED * sum(map(len, peers)))
+    outvoted = any(votes[second.grid] > needed for second in earlier[1:2])
+    place = 0 if _CLEARER * doubt < other else 1 if doubt < other and not outvoted else 2
     ranked: dict[Grid, Candidate] = {}
     for each in (*earlier[:place], own[0], *earlier[place:], *own[1:]):
-        first = ranked.get(each.grid)
-        ranked[each.grid] = replace(first, votes=first.votes + each.votes) if first else each
+        ranked.setdefault(each.grid, replace(each, votes=votes[each.grid]))
     return tuple(ranked.values())
 
 
