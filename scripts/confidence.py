@@ -1,8 +1,8 @@
 """Fit the weights of rulevec/ttt/confidence.py, to outcomes that accuracy.py has kept.
 
 The weights of a frozen backbone are from `method=embed`, and those of turned views from
-`preset=quick` and `method=auto` together. With `turned_views=0,voters=last` it fits those of a
-trained backbone, and with `backbone_stop=0.1` as well those of a stopped one.
+`preset=quick`, `method=auto` and `preset=thorough` together. With `turned_views=0,voters=last` it
+fits those of a trained backbone, and with `backbone_stop=0.1` as well those of a stopped one.
 """
 
 from pathlib import Path

@@ -22,7 +22,7 @@ UNCALIBRATED = "confidences were calibrated on the bundled model"
 # half of ARC-AGI-1 evaluation, and those of turned views on a third of Mini-ARC too.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),
-    "turned": (-3.86, 2.95, -0.15, -0.23, 0.48),
+    "turned": (-3.93, 3.69, -0.14, -0.21, 0.38),
     "trained": (-3.46, 1.82, -1.24, -0.11),
     "stopped": (-1.59, 1.86, -1.26, 0.17),
 }
