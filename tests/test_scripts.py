@@ -77,21 +77,21 @@ def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypat
     monkeypatch.setattr(rulevec, "solve", None)
     manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
     choices = ["method=embed", re.search(r"backbone_steps=[^`]*", manual)[0], "preset=quick"]
-    accuracy.main("arc1/eval", choices, "2:4", ROOT / "docs/outcomes")
+    accuracy.main("arc1/eval", choices, "2:4", ROOT / "benchmarks/outcomes")
     scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
     row = " | ".join(map("".join, scores))
     assert f"| 100 | {row} |" in manual
 
 
 def test_the_table_of_presets_follows_from_the_committed_outcomes(tmp_path, capsys):
-    presets.main(plot=tmp_path / "presets.png", outcomes_in=ROOT / "docs/outcomes")
+    presets.main(plot=tmp_path / "presets.png", outcomes_in=ROOT / "benchmarks/outcomes")
     assert capsys.readouterr().out in (ROOT / "docs/results.md").read_text(encoding="utf-8")
     assert (tmp_path / "presets.png").stat().st_size
 
 
 def test_the_table_of_presets_names_the_outcomes_that_it_lacks(tmp_path):
     with pytest.raises(SystemExit, match=r"tasks lack an outcome: .* method=auto"):
-        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=ROOT / "docs/outcomes")
+        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=ROOT / "benchmarks/outcomes")
 
 
 def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):

@@ -18,7 +18,7 @@ Losses = Mapping[str, Sequence[float]]
 CALIBRATED_ON = "240b839a8e2a9152"  # the bundled backbone's hash begins so
 UNCALIBRATED = "confidences were calibrated on the bundled model"
 
-# Logistic regressions on `evidence`, by `state_of`. scripts/confidence.py fits them on the even
+# Logistic regressions on `evidence`, by `state_of`. benchmarks/confidence.py fits them on the even
 # half of ARC-AGI-1 evaluation, and those of turned views on a third of Mini-ARC too.
 WEIGHTS = {
     "frozen": (-3.78, 1.27, -0.93, -0.66),

@@ -1,6 +1,6 @@
 """What the measurements share: each task's outcome is kept as it comes, so a command resumes.
 
-The published outcomes are in docs/outcomes. With `--outcomes docs/outcomes` a script prints its
+The published outcomes are in benchmarks/outcomes. With `--outcomes benchmarks/outcomes` a script prints its
 table from them without fitting anything; by default it measures anew, into `runs/`.
 """
 
