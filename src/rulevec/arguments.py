@@ -1,41 +1,31 @@
-"""What users pass to public functions: values of the right type, and functions of their own."""
+"""Checks on the arguments of public functions, and the wrapper for a user's own functions."""
 
 import inspect
 import math
+import re
+import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, wraps
 from numbers import Integral, Real
-from types import NoneType, UnionType
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    ParamSpec,
-    SupportsFloat,
-    SupportsIndex,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-)
+from types import UnionType
+from typing import Any, Generic, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from rulevec.errors import ArgumentError, RulevecError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_NUMBERS: dict[Any, Any] = {int: typing.SupportsIndex, float: typing.SupportsFloat}  # NumPy's too
+_UNCHECKED = {"Task", "Grid", "bool", "Any", "_empty"}  # tasks and grids have their own readers
+
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Refuse an argument whose type is not the annotated one, and let a `Callback`'s error out.
-
-    Any iterable passes for a sequence. Tasks and grids come in many forms, which their own readers
-    tell apart.
-    """
+    """Check the arguments against their annotations, and re-raise a `Callback`'s own error."""
     signature = inspect.signature(function)
 
     @wraps(function)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         for name, value in signature.bind(*args, **kwargs).arguments.items():
             parameter = signature.parameters[name]
             if parameter.kind is not parameter.VAR_KEYWORD:
@@ -47,41 +37,41 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             (error,) = carrier.args
         raise error  # outside the handler, so that the carrier is not in its traceback
 
-    return checked
+    return wrapper
 
 
 def expect(name: str, value: object, annotation: Any) -> None:
-    kinds = _kinds(annotation)
-    if not isinstance(value, kinds):
-        wanted = " or ".join(dict.fromkeys(_NAMES.get(kind, kind.__name__) for kind in kinds))
-        raise ArgumentError(f"{name} must be {wanted}, not {type(value).__name__}")
-    for option in get_args(annotation) if get_origin(annotation) in _UNIONS else [annotation]:
-        item = get_args(option)[-1] if get_origin(option) in _CONTAINERS else None
-        if isinstance(value, list | tuple | dict) and (get_origin(item) or item) in _PLAIN:
-            for each in value.values() if isinstance(value, dict) else value:
-                expect(f"each of {name}", each, item)
+    """Raise an `ArgumentError` that names the argument, unless `value` fits `annotation`."""
+    types = _accepted(annotation, isinstance(value, list | tuple | dict))
+    if any(inspect.isclass(each) and isinstance(value, each) for each in types):
+        return
+    import typeguard  # slow to import, so it is kept for the cases that isinstance cannot settle
 
-
-_NAMES = {NoneType: "None", SupportsIndex: "int", SupportsFloat: "float", Callable: "a function"}
-_CONTAINERS = (Iterable, Sequence, Mapping, tuple)
-_UNIONS, _PLAIN = (Union, UnionType), (int, float, Callable)
-_READ_LATER = {"Task", "Grid", "bool", "Any", "_empty"}
+    every_item = typeguard.CollectionCheckStrategy.ALL_ITEMS
+    try:
+        typeguard.check_type(value, types, collection_check_strategy=every_item)
+    except typeguard.TypeCheckError:
+        wanted = re.sub(r"\w+\.", "", inspect.formatannotation(annotation)).replace(" | ", " or ")
+        raise ArgumentError(f"{name} must be {wanted}, not {value!r:.40}") from None
 
 
 @cache
-def _kinds(annotation: Any) -> tuple[type, ...]:
-    origin = get_origin(annotation) or annotation
-    if origin in _UNIONS:
-        return tuple(kind for part in get_args(annotation) for kind in _kinds(part))
+def _accepted(annotation: Any, has_items: bool) -> tuple[Any, ...]:
+    """Widen an annotation to the types that work in its place, such as an array for a list."""
+    origin, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (Union, UnionType):
+        return tuple(each for part in parts for each in _accepted(part, has_items))
+    if origin in (Iterable, Sequence, Mapping, tuple):
+        item = parts[-1] if parts else None
+        if not has_items or (item not in _NUMBERS and get_origin(item) is not Callable):
+            return (Mapping,) if origin is Mapping else (Iterable,)
+        item = _NUMBERS.get(item, item)
+        return (Mapping[Any, item],) if origin is Mapping else (Sequence[item],)  # type: ignore[valid-type]
     if origin is Literal:
-        return (str,)
-    if not isinstance(origin, type) or origin.__name__ in _READ_LATER:
+        return (str,)  # `checked` lists the choices in its message
+    if not inspect.isclass(origin) or origin.__name__ in _UNCHECKED:
         return (object,)
-    if origin is tuple:
-        return (tuple, list)
-    if origin.__module__ == "collections.abc" and issubclass(origin, Iterable):
-        return (Mapping if issubclass(origin, Mapping) else Iterable,)
-    return ({int: SupportsIndex, float: SupportsFloat}.get(origin, origin),)
+    return (annotation,) if origin is Callable else (_NUMBERS.get(origin, origin),)
 
 
 class CallbackError(Exception):
@@ -102,7 +92,7 @@ class Callback(Generic[P, R]):
 
 
 def bounded(name: str, value: Any, low: float, high: float = math.inf, kind: Any = int) -> Any:
-    """`value` as a plain finite number from `low` to `high`."""
+    """Return `value` as a plain number, if it is finite and lies from `low` to `high`."""
     value = checked(name, value, kind)
     if not low <= value <= high or value == math.inf:
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
@@ -111,7 +101,7 @@ def bounded(name: str, value: Any, low: float, high: float = math.inf, kind: Any
 
 
 def checked(name: str, value: Any, kind: Any) -> Any:
-    """`value` as a plain str, int or float, so that NumPy's numbers store and seed alike."""
+    """Return `value` as a plain str, int or float, so that NumPy's numbers are stored alike."""
     if choices := get_args(kind):
         if not isinstance(value, str) or value not in choices:
             raise RulevecError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
