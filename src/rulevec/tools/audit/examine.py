@@ -16,18 +16,16 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import Example
 from rulevec.tasks.task import Demonstrations, Pair, Task
 from rulevec.tools.audit.explanation import Explanation, Finding, Verdict
-from rulevec.tools.audit.left_out import folds_of, margin_of, shares_of
+from rulevec.tools.audit.left_out import CHECKED, folds_of, margin_of, shares_of
 from rulevec.tools.audit.rivals import find_rivals, reproduces
 from rulevec.tools.audit.suspects import Expected, Judged, Suspect, judge
 from rulevec.tools.audit.swaps import find_swaps
 from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import of_results
-from rulevec.tools.similar.search import comparable, nearest, training_library
+from rulevec.tools.similar.search import nearest, training_library
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.known_rules import CHECKED
 from rulevec.ttt.methods import Fitter
-from rulevec.ttt.profile import profile_of
 
 _PARTS = 3
 _WORTHWHILE = 0.02  # of the squared length, for a further part
@@ -108,8 +106,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
     parts, explained = decompose(best.embedding, known)
     first = best.tried[0] if best.tried else best  # of several starts, as a library has one
     vectors = first.vectors[:1].numpy(force=True)
-    profile = profile_of(fitter.model, vectors[0, -1], task)
-    fit = Result(task=task, vectors=vectors, path=waypoints(first.path), profile=profile)
+    fit = Result(task=task, vectors=vectors, path=waypoints(first.path))
     closest, percentile = among_known(
         of_results(fitter.model, [fit]), training_library(fitter.model)
     )
@@ -136,8 +133,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
 
 def _expected(fits: Sequence[Fitted], grid: Grid) -> Expected | None:
     """Their joint answer, in the size that the first gives it."""
-    first = replace(fits[0], voting=replace(fits[0].voting, pools=False))
-    for best in first.vote(grid)[:1]:
+    for best in fits[0].solver.vote(grid)[:1]:
         return Expected.of(np.mean([shares_of(fit, grid, best.grid.shape) for fit in fits], axis=0))
     return None
 
@@ -150,10 +146,10 @@ def _agreement(fits: Sequence[Fitted]) -> float:
 def among_known(query: Library, known: Library) -> tuple[Neighbour, float]:
     """The nearest known rule, and the percentage of those that have a nearer neighbour."""
     ((closest,),) = nearest(query, [known], 1).values()
-    query = comparable(query, [known])
-    among = known.compared(replace(known, mean_profile=query.mean_profile))["rule"]
+    among = known.embeddings.cosines(known.embeddings.vectors)
     np.fill_diagonal(among, -1)
-    return closest, float(100 * np.mean(among.max(axis=1) > known.compared(query)["rule"].max()))
+    own = known.embeddings.cosines(query.embeddings.vectors).max()
+    return closest, float(100 * np.mean(among.max(axis=1) > own))
 
 
 def decompose(embedding: Embedding, known: Embeddings) -> tuple[dict[str, float], float]:

@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 from rulevec.model.canvas import read_cells
 from rulevec.tasks.grid import COLOURS, Grid, Shape
 from rulevec.tasks.overlap import Example
-from rulevec.ttt.cell_vote import given_to, turned_views
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.known_rules import CHECKED
 
 Shares = NDArray[np.floating[Any]]  # (row, column, colour) probabilities
 
+CHECKED = 10  # demonstrations and test inputs of a task; generated tasks have thousands
 _SINGLY, _FOLDS = 4, 3  # up to so many pairs are left out one at a time, and more in thirds
 _WRONG_INPUTS = 3
 _ROUNDS = 200  # of expectation-maximisation
@@ -85,14 +84,13 @@ def _bits(chances: Shares) -> float:  # (guess, cell)
 @torch.no_grad()
 def shares_of(fit: Fitted, source: Grid, shape: Shape) -> Shares:
     """The mean over the last stage's views, for an answer of this size."""
-    solver, stage = fit.solver, fit.stages[-1] if fit.stages else None
-    if stage and stage.turned_views:
-        some = replace(stage, turned_views=min(stage.turned_views, fit.voting.views))
-        seen = [
-            np.exp(x) for grid, _, x in turned_views(solver, some, source) if grid.shape == shape
-        ]
-    else:
-        views = [view for view in solver.views(source, shape) if view.row == 0]
-        drawn = solver.passes.logits(solver.embeddings, views)
-        seen = [read_cells(x, view.placement, shape).numpy(force=True) for view, x in drawn]
-    return np.asarray(np.mean(seen or [np.full((*shape, COLOURS), 1 / COLOURS)], axis=0))
+    solver = fit.solver
+    views = [view for view in solver.views(source, shape) if view.row == 0]
+    drawn = solver.passes.logits(solver.embeddings, views)
+    seen = [read_cells(x, view.placement, shape).numpy(force=True) for view, x in drawn]
+    return np.asarray(np.mean(seen, axis=0))
+
+
+def given_to(grid: Grid, shares: Shares) -> Shares:
+    """The probability of each cell's colour in `grid`, as (row, column)."""
+    return np.take_along_axis(shares, np.asarray(grid)[..., None], -1)[..., 0]

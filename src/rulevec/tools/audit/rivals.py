@@ -8,11 +8,13 @@ from torch import Tensor
 
 from rulevec.tasks.grid import Grid
 from rulevec.tools.audit.explanation import Rival
+from rulevec.tools.audit.left_out import CHECKED
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.known_rules import CHECKED, STEADY, best_fitting
+from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.loop import Loop
 
+STEADY = 0.5  # of the views
 _KNOWN = 6  # rules from which a search starts
 
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import differing_cells
-from rulevec.tools.audit.left_out import Shares
-from rulevec.ttt.cell_vote import given_to
+from rulevec.tools.audit.left_out import Shares, given_to
 
 _RULED_OUT = 0.05  # the chance of a suspect cell
 _DOUBTED = 0.2  # the same, by the fit that has seen it
