@@ -10,7 +10,7 @@ from typing import Any
 from rulevec.errors import RulevecError, at, counted, needs_extra, some, warn
 from rulevec.storage.archives import Files, files_at, unzipped, without_gz
 from rulevec.storage.files import check_items, check_size, decode, parse_json, read_bytes
-from rulevec.tasks.layouts import PAIR_KEYS, TASK_KEYS, Parser, resembles_tasks
+from rulevec.tasks.layouts import Parser, resembles_tasks
 from rulevec.tasks.packs import SUFFIX, read_pack
 from rulevec.tasks.task import Task, TaskSet
 
@@ -18,6 +18,7 @@ _SUFFIXES = (".json", ".jsonl", ".parquet")
 _UNREAD = {
     ".csv": "a CSV table; convert it to JSON Lines, with one task on each line",
     ".tsv": "a TSV table; convert it to JSON Lines, with one task on each line",
+    ".xlsx": "a workbook; convert it to JSON Lines, with one task on each line",
     ".arrow": "an Arrow dataset; convert it with the to_parquet of Hugging Face's datasets",
     ".npy": "tokens in .npy arrays, as TRM and HRM build them; give the JSON that they came from",
 }
@@ -131,7 +132,7 @@ def _parse(data: bytes, path: PurePath) -> Any:
 
 
 def _parquet(data: bytes, path: PurePath) -> Any:
-    """A row for each task, as on Hugging Face. A cell may hold the task, or pairs, as JSON."""
+    """Read the rows of a Parquet file, in which Hugging Face keeps its datasets."""
     with at(str(path)), needs_extra("parquet"):
         import pyarrow.parquet
 
@@ -142,12 +143,6 @@ def _parquet(data: bytes, path: PurePath) -> Any:
         # Compression can hide any size. A cell would take two bytes as JSON.
         sizes = (max(2 * c.num_values, c.total_uncompressed_size) for c in columns)
         check_size(sum(sizes), str(path))
-        rows = file.read().to_pylist()
+        return file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise RulevecError(f"{path}: not a readable Parquet file; save it again") from error
-    for number, row in enumerate(rows):
-        for name, cell in row.items():
-            is_task = name.lower() in TASK_KEYS and str(cell).lstrip().startswith("{")
-            if isinstance(cell, str) and (is_task or name.lower() in PAIR_KEYS):
-                row[name] = parse_json(cell, f"{path}: record {number}, {name}")
-    return rows

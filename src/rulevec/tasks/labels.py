@@ -18,26 +18,26 @@ from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label, Tags, names_in
 
 _ID_HEADINGS = ("id", "task", "taskid", "taskname")
+_TABLE = re.compile(r"(?is)(.*\.(?:csv|tsv|txt|xlsx?|ods))(?::(.*))?")  # FILE or FILE:COLUMN
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
 @public
 def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
-    """Labels by task id, from a `.csv`, `.tsv` or `.json`, or from any tasks that have labels.
+    """Load labels by task id, from a table, from JSON, or from any tasks that have labels.
 
     `categories` and `tags` name people's labels for ARC-AGI-1, which are fetched on first use.
-    A table has a heading `id`, and the label is in the column `label`, or else in all the others.
-    A task with several rows has all their labels, as tags.
+    A table needs a column `id`. `FILE:COLUMN` or `FILE:COLUMN,COLUMN` says where the label is;
+    otherwise it is in the column `label`, or else in all the others. A task with several rows
+    has all their labels, as tags.
     """
     path = Path(source).expanduser()
     if isinstance(source, str) and source in LABEL_SETS and not any(path.glob("*/*.json*")):
         labels = load_label_set(source)
     elif path.suffix.lower() == ".js":
         labels = read_script(path)
-    elif path.suffix.lower() in (".csv", ".tsv"):
-        text = decode(read_bytes(path), str(path))
-        with at(str(path)):
-            labels = _gathered(_from_table(text, path))
+    elif (table := _TABLE.fullmatch(os.fspath(source))) and not os.path.isdir(path):
+        labels = _read_table(Path(table[1]).expanduser(), table[2])
     elif path.suffix.lower() == ".json" and not os.path.isdir(path):
         content = read_json(path)
         with at(str(path)):
@@ -82,14 +82,22 @@ def _gathered(rows: Iterable[tuple[str, Label]]) -> dict[str, Label]:
     return {id: Tags(sorted(map(str, x))) if len(x) > 1 else x.pop() for id, x in found.items()}
 
 
-def _from_table(text: str, path: Path) -> list[tuple[str, Label]]:
+def _read_table(path: Path, column: str | None) -> dict[str, Label]:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise RulevecError(f"{path} is a workbook; save the sheet with the labels as CSV")
+    text = decode(read_bytes(path), str(path))
+    with at(str(path)):
+        return _gathered(_from_table(text, path, column))
+
+
+def _from_table(text: str, path: Path, column: str | None) -> list[tuple[str, Label]]:
     def is_heading(names: list[str]) -> bool:
         return sum(map(bool, names)) > 1 and not set(names).isdisjoint(_ID_HEADINGS)
 
     table = read_table(text, is_heading, ",;\t|")
     if table is None:
         raise RulevecError('no row of headings; it needs "id" and a column for the label')
-    id_column, columns = _columns(table)
+    id_column, columns = _columns(table, column)
     rows = [(n, row[id_column], [row[c] for c in columns]) for n, row in table.rows]
     rows = [row for row in rows if any(row[2])]
     if unnamed := [number for number, id, _ in rows if not id]:
@@ -102,17 +110,29 @@ def _from_table(text: str, path: Path) -> list[tuple[str, Label]]:
     return [(id, label[0] if len(label) == 1 else label) for id, label in parts]
 
 
-def _columns(table: Table) -> tuple[int, list[int]]:
-    """That of the id, and those of the label. File names under `task_name` win over other ids."""
+def _columns(table: Table, chosen: str | None) -> tuple[int, list[int]]:
+    """Find the id's column and the label's. File names under `task_name` win over other ids."""
     names = table.headings
     ids = [names.index(name) for name in _ID_HEADINGS if name in names]
     cells = [row[ids[-1]] for _, row in table.rows]
     by_file = names[ids[-1]] == "taskname" and any(cell != without_json(cell) for cell in cells)
     ids = ids[::-1] if by_file else ids[:1]
-    if "label" in names:
-        return ids[0], [names.index("label")]
+    if chosen is not None or "label" in names:
+        return ids[0], _named_columns(names, "label" if chosen is None else chosen)
     used = [c for c, name in enumerate(names) if name and any(row[c] for _, row in table.rows)]
     return ids[0], [column for column in used if column not in ids]
+
+
+def _named_columns(headings: list[str], chosen: str) -> list[int]:
+    """Match names as `read_table` writes headings: by their letters and digits, in any case."""
+    whole, *parts = ("".join(filter(str.isalnum, x.lower())) for x in (chosen, *chosen.split(",")))
+    names = [whole] if whole in headings else parts
+    for name in names:
+        if not name or headings.count(name) != 1:
+            cause = "several columns" if name and name in headings else "no column"
+            listed = some(list(filter(None, headings)), 12)
+            raise RulevecError(f"it has {cause} named {name!r}; its columns are {listed}")
+    return [headings.index(name) for name in names]
 
 
 def _from_json(content: Any) -> list[tuple[str, Label]]:

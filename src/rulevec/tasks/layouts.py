@@ -1,24 +1,25 @@
 """Recognising tasks in parsed JSON, in the layouts that people bring."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from rulevec.errors import RulevecError, at, counted
+from rulevec.storage.files import parse_json
 from rulevec.tasks.grid import Grid
+from rulevec.tasks.rows import group_rows
 from rulevec.tasks.task import Pair, Task
 
 MAX_PAIRS = 10_000
 
 _TRAIN_KEYS = ("train", "fewshots", "examples")
 _TEST_KEYS = ("test", "question")
-PAIR_KEYS = _TRAIN_KEYS + _TEST_KEYS
-TASK_KEYS = ("data", "task", "task_json")
+_PAIR_KEYS = _TRAIN_KEYS + _TEST_KEYS
 _ID_KEYS = ("id", "task_id")
-_RULE_KEY = re.compile(
-    r"(?i)(rule|transform(ation)?|(sub_?)?task|program|operation|concept)s?(_?(id|name|suite|type))?"
-)
+_PROMPT_KEYS = ("prompt", "question", "messages", "conversations", "instruction", "input")
+_JSON_TEXT = re.compile(r'\s*(\{\s*"|\[\s*[\[\]{])')
+_GRID_TEXT = re.compile(r"\[\s*\[\s*\d|\d\s?\d[ \r]*\n *\d")
 
 
 class Parser:
@@ -37,13 +38,17 @@ class Parser:
         return found + [f"made a task for each value of {key!r}" for key in sorted(self.rule_keys)]
 
     def tasks(self, value: Any, name: str) -> list[Task]:
-        """Every task in one file's content. `name` is the id of a task that stands alone."""
-        if _has(value, PAIR_KEYS) and not _is_table(value):
+        """Read every task in one file's content. `name` is the id of a task that stands alone."""
+        value = list(map(_decoded, value)) if isinstance(value, list) else _decoded(value)
+        if _has(value, _PAIR_KEYS) and not _is_table(value):
             return [self.task(value, name)]
-        if _is_wrapped(value):
+        if _has_id(value) and _wrapped(value):
             return self._records([value], name)
         if pairs := _bare_pairs(value):
-            return self._by_rule(pairs, name)
+            _refuse_prompt([field(pairs[0], (key,)) for key in _PROMPT_KEYS])
+            tasks, rule_keys = group_rows(pairs, name)
+            self.rule_keys.update(rule_keys)
+            return [self.task(tasks[name], name)] if list(tasks) == [name] else self._table(tasks)
         if isinstance(value, list) and value:
             return self._records(value, name)
         if _is_table(value):
@@ -55,21 +60,8 @@ class Parser:
                 "holds answers or attempts but no tasks; give the challenges file instead "
                 "(a solutions file beside it is read with it)"
             )
+        _refuse_prompt(value)
         raise RulevecError('no task here; a task is an object with "train" and "test" lists')
-
-    def _by_rule(self, pairs: list[Any], name: str) -> list[Task]:
-        """One task, unless the pairs name several rules, as in COGITAO and IPARC."""
-        keys = [key for key in pairs[0] if _RULE_KEY.fullmatch(key.strip())]
-        for key in sorted(keys, key=lambda key: key.lower().startswith("task")):
-            groups = defaultdict(list)
-            for pair in pairs:
-                rule = field(pair, (key.strip().lower(),))
-                groups["+".join(map(str, rule if isinstance(rule, list) else [rule]))].append(pair)
-            numbers_pairs = key.lower().startswith("task") and len(groups) == len(pairs)
-            if len(groups) > 1 and not numbers_pairs:
-                self.rule_keys.add(key)
-                return self._table({f"{name}-{rule}": {"train": x} for rule, x in groups.items()})
-        return [self.task({"train": pairs}, name)]
 
     def _table(self, value: dict[str, Any]) -> list[Task]:
         tasks = []
@@ -83,9 +75,10 @@ class Parser:
         for index, record in enumerate(records):
             with at(f"record {index}"):
                 id = field(record, _ID_KEYS)
-                if _is_wrapped(record):
-                    id = without_json(str(field(record, ("name",)))) if id is None else id
-                    record = field(record, TASK_KEYS)
+                if inner := _wrapped(record):
+                    if id is None and _has_id(record):
+                        id = without_json(str(field(record, ("name",))))
+                    record = inner
                 if id is None:
                     id = name if len(records) == 1 else f"{name}-{index}"
                 tasks.append(self.task(record, str(id)))
@@ -94,6 +87,7 @@ class Parser:
     def task(self, value: Any, id: str) -> Task:
         train, test = field(value, _TRAIN_KEYS), field(value, _TEST_KEYS)
         if train is None:
+            _refuse_prompt(value)
             raise RulevecError('no "train" list of demonstrations')
         if test is None and _has(value, ("test_input",)):
             answer = field(value, ("expected_output", "test_output"))
@@ -158,14 +152,14 @@ class Parser:
 
 
 def resembles_tasks(value: Any) -> bool:
-    """Whether `value` was meant to hold tasks, however faulty."""
+    """Whether `value` was meant to hold tasks, however faulty they are."""
 
     def is_task(value: Any) -> bool:
         if not isinstance(value, dict):
             return False
-        pairs = [field(value, (key,)) for key in PAIR_KEYS]
+        pairs = [field(value, (key,)) for key in _PAIR_KEYS]
         nested = (isinstance(p, list | dict) and (not p or _has_grid(p)) for p in pairs)
-        return any(nested) or (_is_wrapped(value) and is_task(field(value, TASK_KEYS)))
+        return any(nested) or (_has_id(value) and is_task(_wrapped(value)))
 
     return is_task(value) or any(map(is_task, _inner(value))) or _is_pairs(_bare_pairs(value))
 
@@ -190,19 +184,51 @@ def _is_pairs(value: Any) -> bool:
 
 
 def _bare_pairs(value: Any) -> list[Any]:
-    """Those of no task: a list of them, also under `pairs`, or a single one."""
+    """Find pairs that are in no task: a list of them, a list under `pairs`, or a single one."""
     listed = [value] if _is_pairs([value]) else field(value, ("pairs",)) or value
     has_pairs = isinstance(listed, list) and listed and _has(listed[0], ("input", "output"))
     return listed if has_pairs else []
 
 
-def _is_wrapped(value: Any) -> bool:
-    """A record of a name and a task."""
-    return (
-        isinstance(field(value, ("name", *_ID_KEYS)), str | int)
-        and not _has(value, PAIR_KEYS)
-        and _has(field(value, TASK_KEYS), PAIR_KEYS)
-    )
+def _has_id(record: Any) -> bool:
+    return isinstance(field(record, (*_ID_KEYS, "name")), str | int)
+
+
+def _wrapped(record: Any) -> Any:
+    """Find the task that a record holds in one of its fields, or return None."""
+    if not isinstance(record, dict) or _has(record, _TRAIN_KEYS):
+        return None
+    inner = [value for value in record.values() if _has_grid(field(value, _PAIR_KEYS))]
+    if len(inner) > 1:
+        return field(record, ("data", "task", "task_json"))
+    return inner[0] if inner else None
+
+
+def _decoded(record: Any) -> Any:
+    """Parse the fields that hold JSON as text, which is how tables store nested values."""
+    if not isinstance(record, dict):
+        return record
+    decoded = dict(record)
+    for key, value in record.items():
+        is_text = key.strip().lower() in (*_ID_KEYS, "name")
+        if isinstance(value, str) and _JSON_TEXT.match(value) and not is_text:
+            try:
+                decoded[key] = parse_json(value, f"the text under {key!r}")
+            except RulevecError:
+                if '"input"' in value:  # other text, such as a prompt, may only begin like JSON
+                    raise
+    return decoded
+
+
+def _refuse_prompt(value: Any) -> None:
+    """Refuse a record whose grids are written out in a language model's prompt."""
+    if isinstance(value, str) and _GRID_TEXT.search(value):
+        raise RulevecError(
+            "the grids are inside text, as in a prompt, where demonstrations and tests cannot be "
+            "told apart; give the tasks that the prompts were made from"
+        )
+    for item in _inner(value):
+        _refuse_prompt(item)
 
 
 def _is_solutions(value: Any) -> bool:
@@ -219,7 +245,7 @@ def _has(value: Any, keys: tuple[str, ...]) -> bool:
 
 
 def field(value: Any, keys: tuple[str, ...]) -> Any:
-    """The value under the first of `keys` that is present, in any letter case."""
+    """Return the value under the first of `keys` that is present, in any letter case."""
     if not isinstance(value, dict):
         return None
     lowered = {str(key).strip().lower(): item for key, item in value.items()}

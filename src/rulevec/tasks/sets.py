@@ -38,7 +38,7 @@ PUBLIC = (*_ARC, "conceptarc", "mini-arc")
 def load_tasks(source: str | os.PathLike[str], *, extra_pairs: bool = False) -> TaskSet:
     """Load a named set, a file, a folder or a zip; `SOURCE:ID,ID` picks tasks from it.
 
-    So does `SOURCE:@FILE`, with an id on each line of the file.
+    So does `SOURCE:@FILE`, where the file has an id on each line, or a JSON list of ids.
     With `extra_pairs`, pairs under a task's other keys, such as `arc-gen`, join its demonstrations.
 
     >>> load_tasks("arc1/eval:27f8ce4f,5b6cbef5").ids
@@ -95,14 +95,23 @@ def load_grids(source: str) -> list[Grid]:
     raise RulevecError(f"{source}: no test inputs; give a grid such as [[0,1],[1,0]]")
 
 
+def _listed_ids(path: Path) -> list[str]:
+    """Read a JSON list of ids, or a text with one on each line."""
+    text = decode(read_bytes(path), str(path))
+    if text.lstrip().startswith("["):
+        ids = [str(id) for id in parse_json(text, str(path))]
+    else:
+        ids = [id for line in text.splitlines() if (id := line.strip(' \t,"'))]
+    if not ids:
+        raise RulevecError(f"{path} names no task; give one id on each line")
+    return ids
+
+
 def _pick(tasks: TaskSet, ids: str) -> TaskSet:
-    """Split at commas, except those that are part of an id."""
+    """Pick by `@FILE` or `ID,ID`. A comma that is part of an id does not separate."""
     if ids.startswith("@") and ids.split(",")[0] not in tasks:
-        path = Path(ids[1:]).expanduser()
-        lines = (line.strip(' \t,"') for line in decode(read_bytes(path), str(path)).splitlines())
-        ids = ",".join(line if line in tasks else without_json(line) for line in lines if line)
-        if not ids:
-            raise RulevecError(f"{path} names no task; give one id on each line")
+        listed = _listed_ids(Path(ids[1:]).expanduser())
+        ids = ",".join(id if id in tasks else without_json(id) for id in listed)
     parts = ids.split(",")
     longest = 1 + max(id.count(",") for id in tasks.ids)
     picked = []

@@ -204,8 +204,11 @@ class _Design:
             return found.low, found.high
         means = means if len(means) > 1 else scores
         margin = 1.96 * float(means.std()) / max(1, len(means) - 1) ** 0.5
-        high = mean + margin if self.regression else min(mean + margin, 1)
-        return self.figure(max(mean - margin, 0)), self.figure(high)
+        if not self.regression:
+            return self.figure(max(mean - margin, 0)), self.figure(min(mean + margin, 1))
+        # Squared errors are positive and skewed, so their interval is taken on a logarithmic scale.
+        factor = np.exp(margin / mean) if mean else 1
+        return self.figure(mean / factor), self.figure(mean * factor)
 
 
 def _directions(

@@ -35,7 +35,10 @@ class Answers:
 def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> Answers:
     """Held against `tasks`. All that does not count gets a warning, unless it is a `Run`'s."""
     if isinstance(source, Run):
-        return _of_run(source, tasks)
+        known = _of_run(source, tasks)
+        if scored:
+            _check_ids("the run", known.attempts, tasks)
+        return known
     reader, known, name = Reader(), Answers(attempts={}), "the submission"
     if isinstance(source, Mapping):
         attempts = reader.tasks(dict(source))
@@ -50,6 +53,8 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
         if path.name == SUBMISSION:  # it may still lie in its run
             known = replace(known, exposure=Exposure.read(path.parent))
 
+    if scored:
+        _check_ids(name, attempts, tasks)
     if reader.faults and not any(any(given) for each in attempts.values() for given in each):
         raise RulevecError(f"{name}: no attempt is a grid; the first is {reader.faults[0]}")
     tried = [(task, attempts[task.id]) for task in tasks if attempts.get(task.id)]
@@ -70,6 +75,15 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
     for note in notes:
         warn(f"{name}: {note}")
     return replace(known, attempts=attempts)
+
+
+def _check_ids(name: str, attempts: ByTask, tasks: TaskSet) -> None:
+    """Refuse answers to other tasks, for which a score of 0% would say nothing about the solver."""
+    if attempts and tasks and not any(id in tasks for id in attempts):
+        raise RulevecError(
+            f"the ids do not match: {name} answers {some(list(attempts), 3)}, but the tasks are "
+            f"{some(tasks.ids, 3)}; give the tasks that it answers, under the same ids"
+        )
 
 
 def _miscounted(found: Sequence[tuple[Task, list[Attempts]]]) -> str:

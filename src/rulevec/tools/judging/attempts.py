@@ -19,6 +19,14 @@ _EXPECTED = 'not a submission: expected {id: [{"attempt_1": â€¦, "attempt_2": â€
 _EXPECTED_TABLE = 'not a submission: expected the columns "output_id" and "output"'
 _TABLES = (".csv", ".tsv")
 
+# What may stand around a grid in a reply: fences, tags, \boxed{}, bold, or a lead-in with a colon.
+_MARKUP = re.compile(
+    r"```[a-zA-Z]*|</?[a-zA-Z_]+>|[`*{}]|:(?=[ \t]*\[?\d[\d \t,|\]]*+\n[ \t]*\[?\d)"
+)
+_NESTED_LIST = r"\[\s*+(?:\[[^\[\]a-zA-Z]*+\][\s,]*+)++\]"
+_LINES_OF_DIGITS = r"(?:^[ \t|]*+\[? *+\d[\d \t,|]*+\]?[ \t,.]*+\n)++"
+_GRID_IN_TEXT = re.compile(f"{_NESTED_LIST}|{_LINES_OF_DIGITS}", re.MULTILINE)
+
 
 class Reader:
     """It counts what it could not use, so that one warning can tell of it all."""
@@ -131,20 +139,27 @@ class Reader:
     def _grid(self, value: Any, place: str) -> Grid | None:
         rows = field(value, ("answer",)) if isinstance(value, dict) else value
         try:
-            return None if value is None else Grid(_rows(rows) if isinstance(rows, str) else rows)
+            return (
+                None if value is None else Grid(_last_grid(rows) if isinstance(rows, str) else rows)
+            )
         except RulevecError as error:
             self.faults.append(f"task {place}, {error}")
             return None
 
 
-def _rows(text: str) -> Any:
-    """A language model's grid: lines of digits, or JSON, perhaps in a code fence."""
-    fenced = re.search(r"```[a-zA-Z]*(.*?)```", text, re.DOTALL)
-    text = (fenced[1] if fenced else text).strip()
-    if text.startswith("[["):
-        return parse_json(text, "as text")
-    lines = (line.replace(",", " ").strip("[] \t").split() for line in text.splitlines())
-    return [list(cells[0]) if len(cells) == 1 else cells for cells in lines if cells]
+def _last_grid(reply: str) -> list[list[str]]:
+    """Find the last grid in a language model's reply, which may quote others before its answer."""
+    text = _MARKUP.sub("\n", "\n".join(reply.splitlines())) + "\n"
+    grids = _GRID_IN_TEXT.findall(text)
+    if not grids:
+        raise RulevecError(f"the text holds no grid: {reply!r:.30}")
+    if re.fullmatch(_NESTED_LIST, grids[-1]):
+        rows = re.findall(r"\[([^\[\]]*)\]", grids[-1])
+        return [
+            [cell.removesuffix(".0") for cell in re.findall(r"[^\s,'\"]+", row)] for row in rows
+        ]
+    lines = (re.findall(r"\d+", line) for line in grids[-1].splitlines())
+    return [list(cells[0]) if len(cells) == 1 else cells for cells in lines]
 
 
 def _numbered(entry: Any) -> dict[int, Any]:

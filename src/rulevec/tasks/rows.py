@@ -1,0 +1,109 @@
+"""Tables with one pair in each row: which task a row belongs to, and whether it is a test."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from rulevec.errors import RulevecError
+
+Row = dict[str, Any]
+
+_TASK_WORDS = ("task", "puzzle", "problem")
+_TASK_KEY = re.compile(r"(task|puzzle|problem)(_?(id|name))?|(file_?)?name|file|id")
+_RULE_KEY = re.compile(
+    r"(rule|transform(ation)?|(sub_?)?task|puzzle|problem|program|operation|concept)s?"
+    r"(_?(id|name|suite|type))?"
+)
+_TEST_SPLITS = {"test", "query", "eval", "evaluation", "val", "validation"}
+
+
+def group_rows(rows: list[Any], name: str) -> tuple[dict[str, Row], list[str]]:
+    """Return the tasks by id, in ARC's layout, and the keys that told rules apart.
+
+    `name` is the id of the task if the rows state none.
+    """
+    notes = [_notes(row) for row in rows]
+    columns = {key: [note.get(key, "") for note in notes] for key in _keys(notes)}
+    id_key = _id_key(columns)
+    ids, rule_keys = columns[id_key] if id_key else [name] * len(rows), []
+    for key, values in columns.items():
+        finer = [f"{id}-{value}" for id, value in zip(ids, values, strict=True)]
+        numbers_rows = _TASK_KEY.fullmatch(key) and len(set(values)) == len(values)
+        if _RULE_KEY.fullmatch(key) and len(set(finer)) > len(set(ids)) and not numbers_rows:
+            ids = finer
+            rule_keys.append(key)
+    if not id_key and not rule_keys:
+        _check_one_task(columns)
+    members = defaultdict(list)
+    for id, row, note in zip(ids, rows, notes, strict=True):
+        members[id].append((row, note))
+    return {id: _split(id, each) for id, each in members.items()}, rule_keys
+
+
+def _notes(row: Any) -> dict[str, str]:
+    """Collect what a row says beside its grids, also inside an object such as `metadata`."""
+    found: dict[str, str] = {}
+    for key, value in row.items() if isinstance(row, dict) else ():
+        key = re.sub(r"[ -]", "_", key.strip().lower())
+        if isinstance(value, dict):
+            found = _notes(value) | found
+        elif key not in ("input", "output") and value is not None:
+            found[key] = "+".join(map(str, value)) if isinstance(value, list) else str(value)
+    return found
+
+
+def _keys(notes: list[dict[str, str]]) -> list[str]:
+    """List every key, with those that speak of a task before a plain `id` or `name`."""
+    keys = dict.fromkeys(key for note in notes for key in note)
+    return sorted(keys, key=lambda key: not key.startswith(_TASK_WORDS))
+
+
+def _id_key(columns: dict[str, list[str]]) -> str | None:
+    """Find the key that holds the task's id, which several rows share."""
+    for key, values in columns.items():
+        if not _TASK_KEY.fullmatch(key) or len(set(values)) == len(values):
+            continue
+        # A plain `id` or `name` may also count the rows of each task, or name the whole table.
+        if key.endswith("_id") or (len(set(values)) > 1 and not all(map(str.isdigit, values))):
+            if not all(values):
+                raise RulevecError(f"record {values.index('')} has no {key!r}, unlike the others")
+            return key
+    return None
+
+
+def _check_one_task(columns: dict[str, list[str]]) -> None:
+    """Refuse rows whose ids do more than count them, such as `alder_0`, `alder_1` and `birch_0`."""
+    for key in filter(_TASK_KEY.fullmatch, columns):
+        values = columns[key]
+        stems = {re.sub(r"[\W_]\d+$", "", value) for value in values}
+        if key.startswith(_TASK_WORDS):
+            is_several = len({value.rstrip("0123456789") for value in values}) > 1
+        else:
+            is_several = 1 < len(stems) < len(values)
+        if is_several:
+            raise RulevecError(
+                f"by their {key!r}, these pairs belong to several tasks; give all the rows of a "
+                'task the same "task_id"'
+            )
+
+
+def _split(id: str, members: list[tuple[Any, dict[str, str]]]) -> Row:
+    """Sort one task's rows into demonstrations and tests."""
+    marks = [{key for key, value in note.items() if _is_test(key, value)} for _, note in members]
+    # A mark that all rows have names the set that the task is from, and not the role of a pair.
+    shared = set.intersection(*marks)
+    test = [row for (row, _), keys in zip(members, marks, strict=True) if keys - shared]
+    if shared and not test:
+        raise RulevecError(
+            f"task {id!r} has no demonstration, as {min(shared)!r} marks all its rows as tests; "
+            'mark the demonstrations as "train"'
+        )
+    train = [row for (row, _), keys in zip(members, marks, strict=True) if not keys - shared]
+    return {"train": train, "test": test}
+
+
+def _is_test(key: str, value: str) -> bool:
+    value = value.strip().lower()
+    if key in ("is_test", "is_train"):
+        return (value in ("true", "1")) == (key == "is_test")
+    return value in _TEST_SPLITS and not _RULE_KEY.fullmatch(key)
