@@ -1,5 +1,6 @@
 import sys
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from strategies import any_variant
 
 import rulevec
 from rulevec import Overlap, Pair, Task, load_tasks, overlap
+from rulevec.tasks.overlap import digests
 from rulevec.tasks.variants import Variant
 
 TASK = mirror_task("a", side=4)
@@ -49,6 +51,24 @@ def test_a_plain_pair_is_no_match_but_a_whole_plain_task_is():
     dot, other = Pair([[1, 0]], [[0, 1]]), Pair([[1, 0, 0]], [[0, 0, 1]])
     assert overlap(Task("a", [dot, other]), Task("b", [dot])) == []
     assert overlap(Task("a", [dot, other]), Task("b", [other, dot]))[0].kind == "reordered"
+
+
+@pytest.mark.parametrize(("side", "colours"), [(3, 10), (3, 2), (4, 2)])
+def test_random_mirror_tasks_are_no_copies_of_each_other(side, colours):
+    def task(seed):
+        cells = np.random.default_rng(seed).integers(0, colours, (4, side, side))
+        *train, test = (Pair(grid, grid[:, ::-1]) for grid in cells)
+        return Task(str(seed), train, [test])
+
+    tasks = list(map(task, range(64)))
+    assert [found for found in overlap(tasks, tasks) if found.kind != "leak"] == []
+    assert not any(a & b for a, b in combinations(map(digests, tasks), 2))
+
+
+def test_similar_pairs_finds_no_copy_among_random_mirror_tasks(tiny):
+    tasks = [mirror_task(str(seed), seed) for seed in range(64)]
+    pairs = rulevec.similar_pairs(tiny, [*tasks, Task("again", tasks[5].train)], embed_steps=1)
+    assert [{pair.a, pair.b} for pair in pairs if pair.relation == "copy"] == [{"5", "again"}]
 
 
 def test_a_set_against_itself_lists_each_repeat_once():

@@ -1,6 +1,7 @@
 """Finding the same task or pair twice, also reordered, rotated, mirrored or recoloured."""
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +20,10 @@ from rulevec.tasks.task import Task, as_tasks
 Kind = Literal["identical", "reordered", "turned", "recoloured", "partial", "leak"]
 Example = tuple[Grid, Grid]
 
-# Pairs with fewer borders between cells of unlike colours are equal by chance in unrelated tasks.
-_TELLING = 24
-_COMPARED = 10  # pairs, among which the original of an edited one is sought
+# Unrelated tasks share simpler pairs than this by chance. See `_are_distinctive`.
+MIN_BORDERS = 24
+MIN_ARRANGEMENTS = 2**24
+MAX_ORIGINALS_TRIED = 10  # for a pair that may have been edited
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,21 +69,22 @@ def overlap(a: Task | Iterable[Task], b: Task | Iterable[Task]) -> list[Overlap]
     found = []
     for number, forms in enumerate(ours):
         own = held[number] if same else comparable(forms)
-        telling = {form for form, pair in own.items() if _borders(pair) >= _TELLING}
         for other in sorted({other for form in own for other in holders[form]}):
-            shared = own.keys() & held[other].keys()
-            if (not same or other > number) and (
-                shared & telling or _are_most(shared, forms, theirs[other])
+            if same and other <= number:
+                continue
+            if _share_most(forms, theirs[other]) or _are_distinctive(
+                pair for form, pair in own.items() if form in held[other]
             ):
                 found.append(_compare(forms, theirs[other]))
     return found + [each for task in left if same and (each := leak(task)).pairs]
 
 
-def _are_most(shared: set[bytes], a: "_Forms", b: "_Forms") -> bool:
-    """Plain pairs tell only together: as most of a task's, or as all demonstrations of both."""
-    fewest = min(len(set(forms.recoloured)) for forms in (a, b))
+def _share_most(a: "_Forms", b: "_Forms") -> bool:
+    """Whether two tasks share all demonstrations in any form, or most of their pairs unchanged."""
     shown = [set(forms.recoloured[: len(forms.task.train)]) for forms in (a, b)]
-    return shown[0] == shown[1] or len(shared) >= max(2, 2 * fewest / 3)
+    ours, theirs = set(a.pairs), set(b.pairs)
+    fewest = min(len(ours), len(theirs))
+    return shown[0] == shown[1] or len(ours & theirs) >= max(2, 2 * fewest / 3)
 
 
 def leak(task: Task) -> Overlap:
@@ -91,13 +94,13 @@ def leak(task: Task) -> Overlap:
 
 
 def digests(task: Task) -> set[str]:
-    """One for each telling pair, and one for the demonstrations together, however plain.
+    """Hashes that a copy would share: of each distinctive pair, and of all demonstrations together.
 
-    Models store them, so what they are made of can never change.
+    Models and libraries store them, so the hash of a pair must never change.
     """
     pairs = _examples(task)
     forms = {pair: _recoloured(pair) for pair in pairs}
-    found = [form for pair, form in forms.items() if _borders(pair) >= _TELLING]
+    found = [form for pair, form in forms.items() if _are_distinctive([pair])]
     found.append(b"|".join(sorted(forms[pair] for pair in pairs[: len(task.train)])))
     return {hashlib.sha256(form).hexdigest()[:16] for form in found}
 
@@ -115,7 +118,7 @@ class _Forms:
 
     @cached_property
     def bags(self) -> dict[Kind, tuple[Hashable, Hashable]]:
-        """By the change that is allowed: the demonstrations, and all pairs, in no order."""
+        """For each kind of change, the demonstrations and all pairs as unordered collections."""
         forms: dict[Kind, Sequence[Hashable]] = {
             "reordered": self.pairs,
             "turned": list(map(_turned, self.pairs)),
@@ -139,7 +142,7 @@ def _compare(a: _Forms, b: _Forms) -> Overlap:
 
 
 def _unshared(own: _Forms, other: _Forms) -> dict[str, Example]:
-    """By their places. A pair of which `other` has only the test input is no difference."""
+    """The pairs that `other` lacks, by place. It may lack a test answer without differing."""
     theirs, unanswered = set(other.recoloured), {p.input for p in other.task.test if not p.output}
     places = [f"train[{n}]" for n in range(len(own.task.train))]
     places += [f"test[{n}]" for n, pair in enumerate(own.task.test) if pair.output]
@@ -150,11 +153,12 @@ def _unshared(own: _Forms, other: _Forms) -> dict[str, Example]:
 
 
 def _differences(a: _Forms, b: _Forms) -> Iterator[str]:
-    """No colour is named, as the cell may be one of a test answer."""
+    """Describes how two tasks differ. It names no colour, which could give away a test answer."""
     names = (a.task.id, b.task.id) if a.task.id != b.task.id else ("the first", "the second")
     ours, theirs = _unshared(a, b), _unshared(b, a)
     for place, pair in list(ours.items()):
-        edits = {at: _edits(pair, other) for at, other in islice(theirs.items(), _COMPARED)}
+        originals = islice(theirs.items(), MAX_ORIGINALS_TRIED)
+        edits = {at: _edits(pair, other) for at, other in originals}
         if near := [at for at, cells in edits.items() if cells]:
             closest = min(near, key=lambda at: len(edits[at]))
             del ours[place], theirs[closest]
@@ -166,7 +170,7 @@ def _differences(a: _Forms, b: _Forms) -> Iterator[str]:
 
 
 def differing_cells(a: Grid, b: Grid) -> list[tuple[int, int]]:
-    """As (row, column), in two grids of one shape."""
+    """The (row, column) of each cell in which two grids of the same shape differ."""
     return [(row, column) for row, column in np.argwhere(np.not_equal(a, b)).tolist()]
 
 
@@ -187,13 +191,13 @@ def _examples(task: Task) -> Sequence[Example]:
 
 
 def _outline(pair: Example) -> Hashable:
-    """Cheap, and the same for every form of a pair, so most pairs need no closer look."""
+    """A cheap key that turning and recolouring leave unchanged. It rules out most matches."""
     cells = pair[0].cells + pair[1].cells
     return len(pair[0].cells), *sorted(map(cells.count, range(COLOURS)))
 
 
 def _symmetries(pair: Example) -> Iterator[tuple[bytes, bytes]]:
-    """The shapes and cells of the pair under each of the square's eight."""
+    """The shapes and cells of the pair under each of the eight rotations and mirrorings."""
     x, y = map(np.asarray, pair)
     for source, target in ((x, y), (x.T, y.T)):
         shapes = b"%d %d %d %d " % (*source.shape, *target.shape)
@@ -206,7 +210,7 @@ def _turned(pair: Example) -> bytes:
 
 
 def _recoloured(pair: Example) -> bytes:
-    """The least form under symmetries, with colours numbered as they first appear."""
+    """One form for all turned and recoloured copies: colours are numbered as they first appear."""
     present = [c for c in range(COLOURS) if c in pair[0].cells or c in pair[1].cells]
     numbers = bytes(range(len(present)))
     return min(
@@ -215,6 +219,18 @@ def _recoloured(pair: Example) -> bytes:
     )
 
 
-def _borders(pair: Example) -> int:
-    grids = list(map(np.asarray, pair))
-    return sum(int(np.count_nonzero(np.diff(g, axis=axis))) for g in grids for axis in (0, 1))
+def _are_distinctive(pairs: Iterable[Example]) -> bool:
+    """Whether two tasks are unlikely to share all these pairs by chance.
+
+    They need enough borders between cells of different colours. The inputs' cells must also have
+    enough arrangements that are not recolourings of each other. The outputs add none, because two
+    tasks with the same rule derive them alike.
+    """
+    borders, arrangements = 0, 1
+    for pair in pairs:
+        for grid in map(np.asarray, pair):
+            borders += sum(int(np.count_nonzero(np.diff(grid, axis=axis))) for axis in (0, 1))
+        counts = Counter(pair[0].cells).values()
+        alike = math.prod(map(math.factorial, [*counts, *Counter(counts).values()]))
+        arrangements *= math.factorial(sum(counts)) // alike
+    return borders >= MIN_BORDERS and arrangements >= MIN_ARRANGEMENTS
