@@ -183,7 +183,7 @@ def test_labels_are_shared_with_neighbours_beyond_chance(reproduce):
         label_sets.register(name, {task.id: by_size(task) for task in tasks})
     found = reproduce("labels")
     for metric in ("category_training", "tag_training"):
-        assert found[metric, "both"] > found[metric, "chance"]
+        assert found[metric, "statistics"] > found[metric, "chance"]
 
 
 def test_relatedness_has_its_three_tests_beside_the_statistics(reproduce, tmp_path):
@@ -192,8 +192,9 @@ def test_relatedness_has_its_three_tests_beside_the_statistics(reproduce, tmp_pa
     new = rulevec.Task(public.id, [rulevec.Pair(x, np.fliplr(x)) for x in grids])
     rulevec.save_pack(new, tmp_path / "new.pack")
     found = reproduce("relatedness", generated=tmp_path / "new.pack")
-    assert found["original_in_top_5", "rule"] == found["same_neighbour", "statistics"] == 100
-    assert found["nearest_shares_rule", "rule"] > found["nearest_shares_rule", "statistics"]
+    assert found["original_in_top_5", "embedding"] == found["same_neighbour", "statistics"] == 100
+    assert found["nearest_shares_rule", "embedding"] > found["nearest_shares_rule", "statistics"]
+    assert found["related_own_rule", "embedding"] > found["related_any_other_rule", "embedding"]
     with pytest.raises(RulevecError, match="only the relatedness"):
         reproduce("labels", generated=tmp_path / "new.pack")
 

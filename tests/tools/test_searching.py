@@ -59,40 +59,78 @@ def test_the_neighbours_are_those_that_a_run_finds(tiny):
 
 def test_a_library_holds_each_task_once_with_its_sets(tiny, built):
     def sets(among):
-        return {n.id: n.set for n in rulevec.similar(tiny, A, among=among)["a"]}
+        return {n.id: n.set for n in rulevec.similar(tiny, A, among=among, **FEW)["a"]}
 
     assert sets("all") == {"a": "conceptarc", "b": "conceptarc", "c": "mini-arc"}
     assert sets(["mini-arc", "conceptarc"]) == {"a": "conceptarc", "b": "mini-arc", "c": "mini-arc"}
     assert sets("mini-arc").keys() == {"b", "c"}
     with pytest.raises(RulevecError, match="no arc2/eval to search"):
         sets("arc2/eval")
-    with pytest.raises(RulevecError, match=r"no library.*rulevec library"):
-        rulevec.similar(random_model(seed=1), A, among="all")
+
+
+def test_a_model_without_a_library_searches_its_training_rules(tiny):
+    with pytest.warns(RulevecWarning, match=r"no library.*rulevec library"):
+        found = rulevec.similar(tiny, A, among="all", **FEW)
+    assert found == rulevec.similar(tiny, A, **FEW)
+
+
+def test_training_rules_that_are_public_tasks_have_their_sets_beside_others(tiny):
+    newer = set(rulevec.load_tasks("arc2/clean").ids) - set(rulevec.load_tasks("arc1/train").ids)
+    public = {"25ff71a9": "arc1/train", min(newer): "arc2/train"}
+    rows = dict(zip([*public, "own"], np.eye(3, tiny.embeddings.width), strict=True))
+    model = replace(tiny, embeddings=tiny.embeddings.alike(rows, "pretraining"))
+    copy = turned(rulevec.load_tasks("arc1/train")["25ff71a9"], "mine")
+    found = {n.id: n for n in rulevec.similar(model, copy, **FEW)["mine"]}
+    assert {id: n.set for id, n in found.items()} == public | {"own": "training"}
+    assert (found["25ff71a9"].relation, found["own"].looks_alike) == ("copy", None)
+    assert found["25ff71a9"].looks_alike > 0.9
+
+
+def test_a_library_in_a_models_folder_comes_with_it(tiny, built, tmp_path):
+    rulevec.save_model(tiny, tmp_path / "model")
+    shutil.move(built, tmp_path / "model")
+    assert library_of(tiny) is None
+    assert list(library_of(rulevec.load_model(tmp_path / "model")).embeddings) == ["a", "b", "c"]
 
 
 def test_a_task_of_the_library_is_answered_from_it_as_a_fit_would(tiny, built, no_fitting):
     renamed = Task("mine", B.train[::-1])
-    fitted = rulevec.similar(tiny, renamed, among="all", preset="quick", **FEW)["mine"]
+    fitted = rulevec.similar(tiny, renamed, among="all", on_step=lambda _: None, **FEW)["mine"]
     no_fitting()
-    stored = rulevec.similar(tiny, renamed, among="all", seed=0)["mine"]
+    stored = rulevec.similar(tiny, renamed, among="all", **FEW)["mine"]
     assert [(n.id, n.relation) for n in stored] == [(n.id, n.relation) for n in fitted]
     assert [n.similarity for n in stored] == pytest.approx([n.similarity for n in fitted], abs=1e-3)
     assert (stored[0].id, stored[0].relation) == ("b", "copy")
     with pytest.raises(pytest.fail.Exception):
-        rulevec.similar(tiny, renamed, among="all", seed=1)
+        rulevec.similar(tiny, renamed, among="all", seed=1, **FEW)
 
 
-def test_a_new_task_is_fitted_as_the_library_was(tiny, built):
-    steps = []
-    rulevec.similar(tiny, mirror_task("new", 9), among="all", on_step=steps.append)
-    assert len(steps) == FEW["embed_steps"]
+def test_a_library_changes_no_default(tiny, built):
+    tasks = [A, mirror_task("new", 9)]
+    with_library = rulevec.similar(tiny, tasks)
+    built.unlink()
+    assert with_library == rulevec.similar(tiny, tasks)
 
 
-def test_building_resumes_and_a_damaged_library_is_named(tiny, built, no_fitting):
-    whole = built.read_bytes()
-    built.write_bytes(whole[:-200])
-    with pytest.raises(RulevecError, match=r"library\.npz: damaged"):
-        rulevec.similar(tiny, A)
+def test_a_library_is_built_again_with_other_settings(tiny, built):
+    before = library_of(tiny).embeddings
+    rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=3)
+    library, fitted = library_of(tiny), rulevec.embed(tiny, [B, C], embed_steps=3).embeddings
+    assert library.embeddings["c"].vector == pytest.approx(fitted["c"].vector, abs=2e-3)
+    assert np.array_equal(library.embeddings["a"].vector, before["a"].vector)
+    assert (library.fit_of(A), library.fit_of(C).task) == (None, C)
+
+
+def test_a_damaged_library_gives_the_answer_and_a_warning(tiny, built):
+    built.write_bytes(built.read_bytes()[:-200])
+    for among in (None, "all"):
+        with pytest.warns(RulevecWarning) as caught:
+            assert rulevec.similar(tiny, A, among=among, **FEW)["a"]
+        assert "library.npz: damaged" in str(caught[0].message)
+
+
+def test_a_damaged_library_is_built_again_without_a_fit(tiny, built, no_fitting):
+    built.write_bytes(built.read_bytes()[:-200])
     no_fitting()
     with pytest.warns(RulevecWarning):
         rulevec.build_library(tiny, sets=["conceptarc", "mini-arc"], **FEW)
@@ -147,6 +185,7 @@ def test_the_commands_build_and_search(tiny, cache, cli, cli_json, tmp_path, mon
     rulevec.save_pack([A, B], cache / "mini-arc.pack")
     rulevec.save_model(tiny, "model")
     assert cli("library", "--sets", "mini-arc", "--model=model", "--embed-steps=1")[0] == 0
+    assert cli("library", "--sets", "mini-arc", "--model=model")[0] == 0
     found = cli_json("similar", "mini-arc:a", "--among", "all", "--model=model")
     assert found["a"][0].items() >= {"id": "a", "set": "mini-arc", "relation": "copy"}.items()
     (pair,) = cli_json("similar", "mini-arc", "--pairs", "--model=model")
@@ -179,7 +218,9 @@ def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
 
 def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    (own,) = rulevec.similar(bundled, task, top=1, among="arc1/train", preset="quick")[task.id]
+    (own,) = rulevec.similar(bundled, rulevec.embed(bundled, task), top=1, among="arc1/train")[
+        task.id
+    ]
     assert own.similarity == pytest.approx(1, abs=0.01)
 
 
@@ -199,7 +240,7 @@ def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bund
         others = {id: next(n.id for n in two if n.id != id) for id, two in found.items()}
         return sum(id.split("-")[0] == other.split("-")[0] for id, other in others.items())
 
-    assert sharing(default) >= 11 > 3 >= sharing("both")
+    assert sharing(default) >= 11 > 3 >= sharing("statistics")
     assert Similar(tasks="").by == default
     by_rule, by_looks = (
         rulevec.similar(bundled, run, among=run, top=15, by=by) for by in (default, "statistics")
@@ -236,29 +277,21 @@ def test_every_command_names_the_same_neighbour_with_the_same_figure(
         assert other == pytest.approx(first, abs=2e-3)
 
 
-def test_a_run_keeps_its_profiles_and_an_older_one_gets_the_same(tiny, built, tmp_path):
-    run = rulevec.embed(tiny, [A, mirror_task("d", 3)], out=tmp_path / "run", **FEW)
-    older = replace(run, results={id: replace(r, profile=None) for id, r in run.results.items()})
-    stored = rulevec.load_run(tmp_path / "run")
-    assert np.array_equal(stored.results["d"].profile, run.results["d"].profile)
-    found = rulevec.similar(tiny, stored, among="all")
-    assert found == rulevec.similar(tiny, older, among="all")
-    assert found != rulevec.similar(tiny, stored, among="all", by="embedding")
+def test_a_run_is_searched_as_it_is_and_only_with_its_own_model(tiny):
+    run = rulevec.embed(tiny, A, **FEW)
     with pytest.raises(RulevecError, match="fitted already"):
         rulevec.similar(tiny, run, embed_steps=3)
     with pytest.raises(RulevecError, match="different backbones"):
         rulevec.similar(random_model(seed=1), run)
 
 
-def test_a_narrow_library_hides_neither_the_shipped_one_nor_an_earlier_one(bundled, cache):
-    copy = Task("mine", rulevec.load_tasks("arc1/train")["25ff71a9"].train)
-    for name, task in (("mini-arc", A), ("conceptarc", B)):
-        rulevec.save_pack(task, cache / f"{name}.pack")
+def test_a_built_library_adds_to_the_shipped_one_and_replaces_nothing(bundled, cache):
+    public = rulevec.load_tasks("arc1/train")["25ff71a9"]
+    for name, tasks in (("mini-arc", [A, public]), ("conceptarc", [B])):
+        rulevec.save_pack(tasks, cache / f"{name}.pack")
         rulevec.build_library(bundled, sets=[name], **FEW)
-    found = rulevec.similar(bundled, [copy, A, B], among="all", top=1)
-    assert [(n.set, n.id, n.relation) for (n,) in found.values()] == [
-        ("arc1/train", "25ff71a9", "copy"),
-        ("mini-arc", "a", "copy"),
-        ("conceptarc", "b", "copy"),
-    ]
-    assert library_of(bundled).fit_of(copy) is None  # the shipped one had other settings
+    library = library_of(bundled)
+    assert (library.sets_of("a", A), library.sets_of("b", B)) == (("mini-arc",), ("conceptarc",))
+    shipped = rulevec.read_embeddings("all")[public.id].vector
+    assert np.array_equal(library.fit_of(public).vectors[0, 0], shipped)
+    assert library.fit_of(A) is None  # It was fitted with other settings.

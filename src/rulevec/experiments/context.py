@@ -100,7 +100,7 @@ class Context:
         return rulevec.solve(self.arc_model, tasks, **options)
 
     def fits(self, tasks: TaskSet, part: str, seed: int | None = None) -> Run | TaskSet:
-        """To give to `similar`: their run, or the tasks if the library has these very fits."""
+        """What `similar` takes: the tasks if the library holds these very fits, or else a run."""
         model, seed = self.arc_model, self.seed if seed is None else seed
         own = {name: x for name, x in self.scale.arc_fit.items() if name.startswith("embed")}
         library = library_of(model) if self.scale.preset == "quick" and not own else None

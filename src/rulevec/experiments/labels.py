@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from statistics import fmean
-from typing import get_args
 
 import rulevec
 from rulevec import Neighbour, TaskSet
-from rulevec.experiments.context import Context
+from rulevec.experiments.context import Context, smallest
+from rulevec.experiments.relatedness import RANKINGS
 from rulevec.experiments.table import Measure, share
-from rulevec.model.neighbours import By
 from rulevec.tasks.task import names_in
 
 Names = Mapping[str, set[str]]
@@ -19,32 +18,28 @@ def run(context: Context) -> Iterator[Measure]:
         {id: set(names_in(label)) for id, label in rulevec.load_labels(name).items()}
         for name in ("categories", "tags")
     )
-    evaluation, training = context.arc_tasks("arc1/eval"), context.arc_tasks("arc1/train")
-    ids = rulevec.load_tasks("arc1/eval").ids
-    for half, name in enumerate(("even", "odd")):
-        labelled = set(ids[half::2]) & categories.keys()
-        if not (tasks := TaskSet(task for task in evaluation if task.id in labelled)):
-            continue
-        yield _chance(f"category_{name}", tasks, categories)
-        for by in get_args(By):
-            found = _nearest(context, tasks, by, name)
-            yield from _shared(f"category_{name}", by, found, categories)
-    yield _chance("category_training", training, categories)
-    yield _chance("tag_training", training, tags)
-    for by in get_args(By):
-        found = _nearest(context, training, by, "training")
-        yield from _shared("category_training", by, found, categories)
-        yield from _shared("tag_training", by, found, tags)
+    even = smallest(rulevec.load_tasks("arc1/eval")[::2], context.scale.smallest)
+    yield from _measures(context, even, "even", {"category": categories})
+    training = context.arc_tasks("arc1/train")
+    yield from _measures(context, training, "training", {"category": categories, "tag": tags})
 
 
-def _nearest(context: Context, tasks: TaskSet, by: By, part: str) -> dict[str, Neighbour]:
-    """Each task's nearest training task other than itself."""
-    found = rulevec.similar(context.arc_model, context.fits(tasks, part), top=2, by=by)
-    return {id: next(n for n in two if n.id != id) for id, two in found.items() if two}
+def _measures(
+    context: Context, tasks: TaskSet, part: str, kinds: Mapping[str, Names]
+) -> Iterator[Measure]:
+    fits = context.fits(tasks, part)
+    for kind, names in kinds.items():
+        yield from share(f"{kind}_{part}", "chance", _chances(tasks, names))
+        for by in RANKINGS:
+            found = rulevec.similar(context.arc_model, fits, top=2, by=by)
+            nearest = {id: next(n for n in two if n.id != id) for id, two in found.items() if two}
+            yield from _shared(f"{kind}_{part}", by, nearest, names)
 
 
-def _shared(metric: str, by: By, found: Mapping[str, Neighbour], names: Names) -> Iterator[Measure]:
-    """Among all tasks, and apart for those whose neighbour is called related and distant."""
+def _shared(
+    metric: str, by: str, found: Mapping[str, Neighbour], names: Names
+) -> Iterator[Measure]:
+    """The share among all tasks, and among those whose neighbour is related, or distant."""
     hits = {id: bool(names[id] & names.get(found[id].id, set())) for id in found if id in names}
     yield from share(metric, by, hits.values())
     for relation in ("related", "distant"):
@@ -52,11 +47,11 @@ def _shared(metric: str, by: By, found: Mapping[str, Neighbour], names: Names) -
         yield from share(f"{metric}_{relation}", by, some)
 
 
-def _chance(metric: str, tasks: TaskSet, names: Names) -> Measure:
+def _chances(tasks: TaskSet, names: Names) -> list[float]:
+    """For each labelled task, the share of the other training tasks that have one of its labels."""
     known = rulevec.load_tasks("arc1/train").ids
-    rates = [
+    return [
         fmean(bool(names[id] & names.get(other, set())) for other in known if other != id)
         for id in tasks.ids
         if id in names
     ]
-    return Measure(metric, "chance", 100 * fmean(rates), len(rates))

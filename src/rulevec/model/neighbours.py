@@ -10,7 +10,7 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import tasks_at_hand
 from rulevec.tasks.task import TaskSet
 
-By = Literal["rule", "embedding", "both", "statistics"]
+By = Literal["rule", "embedding", "statistics"]
 Relation = Literal["copy", "related", "distant"]
 TasksOf = Callable[[str | None], TaskSet]
 """The tasks of a neighbour's set, as far as they are at hand."""

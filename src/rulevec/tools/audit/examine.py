@@ -21,8 +21,8 @@ from rulevec.tools.audit.rivals import find_rivals, reproduces
 from rulevec.tools.audit.suspects import Expected, Judged, Suspect, judge
 from rulevec.tools.audit.swaps import find_swaps
 from rulevec.tools.similar.library import Library
-from rulevec.tools.similar.public import of_results
-from rulevec.tools.similar.search import nearest, training_library
+from rulevec.tools.similar.public import of_results, training_library
+from rulevec.tools.similar.search import nearest
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.methods import Fitter

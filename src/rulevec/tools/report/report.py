@@ -28,8 +28,7 @@ from rulevec.tools.report.sources import Row, Rows, read_sources
 from rulevec.tools.report.table import table
 from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import Library
-from rulevec.tools.similar.public import public_sets
-from rulevec.tools.similar.search import training_library
+from rulevec.tools.similar.public import public_sets, training_library
 
 # Each uses only those before it as it loads.
 _SCRIPTS = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulevec.checkpoints import BUNDLED
 from rulevec.model.embeddings import Embeddings
-from rulevec.storage.formats import Content, Format
+from rulevec.storage.formats import Format
 from rulevec.tools.similar.library import Library, Summary
 
 FILE = "library.npz"
@@ -32,27 +32,14 @@ def write_library(library: Library, path: Path) -> None:
         centre=table.centre,
         vectors=table.vectors.astype(np.float16),
         statistics=np.array([summary.statistics for summary in library.summaries]),
-        **_profiles_as_bytes(library),
     )
-
-
-def _profiles_as_bytes(library: Library) -> Content:
-    """Each one's difference from the mean, as a step and a byte for each of its numbers."""
-    if (mean := library.mean_profile) is None or not library.has_profiles:
-        return {}
-    offsets = np.array([library.profiles[id] for id in library.embeddings]) - mean
-    steps = np.abs(offsets).max(axis=1, keepdims=True).clip(min=1e-9) / 127
-    profiles = (offsets / steps).round().astype(np.int8)
-    return {"mean_profile": mean, "profile_steps": steps, "profiles": profiles}
 
 
 def read_library(path: Path) -> Library:
     with LIBRARY.read_arrays(path) as data:
         about = json.loads(data["about"].tobytes())
         tasks, space = about["tasks"], {name: about[name] for name in ("backbone", "method")}
-        ids, mean, profiles = [task["id"] for task in tasks], data.get("mean_profile"), {}
-        if mean is not None:
-            profiles = dict(zip(ids, mean + data["profile_steps"] * data["profiles"], strict=True))
+        ids = [task["id"] for task in tasks]
         return Library(
             embeddings=Embeddings(ids, data["vectors"], centre=data["centre"], **space),
             sets=[tuple(task["sets"]) for task in tasks],
@@ -61,8 +48,6 @@ def read_library(path: Path) -> Library:
                 for t, s in zip(tasks, data["statistics"], strict=True)
             ],
             settings=about["settings"],
-            profiles=profiles,
-            mean_profile=mean,
         )
 
 

@@ -1,4 +1,4 @@
-"""A library: known rules with what is needed to say how a new task relates to each."""
+"""A library holds known rules: their embeddings, and a summary of each rule's demonstrations."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,17 +11,25 @@ import numpy as np
 from rulevec.model.embeddings import Embeddings, Vectors, unit
 from rulevec.model.neighbours import By, Neighbour, Relation
 from rulevec.runner.results import Result
-from rulevec.storage import upgrade
 from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Demonstrations, Task
-from rulevec.tools.similar.statistics import statistics
+from rulevec.tools.similar.statistics import USUAL, statistics
 
-EMBEDDING_SHARE = 1 / 6  # of a similarity by both
-RELATED_PROFILES, RELATED_EMBEDDINGS = 0.7, 0.62
-"""The least similarity of related tasks. `reproduce relatedness` measures their precision."""
+MIN_RELATED_SIMILARITY = 0.62
+"""One in a thousand pairs of different rules reaches it. `reproduce relatedness` measures that."""
 
-_COMPARED = 10  # demonstrations of a task; generated tasks have thousands
-_QUERIES = 64  # at a time
+_MAX_DEMONSTRATIONS = 10  # Generated tasks have thousands.
+_QUERIES_AT_ONCE = 64
+_EMBEDDING_SETTINGS = (
+    "embed_",
+    "start",
+    "depth",
+    "seed",
+    "order",
+    "dropout",
+    "foreground",
+    "warmup",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,9 +43,13 @@ class Summary:
     @classmethod
     def of(cls, task: Task) -> "Summary":
         shown = Demonstrations.of(task).sorted()
-        some = Demonstrations(shown.pairs[:_COMPARED])
+        some = Demonstrations(shown.pairs[:_MAX_DEMONSTRATIONS])
         marks = frozenset(digests(some.as_task(task.id)))
         return cls(fingerprint=shown.fingerprint, digests=marks, statistics=statistics(some))
+
+
+NO_SUMMARY = Summary(fingerprint="", digests=frozenset(), statistics=np.zeros_like(USUAL))
+"""Stands for the summary of a rule whose demonstrations are not known."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,33 +57,23 @@ class Library:
     embeddings: Embeddings
     sets: Sequence[tuple[str, ...]]
     """For each embedding, the sets that hold its task."""
-    summaries: Sequence[Summary] = ()
-    """One for each embedding, or none where only the vectors are known."""
+    summaries: Sequence[Summary]
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Those with which all were fitted, where that is known."""
-    profiles: Mapping[str, Vectors] = field(default_factory=dict)
-    """By id, as far as they are known."""
-    mean_profile: Vectors | None = None
-    """That of the model's public library. Without it, rules are compared by their embeddings."""
+    """The settings with which the embeddings were fitted, if they are known."""
 
     @classmethod
     def of(cls, embeddings: Embeddings, name: str, tasks: Iterable[Task] = ()) -> "Library":
-        """It has summaries if `tasks` holds every embedding's task."""
+        """The embeddings as one set called `name`, with the summaries of those among `tasks`."""
         by_id = {task.id: task for task in tasks}
-        whole = all(id in by_id for id in embeddings)
         return cls(
             embeddings=embeddings,
             sets=[(name,)] * len(embeddings),
-            summaries=[Summary.of(by_id[id]) for id in embeddings] if whole else (),
+            summaries=[Summary.of(by_id[id]) if id in by_id else NO_SUMMARY for id in embeddings],
         )
 
-    @property
+    @cached_property
     def only_vectors(self) -> bool:
-        return len(self.summaries) < len(self.embeddings)
-
-    @property
-    def has_profiles(self) -> bool:
-        return all(id in self.profiles for id in self.embeddings)
+        return bool(self.summaries) and all(each is NO_SUMMARY for each in self.summaries)
 
     def entries(self) -> Iterator[tuple[str, tuple[str, ...], Summary]]:
         return zip(self.embeddings, self.sets, self.summaries, strict=True)
@@ -88,35 +90,37 @@ class Library:
         )
 
     def joined(self, other: "Library") -> "Library":
-        """With the tasks and the sets that only `other` has."""
+        """Adds the tasks and the sets that only `other` has."""
         sets: dict[str, tuple[str, ...]] = {}
         summaries: dict[str, Summary] = {}
-        fits_alike = _of_the_embedding(other.settings) == _of_the_embedding(self.settings)
         for library in (other, self):
-            stands_in = library is self or fits_alike
+            same_settings = library.is_fitted_with(self.settings)
             for id, own, summary in library.entries():
                 sets[id] = tuple(dict.fromkeys(sets.get(id, ()) + own))
-                # A vector that was fitted otherwise can be found, but stands in for no new fit.
-                summaries[id] = summary if stands_in else replace(summary, fingerprint="")
+                # Without its fingerprint a task is still searched, but `fit_of` does not give it.
+                summaries[id] = summary if same_settings else replace(summary, fingerprint="")
         return replace(
             self,
             embeddings=other.embeddings.updated(self.embeddings),
             sets=[*sets.values()],
             summaries=[*summaries.values()],
-            profiles={**other.profiles, **self.profiles},
-            mean_profile=self.mean_profile if other.mean_profile is None else other.mean_profile,
         )
 
+    def is_fitted_with(self, settings: Mapping[str, Any]) -> bool:
+        """Whether the embedding stage gives this library's vectors under `settings`."""
+        names = [name for name in settings if name.startswith(_EMBEDDING_SETTINGS)]
+        same_method = self.settings.get("method") == settings.get("method")
+        return same_method and all(self.settings.get(name) == settings[name] for name in names)
+
     def fit_of(self, task: Task) -> Result | None:
-        """The stored one of a task with these demonstrations, whatever its id and their order."""
+        """The stored fit of a task with these demonstrations, whatever its id and their order."""
         row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
         if row is None:
             return None
-        vector, profile = self.embeddings.vectors[row], self.profiles.get(self.embeddings.ids[row])
-        return Result(task=task, vectors=vector[None, None], profile=profile)
+        return Result(task=task, vectors=self.embeddings.vectors[row][None, None])
 
     def sets_of(self, id: str, task: Task | None) -> tuple[str, ...]:
-        """Those that hold a task with this id and, if it is given, with some of its pairs."""
+        """The sets that hold a task with this id and, if `task` is given, some of its pairs."""
         if id not in self.embeddings:
             return ()
         row = self.embeddings.ids.index(id)
@@ -128,48 +132,36 @@ class Library:
         return sorted({row for digest in digests for row in self._holders.get(digest, ())})
 
     def search(self, queries: "Library", k: int, by: By) -> Iterator[list[Neighbour]]:
-        """For each query its copies and then its nearest, `k` in all.
+        """Yields `k` neighbours for each query: first its copies, and then the nearest.
 
-        Whatever ranks them, only the rule's measure says which are related.
+        The embeddings' cosine decides which are related, also when the statistics rank them.
         """
         self.embeddings.check_backbone(queries.embeddings.backbone)
-        related = RELATED_EMBEDDINGS if queries.mean_profile is None else RELATED_PROFILES
-        for first in range(0, len(queries.embeddings), _QUERIES):
-            figures = self.compared(queries, slice(first, first + _QUERIES))
-            looks = figures.get("statistics")
-            for n, row in enumerate(figures.get(by, figures["rule"])):
-                marks = () if queries.only_vectors else queries.summaries[first + n].digests
-                copies, priority = self.copies(marks), row.copy()
-                priority[copies] += 3
+        for first in range(0, len(queries.embeddings), _QUERIES_AT_ONCE):
+            block = slice(first, first + _QUERIES_AT_ONCE)
+            cosines = self.embeddings.cosines(queries.embeddings.vectors[block])
+            looks = (queries._unit_statistics[block] @ self._unit_statistics.T).clip(-1, 1)
+            for n, query in enumerate(queries.summaries[block]):
+                similarities = looks[n] if by == "statistics" else cosines[n]
+                copies, priority = self.copies(query.digests), similarities.copy()
+                priority[copies] += 3  # No two similarities differ by as much.
                 yield [
                     Neighbour(
                         id=self.embeddings.ids[m],
-                        similarity=float(row[m]),
+                        similarity=float(similarities[m]),
                         set=self.sets[m][0],
-                        relation=_relation(m in copies, figures["rule"][n, m] >= related),
-                        looks_alike=None if looks is None else float(looks[n, m]),
+                        relation=_relation(m in copies, cosines[n, m]),
+                        looks_alike=(
+                            None if NO_SUMMARY in (query, self.summaries[m]) else float(looks[n, m])
+                        ),
                     )
                     for m in np.argsort(-priority, kind="stable")[:k].tolist()
                 ]
 
-    def compared(self, queries: "Library", some: slice = slice(None)) -> dict[By, Vectors]:
-        """The (query, task) similarities by each measure that both sides allow."""
-        cosines = self.embeddings.cosines(queries.embeddings.vectors[some])
-        figures: dict[By, Vectors] = {"rule": cosines, "embedding": cosines}
-        if (mean := queries.mean_profile) is not None:
-            figures["rule"] = queries._about(mean, some) @ self._about(mean, slice(None)).T
-        if self.summaries and queries.summaries:
-            figures["statistics"] = looks = queries._directions[some] @ self._directions.T
-            figures["both"] = EMBEDDING_SHARE * cosines + (1 - EMBEDDING_SHARE) * looks
-        return {by: each.clip(-1, 1) for by, each in figures.items()}
-
-    def _about(self, mean: Vectors, some: slice) -> Vectors:
-        rows = [self.profiles[id] for id in self.embeddings.ids[some]]
-        return unit(np.reshape(rows, (-1, len(mean))) - mean)
-
     @cached_property
-    def _directions(self) -> Vectors:
-        return unit(np.array([summary.statistics for summary in self.summaries]))
+    def _unit_statistics(self) -> Vectors:
+        rows = np.array([summary.statistics for summary in self.summaries], np.float32)
+        return unit(rows.reshape(-1, len(USUAL)))
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -184,14 +176,10 @@ class Library:
         return holders
 
 
-def _relation(is_copy: bool, is_near: bool) -> Relation:
-    return "copy" if is_copy else "related" if is_near else "distant"
-
-
-def _of_the_embedding(settings: Mapping[str, Any]) -> dict[str, Any]:
-    stated = upgrade.settings(settings).items()
-    later = ("backbone", "second", "plain", "turned", "sure", "reach")
-    return {name: x for name, x in stated if not name.startswith(later)}
+def _relation(is_copy: bool, cosine: float) -> Relation:
+    if is_copy:
+        return "copy"
+    return "related" if cosine >= MIN_RELATED_SIMILARITY else "distant"
 
 
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:

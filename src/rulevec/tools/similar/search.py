@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,26 @@ from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
 from rulevec.model.tables import Rows, as_table, in_one_space
-from rulevec.options import ONLY_ROUNDING
+from rulevec.model.vit import ViT
 from rulevec.runner.folder import is_run, load_run
-from rulevec.runner.results import Run
+from rulevec.runner.results import Result, Run
 from rulevec.runner.solving import embed
-from rulevec.tasks.sets import PUBLIC, training_tasks
+from rulevec.tasks.sets import PUBLIC
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.similar.exports import read_embeddings
 from rulevec.tools.similar.library import Library, closeness
-from rulevec.tools.similar.public import library_of, of_results, public_sets
+from rulevec.tools.similar.public import (
+    embedding_settings,
+    library_of,
+    of_results,
+    public_sets,
+    training_library,
+)
 
 Source = Run | Rows | str | os.PathLike[str]
 
 _TABLES = (Mapping, np.ndarray, Tensor)
-_TRAINING = "arc1/train"
-_CHANGE_NO_FIT = {"progress", "workers", "scheduler", *ONLY_ROUNDING}
+_NEED_A_FIT = ("out", "shard", "stages", "optimizer", "loss", "on_step")
 
 
 @public
@@ -45,10 +49,10 @@ def similar(
 ) -> NeighboursByTask:
     """Each task's nearest rules among the model's training tasks, or `among` others.
 
-    That is `all`, the name of a public set, a run, embeddings, the path of either, or a list of
-    those. Tasks are ranked `by` their rules, or else by their embeddings' cosine, their grids'
-    statistics, or both. `options` are those of `embed`, and a run's tasks need no fit. A task that
-    failed has no neighbours.
+    `among` is `all`, the name of a public set, a run, embeddings, the path of a run or of exported
+    embeddings, or a list of those. Rules are ranked by the cosine of their embeddings, or with
+    `by="statistics"` by how their grids look. `options` are those of `embed`, and a run's tasks
+    need no fit. A task that failed has no neighbours.
     """
     bounded("top", top, 1)
     known = _known(model, among, checked("by", by, By))
@@ -58,7 +62,7 @@ def similar(
         queries, ids = _read(tasks, model), tuple(tasks.results)
     else:
         tasks = as_tasks(tasks)
-        queries = _embedded(model, known, tasks, options)
+        queries = _embedded(model, tasks, options)
         ids = queries.embeddings.ids if options.get("shard") else tasks.ids
     found = nearest(queries, known, top, by)
     return NeighboursByTask({id: found.get(id, Neighbours()) for id in ids})
@@ -70,7 +74,7 @@ class SimilarPair:
     b: str
     similarity: float
     set: str | None
-    """That of `b`, if it is not one of the given tasks."""
+    """The set of `b`, if it is not one of the given tasks."""
     relation: Relation | None
     looks_alike: float | None = None
 
@@ -92,7 +96,7 @@ def similar_pairs(
     bounded("top", top, 1)
     checked("by", by, By)
     known = [] if among is None else _known(model, among, by)
-    queries = _embedded(model, known, as_tasks(tasks), options)
+    queries = _embedded(model, as_tasks(tasks), options)
     sides = known or [queries]
     found = nearest(queries, sides, top + len(sides), by)
     ranked = [(a, b) for a, each in found.items() for b in each]
@@ -109,8 +113,7 @@ def nearest(
     queries: Library, known: Sequence[Library], top: int, by: By = "rule"
 ) -> dict[str, Neighbours]:
     """The most similar first. Copies are always among them, as far as `top` allows."""
-    by = "embedding" if any(each.only_vectors for each in known) else by  # one scale for all
-    queries, found = comparable(queries, known), {}
+    found = {}
     searches = [each.search(queries, top, by) for each in known]
     for id, *lists in zip(queries.embeddings, *searches, strict=True):
         kept = sorted(chain(*lists), key=closeness, reverse=True)[:top]
@@ -118,27 +121,12 @@ def nearest(
     return found
 
 
-def comparable(queries: Library, known: Sequence[Library]) -> Library:
-    """Profiles are compared only where all have one."""
-    whole = all(each.has_profiles for each in (queries, *known))
-    return queries if whole else replace(queries, mean_profile=None)
-
-
-def _embedded(
-    model: Model, known: Sequence[Library], tasks: TaskSet, options: Mapping[str, Any]
-) -> Library:
-    """The tasks' embeddings: from the library where it has them, or fitted as its own were."""
-    given = {name: value for name, value in options.items() if value is not None}
-    library, defaults, fits = library_of(model), dict(model.defaults), {}
-    if known and all(each.settings.get("order") == "given" for each in known):
-        defaults["order"], library = "given", None  # as those runs were, so that equals match
-    if library and given.get("method", "embed") == "embed" and not given.keys() & {"out", "preset"}:
-        defaults |= library.settings
-        if all(name in _CHANGE_NO_FIT or _same(x, defaults.get(name)) for name, x in given.items()):
-            fits = {task.id: fit for task in tasks if (fit := library.fit_of(task))}
+def _embedded(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> Library:
+    """Fits the tasks as `embed` does, except those whose very fit the library holds."""
+    fits = _stored_fits(model, tasks, options)
     if (rest := [task for task in tasks if task.id not in fits]) or not tasks:
         try:
-            fits |= embed(replace(model, defaults=defaults), rest, **options).results
+            fits |= embed(model, rest, **options).results
         except UnusableTasksError as error:
             if not fits:
                 raise
@@ -149,13 +137,21 @@ def _embedded(
     return of_results(model, [fits[id] for id in tasks.ids if id in fits])
 
 
-def _same(value: object, setting: object) -> bool:
-    return isinstance(value, str | Real) and value == setting
+def _stored_fits(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> dict[str, Result]:
+    """A user's own code may have changed since the library was built, so it is always run."""
+    given = {name: value for name, value in options.items() if value is not None}
+    is_own_start = not isinstance(given.get("start", ""), str)
+    if given.keys() & _NEED_A_FIT or is_own_start or not isinstance(model.backbone, ViT):
+        return {}
+    library = library_of(model)
+    if library is None or not library.is_fitted_with(embedding_settings(model, given)):
+        return {}
+    return {task.id: fit for task in tasks if (fit := library.fit_of(task))}
 
 
 def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> list[Library]:
     if among is None:
-        known = [training_library(model, by)]
+        known = [training_library(model)]
     else:
         is_one = isinstance(among, (Run, str, os.PathLike, *_TABLES))
         sources: list[Any] = [among] if is_one else [*among]  # type: ignore[misc]
@@ -167,19 +163,8 @@ def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> lis
     for each in known:
         each.embeddings.check_backbone(model.embeddings.backbone)
     if by == "statistics" and any(each.only_vectors for each in known):
-        raise RulevecError("by must be rule or embedding where only the vectors are known")
+        raise RulevecError("by cannot be statistics where only the vectors are known")
     return known
-
-
-def training_library(model: Model, by: By = "rule") -> Library:
-    """A model keeps only its training tasks' ids, so more is known only if they are ARC's."""
-    table, library = model.embeddings, library_of(model)
-    training = library and library.within([_TRAINING])
-    if training and set(training.embeddings) == set(table):
-        own = replace(training, embeddings=table.subset(training.embeddings), settings={})
-        return own if by in ("rule", "embedding") else training
-    tasks = training_tasks(table.ids)
-    return Library.of(table, _TRAINING if len(tasks) == len(table) else "training", tasks)
 
 
 def _is_set(source: object) -> bool:
@@ -197,7 +182,7 @@ def _read(source: Source, model: Model) -> Library:
         source = read_embeddings(path) if path.suffix.lower() == ".npz" else load_run(path)
     if isinstance(source, Run):
         source.embeddings.check_backbone(model.embeddings.backbone)
-        return replace(of_results(model, source.results.values(), name), settings=source.settings)
+        return of_results(model, source.results.values(), name)
     if not isinstance(source, _TABLES):
         raise ArgumentError(f"among must hold runs, embeddings, names or paths, not {source!r:.30}")
     return Library.of(in_one_space(model.embeddings, as_table(source, "among"))[1], name)
