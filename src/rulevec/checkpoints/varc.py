@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rulevec.errors import RulevecError, at
+from rulevec.errors import RulevecError, at, some
 from rulevec.model.backbones import filled
 from rulevec.model.model import Model, assemble
 from rulevec.model.vit import Architecture, ViT
@@ -25,10 +25,16 @@ def read_varc(path: Path) -> Model:
             checkpoint = content if isinstance(content, dict) else {}
             state = {k.removeprefix("_orig_mod."): v for k, v in checkpoint["model_state"].items()}
             config = _architecture(state, checkpoint["config"])
-            weights, table = convert(state, config), state["task_token_embed.weight"]
+            weights, table = convert(state, config), state.pop("task_token_embed.weight")
         except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "unexpected layout"
             raise RulevecError(f"not a VARC ViT checkpoint ({cause})") from error
+        # The rotary tables are constants, which the ViT computes itself.
+        if unused := [name for name in state if ".rotary.freqs" not in name]:
+            raise RulevecError(
+                f"not VARC's own ViT, which would leave these weights unused: {some(unused)}; "
+                "load it as a backbone of your own"
+            )
         # The file names no tasks. Those trained on ARC-AGI-1 hold its 400 in sorted order.
         rows = len(table)
         ids = load_tasks("arc1/train").ids if rows == 400 else [f"row-{i}" for i in range(rows)]
@@ -62,20 +68,21 @@ def _architecture(state: dict[str, Tensor], config: dict[str, Any]) -> Architect
 
 
 def convert(state: dict[str, Tensor], config: Architecture) -> dict[str, Tensor]:
+    """Take the ViT's weights out of `state`, and return them under our names."""
     weights = {
-        "symbols": state["color_embed.weight"],
-        "patch_weight": state["patch_embed.proj.weight"].permute(2, 3, 1, 0).flatten(0, 1),
-        "patch_bias": state["patch_embed.proj.bias"],
-        "positions": state["positional_embed"][0],
+        "symbols": state.pop("color_embed.weight"),
+        "patch_weight": state.pop("patch_embed.proj.weight").permute(2, 3, 1, 0).flatten(0, 1),
+        "patch_bias": state.pop("patch_embed.proj.bias"),
+        "positions": state.pop("positional_embed")[0],
     }
     for kind in ("weight", "bias"):
-        weights |= {f"{name}.{kind}": state[f"{name}.{kind}"] for name in ("norm", "head")}
+        weights |= {f"{name}.{kind}": state.pop(f"{name}.{kind}") for name in ("norm", "head")}
         for index in range(config.depth):
             theirs, ours = f"encoder.layers.{index}", f"blocks.{index}"
-            qkv = state[f"{theirs}.self_attn.qkv.{kind}"].chunk(3)
+            qkv = state.pop(f"{theirs}.self_attn.qkv.{kind}").chunk(3)
             for name, part in zip(("query", "key", "value"), qkv, strict=True):
                 weights[f"{ours}.{name}.{kind}"] = part
-            weights[f"{ours}.mix.{kind}"] = state[f"{theirs}.self_attn.proj.{kind}"]
+            weights[f"{ours}.mix.{kind}"] = state.pop(f"{theirs}.self_attn.proj.{kind}")
             for name in ("norm1", "linear1", "linear2", "norm2"):
-                weights[f"{ours}.{name}.{kind}"] = state[f"{theirs}.{name}.{kind}"]
+                weights[f"{ours}.{name}.{kind}"] = state.pop(f"{theirs}.{name}.{kind}")
     return weights
