@@ -355,24 +355,13 @@ def test_code_that_looks_alike_and_computes_something_else_is_refused(tiny, tmp_
 
     embed(TASKS[:1], 1)
     before = files_of(tmp_path)
-    with pytest.raises(RulevecError, match="computes something else"):
+    with pytest.raises(RulevecError, match="was started with the custom"):
         embed(TASKS, 2)
     assert files_of(tmp_path) == before
     assert len(embed(TASKS, 1).results) == 3
     embed(TASKS[1:], 2, "other")
-    with pytest.raises(RulevecError, match="computes something else"):
+    with pytest.raises(RulevecError, match="was started with the custom"):
         rulevec.merge(tmp_path / "run", tmp_path / "other", out=tmp_path / "merged")
-
-
-def test_a_run_of_version_2_is_held_to_its_own_first_losses(tiny, tmp_path):
-    one, other = (LOOK_ALIKE["class weights"](n) for n in (1, 2))
-    rulevec.embed(tiny, TASKS[:1], out=tmp_path, **one, **BRIEF)
-    manifest = json.loads((tmp_path / "run.json").read_text()) | {"version": 2}
-    del manifest["behaviour"]
-    (tmp_path / "run.json").write_text(json.dumps(manifest))
-    with pytest.raises(RulevecError, match="computes something else"):
-        rulevec.embed(tiny, TASKS, out=tmp_path, **other, **BRIEF)
-    assert len(rulevec.embed(tiny, TASKS, out=tmp_path, **one, **BRIEF).results) == 3
 
 
 def test_code_that_draws_from_torchs_generator_resumes(tiny, tmp_path):

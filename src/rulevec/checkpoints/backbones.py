@@ -1,8 +1,12 @@
 """A user's own backbone, by the name of the function that makes it."""
 
 import pkgutil
+import runpy
 import sys
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 
@@ -17,11 +21,13 @@ def import_backbone(name: str, seed: int = 0) -> torch.nn.Module:
     The module is sought in the current folder too, or given as the path of its file.
     """
     module, _, function = name.rpartition(":")
-    file = Path(module).expanduser()
-    folder, module = (file.parent, file.stem) if file.suffix == ".py" else (Path(), module)
-    sys.path.insert(0, str(folder.resolve()))
+    file = Path(module).expanduser().absolute()
+    if file.suffix == ".py" and not file.is_file():
+        raise RulevecError(f"backbone must be a MODULE:FUNCTION that exists (no file {file})")
+    sys.path.insert(0, str(file.parent if file.suffix == ".py" else Path.cwd()))
     try:
-        make = pkgutil.resolve_name(f"{module}:{function}")
+        found = _run_file(file) if file.suffix == ".py" else pkgutil.resolve_name(f"{module}:")
+        make = attrgetter(function)(found)
     except (ValueError, ImportError, AttributeError) as error:
         raise RulevecError(f"backbone must be a MODULE:FUNCTION that exists ({error})") from error
     with torch.random.fork_rng(devices=[]):
@@ -30,3 +36,20 @@ def import_backbone(name: str, seed: int = 0) -> torch.nn.Module:
     if not isinstance(backbone, torch.nn.Module):
         raise RulevecError(f"backbone: {name} must be a function that returns a torch.nn.Module")
     return backbone
+
+
+def _run_file(file: Path) -> Any:
+    """Run a file afresh, as a module.
+
+    Python keeps modules by name, and would hand out one folder's files for another's. So neither
+    this file nor those that it imports from its folder are kept.
+    """
+    known = set(sys.modules)
+    try:
+        return SimpleNamespace(**runpy.run_path(str(file)))
+    finally:
+        for name in sys.modules.keys() - known:
+            package = name.partition(".")[0]
+            beside = (file.parent / package).is_dir() or (file.parent / f"{package}.py").is_file()
+            if beside and package not in known:
+                del sys.modules[name]

@@ -1,11 +1,11 @@
 """What the commands that fit tasks share: their flags, and keeping work that no one else keeps."""
 
-import hashlib
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
-from pathlib import Path
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import rulevec
@@ -22,14 +22,10 @@ from rulevec.cli.flags import (
 )
 from rulevec.cli.output import progress_bar, tell
 from rulevec.errors import RulevecError, UnusableTasksError
-from rulevec.options import ONLY_ROUNDING
-from rulevec.storage.cache import cache_folder
 from rulevec.tasks.task import TaskSet
 
 if TYPE_CHECKING:
     from rulevec.model.model import Model
-
-_CHANGE_NO_RESULT = {"workers", "scheduler", "top", *ONLY_ROUNDING}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +57,10 @@ class OnTasks(Fitting):
         model, options, note = self.load_model(), self.options(**own), ""
         out = getattr(self, "out", None)
         if not out and len(tasks) > printed:
-            out = _spare_folder(
-                type(self).__name__.lower(), model, tasks, options | self.like(model)
-            )
-            note = f"keeping the work in {out}; the same command resumes it"
+            cache = import_module("rulevec.runner.cache")  # only now, as it imports torch
+            command, source = type(self).__name__.lower(), os.path.abspath(self.tasks)
+            out = cache.spare_folder(command, source, model, tasks, options | self.like(model))
+            note = f"keeping the work in {out}"
         with progress_bar(label, first=note) as progress:
             try:
                 yield model, tasks, options | {"out": out, "progress": progress}
@@ -81,15 +77,3 @@ class OnTasks(Fitting):
             raise RulevecError(f"{self.tasks}: {failures[0]}")
         for failure in failures:
             tell(f"warning: {failure}")
-
-
-def _spare_folder(command: str, model: "Model", tasks: TaskSet, options: Mapping[str, Any]) -> Path:
-    """The same for the same work, so that the same command resumes it."""
-    chosen = sorted(item for item in options.items() if item[0] not in _CHANGE_NO_RESULT)
-    about = (rulevec.__version__, model.embeddings.backbone, model.device.type, model.defaults)
-    digest = hashlib.sha256(ascii((about, chosen)).encode() + model.embeddings.vectors.tobytes())
-    for task in tasks:
-        grids = [grid for pair in task.train + task.test for grid in pair.grids]
-        content = (task.id, len(task.train), [(grid.shape, grid.cells) for grid in grids])
-        digest.update(ascii(content).encode())
-    return cache_folder() / "runs" / f"{command}-{digest.hexdigest()[:12]}"

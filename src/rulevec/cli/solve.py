@@ -26,7 +26,7 @@ from rulevec.cli.flags import (
 from rulevec.cli.output import described, show, show_json, show_words, tell
 from rulevec.display import PICTURED
 from rulevec.errors import RulevecError, counted
-from rulevec.model.embeddings import Embeddings
+from rulevec.model.embeddings import Embedding, Embeddings
 from rulevec.model.neighbours import NeighboursByTask
 from rulevec.runner.results import Run
 from rulevec.tasks.sets import load_grids
@@ -117,12 +117,16 @@ class Embed(OnTasks):
             run = rulevec.embed(model, tasks, **options)
         fitted, out = run.embeddings, options["out"]
         if self.json:
-            vectors = {id: each.vector.tolist() for id, each in fitted.items()}
+            vectors = {id: _vector_or_chain(each) for id, each in fitted.items()}
             show_json(_about(run, out) | {"embeddings": dict.fromkeys(run.results) | vectors})
         else:
             show(rulevec.similar(model, run, top=1).table())
             show(f"Embeddings fitted: {len(fitted)} of {len(run.results)}. They are in {out}")
         _tell_failures(run, "embedded", each=True)
+
+
+def _vector_or_chain(embedding: Embedding) -> Any:
+    return (embedding.vector if embedding.first is None else embedding.chain).tolist()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from rulevec.runner.results import Result, Run
 from rulevec.runner.store import Store, optional_arrays
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove, write_json
-from rulevec.storage.folders import check_behaviour, check_same, claimed
+from rulevec.storage.folders import check_code, check_same, claimed
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
@@ -26,13 +26,10 @@ from rulevec.tasks.variants import Variant
 from rulevec.ttt.confidence import StageRecord, estimate_confidences
 from rulevec.ttt.votes import Candidate
 
-RUN = Format("rulevec-run", 3, "restore it, or start another run")
+RUN = Format("rulevec-run", 4, "restore it, or start another run")
 RESULT = Format("rulevec-result", 4, "delete it and resume the run to redo its task")
 ASKED = Format("rulevec-asked", 1, "delete it, and resume the run")
 RUN_FILE, ASKED_FILE, SUBMISSION = "run.json", "asked.json", "submission.json"
-
-_FREE = {"custom on_step", *ONLY_ROUNDING}  # it only observes
-_CUSTOM = ("start", "stages", "optimizer", "loss", "on_step")
 
 
 def is_run(folder: str | os.PathLike[str]) -> bool:
@@ -55,7 +52,6 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             centre=np.array(data["centre"], np.float32),
             custom=dict(data["custom"]),
             shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
-            behaviour=dict(data["behaviour"]),
         )
     if os.path.exists(folder / ASKED_FILE):
         with ASKED.read(folder / ASKED_FILE) as asked:
@@ -94,7 +90,7 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
     """Start a run in `folder`, or resume the same one there. No one else can until it is left."""
     with claimed(folder, RUN_FILE):
         if not is_run(folder):
-            names = ("answers", "model", "backbone", "settings", "custom", "behaviour")
+            names = ("answers", "model", "backbone", "settings", "custom")
             content = {name: getattr(wanted, name) for name in names}
             content["centre"] = wanted.centre.tolist()
             shard = {"shard": wanted.shard} if wanted.shard else {}
@@ -107,15 +103,13 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
 
 
 def _check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:
-    check_same(folder, _identity(found), _identity(wanted), _FREE, *remedy)
-    if found.behaviour and wanted.behaviour:  # a run has none before version 3
-        check_behaviour(folder, found.behaviour, wanted.behaviour, *remedy)
+    check_code(folder, found.custom, wanted.custom, *remedy)
+    check_same(folder, _identity(found), _identity(wanted), ONLY_ROUNDING, *remedy)
 
 
 def _identity(run: Run) -> dict[str, Any]:
     command = "solve" if run.answers else "embed"
-    custom = {f"custom {name}": run.custom.get(name) for name in _CUSTOM}
-    return {"command": command, "backbone": run.backbone[:12], **run.settings, **custom}
+    return {"command": command, "backbone": run.backbone[:12], **run.settings}
 
 
 def write_submission(folder: Path, run: Run) -> None:

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from rulevec.runner.folder import (
     open_run,
     write_submission,
 )
-from rulevec.runner.identity import behaviour_of, check_by_results, custom_parts, runs_users_code
+from rulevec.runner.identity import custom_parts, resumed_options, stored_settings
 from rulevec.runner.pace import TYPICAL_TOKENS, Pace, cost
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result, Run, waypoints
@@ -112,11 +112,10 @@ def _run(
     answers: bool,
 ) -> Run:
     folder = None if out is None else Path(out).expanduser()
+    remote = plan.scheduler is not None
     if folder and is_run(folder):  # it goes on as it began
         with RUN.read(folder / RUN_FILE) as began:
-            options = upgrade.settings_to_resume(began["settings"]) | options
-            if options.get("precision", "auto") == "auto" and _is_on_this_cpu(model, plan):
-                options["precision"] = upgrade.precision_to_resume(began["settings"])
+            options = resumed_options(began["settings"], model, options, remote=remote)
             model = model if upgrade.run(began)["uses_defaults"] else replace(model, defaults={})
     fitter, asked = Fitter.of(model, **options), frozenset(tasks.ids)
     refused = refusals(tasks, model, answers=answers)
@@ -124,24 +123,21 @@ def _run(
         causes = (f"task {id!r}: {result.error}" for id, result in refused.items())
         raise UnusableTasksError(next(causes, "no tasks given"))
     tasks = _shard(tasks, refused, fitter, *plan.shard) if plan.shard else tasks
-    # Another machine's workers each choose for themselves.
-    precision = fitter.settings.precision if plan.scheduler else fitter.model.precision
     wanted = Run(
         answers=answers,
         model=model.name,
         backbone=model.embeddings.backbone,
-        settings=asdict(fitter.settings) | {"precision": precision},
+        settings=stored_settings(fitter, remote=remote),
         centre=model.embeddings.centre,
         exposure=model.exposure,
-        custom=custom_parts(fitter),
+        custom=custom_parts(fitter, warns=folder is not None),
         shard=plan.shard,
-        behaviour=behaviour_of(fitter) if folder else {},
     )
     with ExitStack() as stack:
         run = stack.enter_context(open_run(folder, wanted)) if folder else wanted
         store = Store(folder, RESULT, run.results)
         if folder:
-            _prepare(folder, run, fitter, tasks, asked)
+            _prepare(folder, run, tasks, asked)
         if folder and plan.time_limit:
             progress = stack.enter_context(_submitting(folder, run, progress))
         jobs = _jobs(fitter, plan, answers)
@@ -152,14 +148,8 @@ def _run(
     return replace(run, asked=asked, results=results)
 
 
-def _is_on_this_cpu(model: Model, plan: Plan) -> bool:
-    return model.device.type == "cpu" and not plan.scheduler
-
-
-def _prepare(folder: Path, run: Run, fitter: Fitter, tasks: TaskSet, asked: frozenset[str]) -> None:
+def _prepare(folder: Path, run: Run, tasks: TaskSet, asked: frozenset[str]) -> None:
     """A finished task may come with other answers. Any other change is refused."""
-    if runs_users_code(fitter) and not run.behaviour:
-        check_by_results(folder, run, fitter)
     store = Store(folder, RESULT, run.results)
     changed = [t for t in tasks if t.id in run.results and run.results[t.id].task != t]
     for task in changed:

@@ -5,11 +5,19 @@ from pathlib import Path
 
 from rulevec.errors import RulevecError
 
+LAST_USED = ".used"
+"""An empty file in each spare folder, which is written again whenever a command takes it up."""
+
 
 def cache_folder() -> Path:
     import pooch  # slow to import, and seldom needed
 
     return Path(os.environ.get("RULEVEC_CACHE") or pooch.os_cache("rulevec"))
+
+
+def is_spare(folder: str | os.PathLike[str]) -> bool:
+    """Whether rulevec chose this folder in the cache, because the user named none."""
+    return Path(folder, LAST_USED).is_file()
 
 
 def download(url: str, path: Path, remedy: str) -> Path:

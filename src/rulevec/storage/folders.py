@@ -1,6 +1,6 @@
 """Folders of long work: one command at a time, and resumed only with the same settings."""
 
-import math
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,24 +9,28 @@ from typing import Any
 import filelock
 
 from rulevec.errors import RulevecError
+from rulevec.storage.cache import is_spare
 from rulevec.storage.files import explained
 
 Behaviour = dict[str, float]
-"""Named figures of what a user's own loss, optimizer and stages do. Empty if there are none."""
-
-_ROUNDING = 3e-4  # ten times what other kernels and numbers of threads were seen to change
 
 
 @contextmanager
 def claimed(folder: Path, manifest: str) -> Iterator[None]:
     """Lock a folder that is new, empty, or holds `manifest`. Anyone else's files are left alone."""
+    with explained("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        is_ours = (folder / manifest).exists() or is_spare(folder)
+        if not is_ours and any(folder.glob("[!.]*")):
+            raise RulevecError(f"{folder} holds other files and no {manifest}; choose a new folder")
+    with locked(folder):
+        yield
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         with explained("write", folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            if not (folder / manifest).exists() and any(folder.glob("[!.]*")):
-                raise RulevecError(
-                    f"{folder} holds other files and no {manifest}; choose a new folder"
-                )
             try:
                 stack.enter_context(filelock.FileLock(folder / ".lock", blocking=False))
             except filelock.Timeout as error:
@@ -50,12 +54,24 @@ def check_same(
         raise RulevecError(f"{folder} was started with {', '.join(differences)}; {remedy}")
 
 
-def check_behaviour(
-    folder: Path, found: Behaviour, wanted: Behaviour, remedy: str = "choose another folder"
+def check_code(
+    folder: Path,
+    found: Mapping[str, str],
+    wanted: Mapping[str, str],
+    remedy: str = "resume it with the code that it began with, or choose another folder",
 ) -> None:
-    """Refuse a user's code that does not do what it did. Processors differ in their rounding."""
-    if found.keys() != wanted.keys() or not all(
-        math.isclose(found[name], wanted[name], rel_tol=_ROUNDING) for name in found
-    ):
-        cause = "computes something else" if found else "it has no record of"
-        raise RulevecError(f"{folder} was started with code of yours that {cause}; {remedy}")
+    """Refuse to go on unless the user's own parts are known to be those that the work began with.
+
+    Earlier releases recorded a shorter hash, which did not cover the whole of the code.
+    """
+    for name in sorted((found.keys() | wanted.keys()) - {"on_step"}):
+        before, now = found.get(name), wanted.get(name)
+        if before is None:
+            cause = f"with no record of your custom {name}"
+        elif name != "start" and not re.search(r" [0-9a-f]{16}$", before):
+            cause = f"by an earlier rulevec, whose record of your custom {name} cannot be compared"
+        elif before != now:
+            cause = f"with the custom {name} {before} (now {now})"
+        else:
+            continue
+        raise RulevecError(f"{folder} was started {cause}; {remedy}")
