@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import astuple
 from typing import TypeGuard
 
@@ -21,7 +22,11 @@ from rulevec.tasks.grid import COLOURS, Grid
 Signature = tuple[float, ...]
 """A few logits for a fixed input. They tell apart backbones that differ only in their code."""
 
-_ROUNDING = 0.02  # of the largest logit; a GPU may convolve in a lower precision
+before_pass: ContextVar[Callable[[], None]] = ContextVar("before_pass", default=lambda: None)
+"""Called before each pass through a backbone. The runner raises from it to stop a task early."""
+
+# Logits within this share of the largest count as equal, as a GPU may round more coarsely.
+_SIGNATURE_TOLERANCE = 0.02
 
 
 def device_of(backbone: nn.Module) -> torch.device:
@@ -97,7 +102,8 @@ def signature_of(backbone: nn.Module, canvas: int, width: int, known: Signature 
         found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise RulevecError(f"backbone must map {given} to logits of {wanted}, not to {found}")
     now = logits[:, :, 1, side].float().nan_to_num().numpy(force=True).ravel()
-    if len(known) == len(now) and np.abs(now - known).max() <= _ROUNDING * np.abs(now).max():
+    tolerance = _SIGNATURE_TOLERANCE * np.abs(now).max()
+    if len(known) == len(now) and np.abs(now - known).max() <= tolerance:
         return known
     return tuple(float(f"{logit:.3g}") for logit in now)
 

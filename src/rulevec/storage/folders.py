@@ -58,7 +58,7 @@ def check_code(
     folder: Path,
     found: Mapping[str, str],
     wanted: Mapping[str, str],
-    remedy: str = "resume it with the code that it began with, or choose another folder",
+    remedy: str = "choose another folder",
 ) -> None:
     """Refuse to go on unless the user's own parts are known to be those that the work began with.
 
