@@ -54,6 +54,7 @@ from .ttt.embedding_stage import EmbeddingStage as EmbeddingStage
 from .ttt.fitted import Fitted as Fitted
 from .ttt.loop import Loop as Loop, Stage as Stage, Step as Step
 from .ttt.methods import adapt as adapt
-from .ttt.votes import Candidate as Candidate
+from .ttt.unless_sure import UnlessSure as UnlessSure
+from .ttt.votes import Candidate as Candidate, View as View, tally as tally
 
 __version__: str

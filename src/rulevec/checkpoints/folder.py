@@ -21,9 +21,10 @@ from rulevec.storage import upgrade
 from rulevec.storage.files import read_bytes, remove, write_bytes
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.exposure import EXPOSURE_FILE, Exposure
+from rulevec.ttt.confidence import check_weights
 from rulevec.ttt.settings import resolve
 
-MODEL = Format("rulevec-model", 3, "copy the model again")
+MODEL = Format("rulevec-model", 4, "copy the model again")
 VARIANTS = Format("rulevec-variants", 1, "copy the model again")
 MODEL_FILE, WEIGHTS, CARD = "model.json", "weights.safetensors", "README.md"
 VARIANTS_FILE = "variants.safetensors"
@@ -74,6 +75,7 @@ def write_model(model: Model, folder: Path) -> None:
         "card_sha256": hashlib.sha256(card(model).encode()).hexdigest(),
         "task_ids": model.embeddings.ids,
         "defaults": dict(model.defaults),
+        "calibration": dict(model.calibration),
     }
     if not isinstance(model.backbone, ViT):  # the class is named for people, and never looked up
         manifest["own"] = {"class": type(model.backbone).__name__, "signature": model.signature}
@@ -127,6 +129,8 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
         own, name, canvas = manifest.get("own"), manifest["name"], shape["canvas"]
         kind, signature = (own["class"], tuple(own["signature"])) if own else ("", ())
         resolve(None, manifest["defaults"])
+        calibration = dict(manifest["calibration"])
+        check_weights(calibration.get("confidence", {}))
         if not own:
             model = assemble(name, filled(ViT(Architecture(**shape)), weights), canvas, ids, table)
             if manifest["backbone"] not in (None, model.embeddings.backbone):
@@ -142,11 +146,13 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
             warn(
                 f"the backbone does not compute what the one of {folder} did, so it has a new hash"
             )
+            calibration = {}
     return replace(
         model,
         exposure=model.exposure | Exposure.read(folder),
         variant_rows=_read_variants(folder / VARIANTS_FILE),
         defaults=dict(manifest["defaults"]),
+        calibration=calibration,
         folder=folder.resolve(),
     )
 

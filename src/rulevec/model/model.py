@@ -53,6 +53,8 @@ class Model:
     variant_rows: VariantRows | None = field(default=None, repr=False)
     defaults: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The settings of test-time training that suit it, and perhaps a `preset`."""
+    calibration: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """What was fitted to this backbone afterwards, such as the weights of its `confidence`."""
     asked_device: str = field(default="auto", repr=False)
     """The device as the user named it, which a cluster's workers follow."""
     folder: Path | None = field(default=None, repr=False)
@@ -87,6 +89,7 @@ class Model:
         signature = signature_of(self.backbone, self.canvas, self.embeddings.width, self.signature)
         if (digest := hash_backbone(self.backbone, signature)) != self.embeddings.backbone:
             vars(self).update(signature=signature, embeddings=self.embeddings.of_backbone(digest))
+            vars(self).update(calibration={})
 
     def as_chain(self, chain: Chain, name: str) -> Tensor:  # (depth, width)
         """In float32 on the model's device. A tensor's gradient flows back to it."""

@@ -1,31 +1,36 @@
 """What is kept of each task, and the run that holds the results of `solve` or `embed`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap, zip_longest
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rulevec.arguments import public
 from rulevec.display import PICTURED, Heading, Part, Table, Text
 from rulevec.display.notebook import Displayed
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, some
 from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.neighbours import Neighbours, NeighboursByTask
 from rulevec.model.tables import Rows, as_table
+from rulevec.storage import upgrade
 from rulevec.storage.folders import Behaviour
 from rulevec.storage.formats import Content
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task
 from rulevec.tasks.variants import Variant
-from rulevec.ttt.confidence import StageRecord, count_views
 from rulevec.ttt.display import attempts_gallery
-from rulevec.ttt.votes import Candidate
+from rulevec.ttt.records import StageRecord, count_views
+from rulevec.ttt.votes import Candidate, Rank, View, ranked_by, tally
+
+if TYPE_CHECKING:
+    from rulevec.ttt.fitted import Fitted
 
 Attempts = Sequence[Grid | None]
-"""One test input's, best first. None is an attempt that was not made, or is no grid."""
+"""The attempts at one test input, best first. None stands for a missing or invalid one."""
 Entries = list[dict[str, list[list[int]]]]
 """One task's part of Kaggle's `submission.json`."""
 
@@ -49,31 +54,60 @@ class Result:
     error: str | None = None
     candidates: tuple[tuple[Candidate, ...], ...] = field(default=(), repr=False)
     """For each test input, every distinct answer, best first. Empty in a run that only embeds."""
+    tallies: tuple[dict[str, tuple[Candidate, ...]], ...] = field(default=(), repr=False)
+    """For each test input, the tally of each stage's own views, by the name of the stage."""
     vectors: Vectors | None = field(default=None, repr=False)
     """(variant, depth, width). The task's embedding is `vectors[0, -1]`."""
     path: Vectors | None = field(default=None, repr=False)
-    """(waypoint, width). A few places of the embedding, from its first value to its last."""
+    """(waypoint, width). The embedding at a few of its steps, from the first to the last."""
     profile: Vectors | None = field(default=None, repr=False)
-    """The backbone's mean hidden state under the embedding, by which `similar` compares rules."""
     variants: tuple[Variant, ...] = field(default=(), repr=False)
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""
     stages: tuple[StageRecord, ...] = field(default=(), repr=False)
     steps_left_out: int = field(default=0, repr=False)
-    """For lack of time. A later run does such a task again."""
+    """The steps that a time limit cut. Resuming the run fits such a task again."""
+
+    @classmethod
+    def of(cls, task: Task, fit: "Fitted", *, answers: bool) -> "Result":
+        """Keep what a run stores of a fit. With `answers`, that includes the test inputs' votes."""
+        inputs = [pair.input for pair in task.test] if answers else []
+        return cls(
+            task=task,
+            candidates=tuple(map(fit.predict, inputs)),
+            tallies=tuple(
+                {s.name: tally(v for v in views if v.stage == s.name) for s in fit.stages}
+                for views in map(fit.views, inputs)
+            ),
+            vectors=fit.vectors.numpy(force=True),
+            path=waypoints(fit.path),
+            variants=tuple(fit.variants),
+            losses=fit.losses,
+            stages=fit.stages,
+        )
+
+    @public
+    def views(self, index: int) -> tuple[View, ...]:
+        """Rebuild the views of a test input. Equal ones of a stage share their log-probability."""
+        return tuple(
+            View(each.grid, each.log_probability, stage)
+            for stage, candidates in self.tallies[index].items()
+            for each in candidates
+            for _ in range(each.votes)
+        )
 
     def attempts(self) -> list[Sequence[Grid | None]]:
         return [[candidate.grid for candidate in ranked] for ranked in self.candidates]
 
     def improves_on(self, old: "Result") -> bool:
-        """A fit that got further may have left out more, of a stage that `old` never came to."""
+        """Compare the steps taken, since a fit that reached a later stage may have cut more."""
         if old.error or self.error or not old.steps_left_out:
             return bool(old.error)
         taken, before = (sum(map(len, each.losses.values())) for each in (self, old))
         return not self.steps_left_out or taken > before
 
     def ranked(self) -> tuple[tuple[Candidate, ...], ...]:
-        """`candidates`, with an empty entry for each test input even if none was answered."""
+        """Return `candidates`, with an empty entry for each test input if none was answered."""
         return self.candidates or ((),) * len(self.task.test)
 
     @property
@@ -90,10 +124,13 @@ class Result:
             "task": self.task.to_json(),
             "error": self.error,
             "candidates": [[c.to_json() for c in ranked] for ranked in self.candidates],
+            "tallies": [
+                {stage: [c.to_json() for c in ranked] for stage, ranked in by_stage.items()}
+                for by_stage in self.tallies
+            ],
             "variants": [asdict(variant) for variant in self.variants],
             "vectors": None if self.vectors is None else self.vectors.tolist(),
-            "path": _rounded(self.path),
-            "profile": _rounded(self.profile),
+            "path": None if self.path is None else self.path.astype(float).round(4).tolist(),
             "losses": self.losses,
             "stages": [asdict(stage) for stage in self.stages],
             "steps_left_out": self.steps_left_out,
@@ -109,20 +146,22 @@ class Run(Displayed):
     settings: dict[str, Any] = field(repr=False)
     centre: Vectors = field(repr=False)
     """The model's mean training embedding, from which similarities are measured."""
+    calibrated: bool = field(default=False, repr=False)
+    """Whether the confidences are chances. Otherwise they only order the answers."""
     results: dict[str, Result] = field(default_factory=dict, repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
     """What the model was trained on."""
     custom: dict[str, str] = field(default_factory=dict, repr=False)
-    """The user's own `start`, `stages`, `optimizer`, `loss` and `on_step`, where given."""
+    """The user's own `start`, `stages`, `optimizer`, `loss`, `rank` and `on_step`, where given."""
     shard: tuple[int, int] | None = field(default=None, repr=False)
-    """Its number from 0 and the number of all, if it was started as a part of a job array."""
+    """If it is a part of a job array: its number, counted from 0, and the number of parts."""
     behaviour: Behaviour = field(default_factory=dict, repr=False)
     asked: frozenset[str] = field(default=frozenset(), repr=False)
     """The ids that it was last given, with those of the other shards."""
 
     @property
     def embeddings(self) -> Embeddings:
-        """Those of the tasks that did not fail."""
+        """The embeddings of the tasks that did not fail."""
         rows = {id: r.vectors[0] for id, r in self.results.items() if r.vectors is not None}
         none = Embeddings([], self.centre[None][:0], backbone=self.backbone, centre=self.centre)
         table = none.alike(rows, "custom" if "stages" in self.custom else self.settings["method"])
@@ -138,6 +177,64 @@ class Run(Displayed):
         )
         return NeighboursByTask(zip(self.results, found, strict=True))
 
+    @public
+    def ranked(self, rank: Rank = tally, *, stage: str | None = None) -> "Run":
+        """Rank the stored views anew, without a fit. The candidates then have no confidence.
+
+        With `stage`, the views of later stages are left out, as if each fit had ended there.
+        """
+        self.check_answers()
+        fitted = [result for result in self.results.values() if not result.error]
+        if older := [result.task.id for result in fitted if not result.tallies]:
+            raise RulevecError(
+                f"this run lacks the votes of each stage for {some(older)}, as rulevec 0.3 did "
+                "not keep them; solve the tasks again in a new folder"
+            )
+        orders = [[each.name for each in result.stages] for result in fitted]
+        names = list(dict.fromkeys(name for order in orders for name in order))
+        if stage is not None and stage not in names:
+            raise RulevecError(f"stage must be one of this run's: {some(names, 9)}; not {stage!r}")
+        later = {n for order in orders if stage in order for n in order[order.index(stage) + 1 :]}
+
+        def ranked(result: Result) -> Result:
+            stages = tuple(each for each in result.stages if each.name not in later)
+            voters = {each.name for each in self._voters(stages)}
+            views = map(result.views, range(len(result.tallies)))
+            found = (ranked_by(rank, [v for v in each if v.stage in voters]) for each in views)
+            return replace(result, candidates=tuple(found), stages=stages)
+
+        return replace(self, results={id: ranked(each) for id, each in self.results.items()})
+
+    def read_result(self, task: Task, stored: Content) -> Result:
+        data = upgrade.result(stored, self.settings)
+        variants, width = tuple(map(Variant.from_json, data["variants"])), len(self.centre)
+        shape = (len(variants), self.settings["depth"], width)
+        return Result(
+            task=task,
+            candidates=tuple(map(_candidates, data["candidates"])),
+            tallies=tuple(
+                {stage: _candidates(ranked) for stage, ranked in by_stage.items()}
+                for by_stage in data["tallies"]
+            ),
+            vectors=np.array(data["vectors"], np.float32).reshape(shape),
+            path=np.array(data["path"], np.float32).reshape(-1, width)
+            if data.get("path")
+            else None,
+            variants=variants,
+            losses=data["losses"],
+            stages=tuple(map(StageRecord.from_json, data["stages"])),
+            steps_left_out=data["steps_left_out"],
+        )
+
+    def check_resumable(self, folder: Path) -> None:
+        """Refuse to add results to an older run that was fitted or ranked in another way."""
+        settings = dict(self.settings)
+        for result in self.results.values():
+            for votes in ([c.votes for c in ranked] for ranked in result.candidates):
+                if not result.tallies and (0 in votes or votes != sorted(votes, reverse=True)):
+                    settings.setdefault("ranking", "that gave attempts to other known rules")
+        upgrade.check_resumable(folder, settings, answers=self.answers)
+
     def submission(self) -> dict[str, Entries]:
         """The attempts in Kaggle's format, with a placeholder where there is no answer."""
         self.check_answers()
@@ -147,9 +244,12 @@ class Run(Displayed):
         }
 
     def views(self, result: Result) -> int:
-        """How many could have voted on each of its test inputs."""
-        stages = result.stages if self.settings["voters"] == "both" else result.stages[-1:]
-        return count_views(stages, len(result.variants) * int(self.settings["views"]))
+        """Count the views that could have voted on each of the result's test inputs."""
+        plain = len(result.variants) * int(self.settings["views"])
+        return count_views(self._voters(result.stages), plain)
+
+    def _voters(self, stages: Sequence[StageRecord]) -> Sequence[StageRecord]:
+        return stages if self.settings["voters"] == "both" else stages[-1:]
 
     def check_answers(self) -> None:
         if not self.answers:
@@ -184,12 +284,20 @@ class Run(Displayed):
         return Table(headings, list(starmap(row, self.results.items())))
 
 
-def _rounded(values: Vectors | None) -> Any:
-    return None if values is None else values.astype(float).round(4).tolist()
+def _candidates(entries: Sequence[Content]) -> tuple[Candidate, ...]:
+    return tuple(
+        Candidate(
+            grid=Grid(each["grid"]),
+            votes=each["votes"],
+            log_probability=each["log_probability"],
+            confidence=each.get("confidence"),
+        )
+        for each in entries
+    )
 
 
 def waypoints(path: Vectors) -> Vectors:
-    """A few of the steps in which an embedding moved, mostly the early ones, which go farthest."""
+    """Pick a few of the steps in which an embedding moved, mostly early ones, which go farthest."""
     moved = path[np.r_[True, np.diff(path, axis=0).any(axis=1)]]
     steps = np.unique(((len(moved) - 1) * np.linspace(0, 1, _WAYPOINTS) ** 2).round().astype(int))
     kept: Vectors = moved[steps].round(4)
@@ -203,6 +311,6 @@ def marks(task: Task, attempts: Sequence[Attempts], k: int) -> list[bool]:
 
 
 def entry(ranked: Sequence[Grid]) -> dict[str, list[list[int]]]:
-    """The two best grids; the best twice if there is only one."""
+    """Make Kaggle's entry from the two best grids. If there is only one, it is given twice."""
     best = list(ranked[:2] or [_PLACEHOLDER])
     return {"attempt_1": best[0].tolist(), "attempt_2": best[-1].tolist()}

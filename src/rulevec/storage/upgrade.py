@@ -1,32 +1,35 @@
-"""What earlier releases stored, brought to the shape that this one reads.
-
-A setting that a file lacks counts as the value under which nothing differs.
-"""
+"""What earlier releases stored, brought to the shape that this one reads."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from rulevec.errors import RulevecError
 from rulevec.storage.formats import Content
 
+# Settings that older files lack, each with the value that gives the behaviour of that time.
 _ADDED_SETTINGS = {
     "sure": 0.5,
     "voters": "last",
     "order": "given",
-    "backbone_stop": 0.0,
     "backbone_augment": 0.0,
-    "plain_steps": 0,
     "backbone_tokens": 0,
     "backbone_optimiser": "adamw",
     "turned_views": 0,
-    "second_length": 0.0,
-    "reach": 0.0,
 }
-# The presets changed these when a length in tokens came.
-_OF_THE_PRESETS = {"backbone_steps", "backbone_epochs", "backbone_scale", "backbone_augment"}
-_OF_THE_PRESETS |= {"plain_steps", "views", "sure"}
+# Settings that no longer exist, each with the value that gives today's behaviour.
+_REMOVED_SETTINGS = {
+    "warmup": 0.1,
+    "backbone_stop": 0,
+    "reach": 0,
+    "second_length": 0,
+    "plain_steps": 0,
+}
+# The presets changed these when they began to state a stage's length in tokens.
+_CHANGED_IN_PRESETS = {"backbone_steps", "backbone_epochs", "backbone_scale", "views", "sure"}
 _ADDED_TO_RECIPES = {"fitting": "none", "derived": 0}
 
-# Before version 3 of a result there were only these stages, so a name says what one did.
+# Before version 3 of a result there were only these stages, so a name says what one trained.
 _STAGES = {
     "embedding": ("embed", ["embeddings"]),
     "backbone": ("backbone", ["backbone"]),
@@ -35,20 +38,56 @@ _STAGES = {
 
 
 def settings(stored: Mapping[str, Any]) -> Content:
-    return {**stored, **{name: x for name, x in _ADDED_SETTINGS.items() if name not in stored}}
+    """Add the settings that are missing, and drop the removed ones where they had no effect.
+
+    What had an effect that no setting gives today stays, and `check_resumable` refuses it.
+    """
+    found = _ADDED_SETTINGS | dict(stored)
+    if not _is_of_0_3_or_older(stored):
+        return found
+    trains_backbone, share = found["method"] != "embed", found["backbone_augment"]
+    if found["turned_views"] and share == 0.67:  # this share was raised to 1 part of the way
+        found["backbone_augment"] = 1.0
+    elif trains_backbone and share:
+        found["augmentation"] = "by an earlier schedule"
+    if trains_backbone and found["turned_views"]:
+        found["ranking"] = "by a vote on each cell"
+    had_effect = {"warmup": True, "reach": found["method"] == "auto" and found["backbone_tokens"]}
+    for name, neutral in _REMOVED_SETTINGS.items():
+        if found.get(name) == neutral or not had_effect.get(name, trains_backbone):
+            found.pop(name, None)
+    return found
+
+
+def check_resumable(folder: Path, settings: Mapping[str, Any], *, answers: bool = True) -> None:
+    """Refuse to add to work whose upgraded `settings` this version cannot follow."""
+    names = [*_REMOVED_SETTINGS, "augmentation", *(["ranking"] if answers else [])]
+    if gone := [f"{name} {settings[name]}" for name in names if name in settings]:
+        raise RulevecError(
+            f"{folder} was started with {', '.join(gone)}, which this version no longer has; "
+            "finish it with the version that started it, or choose another folder"
+        )
 
 
 def settings_to_resume(stored: Content) -> Content:
-    """Those that its command could not yet state, and those whose defaults have changed."""
+    """Pick the stored settings that its command could not state, or whose defaults have changed."""
     kept = (_ADDED_SETTINGS.keys() - stored.keys()) | {"order"}
-    kept |= set() if "backbone_tokens" in stored else _OF_THE_PRESETS
-    if "reach" not in stored and stored["method"] == "two-step":  # the default of its day
-        kept.add("method")
+    if _is_of_0_3_or_older(stored):
+        kept.add("backbone_augment")
+        if "backbone_tokens" not in stored:
+            kept |= _CHANGED_IN_PRESETS
+        if "reach" not in stored and stored["method"] == "two-step":  # it was every preset's
+            kept.add("method")
     return {name: settings(stored)[name] for name in kept}
 
 
+def _is_of_0_3_or_older(stored: Mapping[str, Any]) -> bool:
+    """Every one of those releases stored a `warmup`. Upgraded settings have none, or a note."""
+    return "warmup" in stored and stored.keys().isdisjoint(("augmentation", "ranking"))
+
+
 def precision_to_resume(stored: Content) -> str:
-    """On a CPU, which computed in float32 before the precision was stored, and has no float16."""
+    """Name the precision for a CPU. Before it was stored, a CPU always computed in float32."""
     return "bfloat16" if stored.get("precision") == "bfloat16" else "float32"
 
 
@@ -57,18 +96,21 @@ def recipe_to_resume(stored: Content) -> Content:
 
 
 def model(data: Content) -> Content:
-    """Version 1 has no fitting defaults, and before version 3 the backbone's hash is unstated."""
-    return {"defaults": {}, "backbone": None} | data
+    """Version 2 added fitting defaults, version 3 the backbone's hash, and 4 the calibration."""
+    defaults = {k: x for k, x in data.get("defaults", {}).items() if k not in _REMOVED_SETTINGS}
+    return {"backbone": None, "calibration": {}} | data | {"defaults": defaults}
 
 
 def run(data: Content) -> Content:
-    """In version 1, a model's fitting defaults played no part."""
+    """In version 1, a model's defaults played no part. Until 4, only one model was calibrated."""
     added = {"custom": {}, "behaviour": {}, "uses_defaults": data["version"] > 1}
+    added["calibrated"] = data["model"] == "arc1-10m"
     return added | data | {"settings": settings(data["settings"])}
 
 
 def result(data: Content, settings: Mapping[str, Any]) -> Content:
-    """Version 1 has no confidences either. Its reader works them out."""
+    """Version 3 added the stages' records, and version 5 their tallies."""
+    data = {"tallies": []} | data
     if data["version"] > 2:
         return data
     stages, left_out = [], 0
@@ -80,16 +122,5 @@ def result(data: Content, settings: Mapping[str, Any]) -> Content:
 
 
 def manifest(data: Content) -> Content:
-    """Of an audit or a reranking. Version 1 has no record of what a user's code computes."""
+    """Upgrade the settings of an audit or a reranking."""
     return settings({"behaviour": {}} | data)
-
-
-def judgements(data: Content) -> Content:
-    """By task, from the one file of a reranking before version 3."""
-
-    def judgement(entry: Content) -> Content:
-        if data["version"] > 1:
-            return entry
-        return {"likelihoods": [[entry["attempt_2"], -1.0], [entry["attempt_1"], 0.0]], "own": []}
-
-    return {id: list(map(judgement, entries)) for id, entries in data["done"].items()}

@@ -1,4 +1,4 @@
-"""Any embedding, without fitting: carry out its rule, or take its loss."""
+"""Using an embedding without fitting it: carry out its rule, or compute its loss."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,10 +14,7 @@ from rulevec.display.notebook import Displayed
 from rulevec.engine.packed import passes_of
 from rulevec.errors import RulevecError
 from rulevec.model.backend import in_default_modes, without_autocast
-from rulevec.model.canvas import (
-    check_fits,
-    place,
-)
+from rulevec.model.canvas import check_fits, place
 from rulevec.model.model import Chain, Model
 from rulevec.model.passes import Passes
 from rulevec.seeds import stream
@@ -27,7 +24,7 @@ from rulevec.tasks.variants import IDENTITY
 from rulevec.tools.hooks import Hooked, HookedPasses, Hooks
 from rulevec.ttt.prediction import Solver, Voting
 from rulevec.ttt.settings import Settings, resolve
-from rulevec.ttt.votes import Candidate
+from rulevec.ttt.votes import Candidate, tally
 
 
 @public
@@ -43,14 +40,15 @@ def apply(
 ) -> tuple[Candidate, ...]:
     """Carry out any embedding's rule on `grid` with the frozen backbone. Best answer first.
 
-    `views` placements vote, at a scale of up to `scale`, or at any for 0. The default is 2, unless
-    the model has one of its own. `hooks` are those of `trace`, and act on each view.
+    `views` placements vote, and `scale` is their largest scale factor, or 0 for no limit. It is 2
+    unless the model has its own default. `hooks` are those of `trace`, and act on each view.
     """
     chain, grid = model.as_chain(embedding, "embedding"), as_grid(grid, "grid")
     check_fits(grid, "the input", model.canvas)
     settings = _settings(model, views, scale).but(seed=0)
     passes, voting = _passes(model, settings, hooks, len(chain)), Voting.of(settings)
-    return Solver(passes, chain[None], [IDENTITY], Demonstrations(()), voting).vote_unshown(grid)
+    solver = Solver(passes, chain[None], [IDENTITY], Demonstrations(()), voting)
+    return tally(solver.answer_unshown(grid))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +57,7 @@ class Walk(Displayed):
 
     input: Grid
     shares: tuple[float, ...]
-    """Of the second rule, from 0 to 1."""
+    """The weight of the second rule at each point, from 0 to 1."""
     answers: tuple[tuple[Candidate, ...], ...]
     """For each share, every answer, best first."""
 
@@ -86,7 +84,7 @@ def walk(
     views: int = 8,
     scale: int | None = None,
 ) -> Walk:
-    """`apply` at `points` evenly spaced embeddings, of which `a` is the first and `b` the last."""
+    """Call `apply` at `points` evenly spaced embeddings, from `a` to `b`."""
     bounded("points", points, 2, 10_000)
     first, last, grid = model.as_chain(a, "a"), model.as_chain(b, "b"), as_grid(grid, "grid")
     if len(first) != len(last):
@@ -107,7 +105,7 @@ def loss(
     seed: int = 0,
     hooks: Hooks | None = None,
 ) -> Tensor:
-    """The loss that the embedding stage minimises, as a scalar whose gradient reaches `vector`.
+    """Compute the embedding stage's loss, as a scalar whose gradient reaches `vector`.
 
     `pairs` holds `Pair`s or (input, output) tuples, or is a task, for its demonstrations. Each is
     placed `views` times, and the placements depend only on the pairs and `seed`.
@@ -133,7 +131,7 @@ def _passes(model: Model, settings: Settings, hooks: Hooks | None, depth: int) -
 
 
 def _settings(model: Model, views: int, scale: int | None) -> Settings:
-    """The same on every device, but for the token budget."""
+    """Choose settings that are the same on every device, apart from the token budget."""
     scales = {} if scale is None else {"embed_scale": bounded("scale", scale, 0)}
     preset = model.defaults.get("preset", "quick")
     return resolve(preset, model.defaults, model.on_cuda, views=views, **scales)

@@ -1,4 +1,4 @@
-"""A `Fitted` as one safetensors file, with its tuned backbone but not the model's own."""
+"""Saving a `Fitted` as one safetensors file, which holds its tuned backbones but not the model."""
 
 import copy
 import hashlib
@@ -25,11 +25,12 @@ from rulevec.storage.formats import Content, Format
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
-from rulevec.ttt.confidence import StageRecord
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.prediction import Voting
+from rulevec.ttt.records import StageRecord
+from rulevec.ttt.votes import Rank, tally
 
-FITTED = Format("rulevec-fitted", 2, "copy it again")
+FITTED = Format("rulevec-fitted", 3, "copy it again")
 
 
 @public
@@ -67,8 +68,14 @@ def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
 
 @public
 @in_default_modes
-def load_fitted(path: str | os.PathLike[str], model: Model | None = None) -> Fitted:
-    """Read what `save_fitted` wrote. `model` is the one that was adapted, unless it is bundled."""
+def load_fitted(
+    path: str | os.PathLike[str], model: Model | None = None, *, rank: Rank = tally
+) -> Fitted:
+    """Read what `save_fitted` wrote.
+
+    Give the `model` that was adapted, unless it is bundled. A file holds no code, so if the fit had
+    a `rank` of your own, give that again too.
+    """
     path, model = Path(path).expanduser(), model or load_model()
     about, arrays = _read(path)
     model.rehash()
@@ -76,7 +83,8 @@ def load_fitted(path: str | os.PathLike[str], model: Model | None = None) -> Fit
         if _checksum(about, arrays) != about["sha256"]:
             raise ValueError("its checksum differs")
         if model.embeddings.backbone == about["backbone"]:
-            return _rebuilt(model, about, {key: torch.from_numpy(x) for key, x in arrays.items()})
+            tensors = {key: torch.from_numpy(x) for key, x in arrays.items()}
+            return replace(_rebuilt(model, about, tensors), rank=rank)
         name = about["model"]
     raise RulevecError(f"{path}: it was fitted with the model {name!r}; pass that one")
 
@@ -110,6 +118,7 @@ def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) ->
             backbone=_backbone(model, tensors, f"backbone.{number}.") if tuned else None,
             losses=about["losses"][record.name],
             max_scale=record.max_scale,
+            kept=record.kept,
         )
         fit = replace(fit, stages=tuple(records[:number]), path=path)
     return fit
@@ -121,7 +130,7 @@ def _backbone(model: Model, tensors: dict[str, Tensor], prefix: str) -> nn.Modul
 
 
 def _checksum(about: Content, arrays: Content) -> str:
-    """In version 1 it covers only the arrays' numbers."""
+    """Hash the metadata and the arrays. Version 1 hashed only the arrays' numbers."""
     digest = hashlib.sha256()
     if about["version"] > 1:
         shapes = {name: list(array.shape) for name, array in arrays.items()}

@@ -1,4 +1,4 @@
-"""Whether what a user brings can be fitted: tasks for a model's canvas, and parts of their own."""
+"""Checks on what a user brings: tasks must fit the canvas, and their own parts must be usable."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def check_task(task: Task, model: Model, *, answers: bool) -> None:
 
 
 def warn_of_large_pairs(tasks: Sequence[Task], model: Model) -> None:
-    """Of those that fitting leaves out. A task with no other is refused instead."""
+    """Warn of demonstrations that are left out. `check_task` refuses a task that has no others."""
     limit = longest_side(model.canvas)
     kept = {task: len(Demonstrations.of(task, limit).pairs) for task in tasks}
     lost = {t.id: len(t.train) - count for t, count in kept.items() if 0 < count < len(t.train)}
@@ -34,9 +34,9 @@ def warn_of_large_pairs(tasks: Sequence[Task], model: Model) -> None:
 
 
 def users_parts(model: Model, options: dict[str, Any]) -> tuple[dict[str, Any], tuple[Stage, ...]]:
-    """Take out of `options` those that are no settings: some fields of a loop, and the stages."""
+    """Take the user's own parts out of `options`: keywords of `Loop`, and the stages."""
     own: dict[str, Any] = {}
-    for name in ("on_step", "optimizer", "loss"):
+    for name in ("on_step", "optimizer", "loss", "rank"):
         if (function := options.pop(name, None)) is not None:
             expect(name, function, Callable)
             own[name] = Callback(function)

@@ -6,15 +6,15 @@ from rulevec.display import Figure, Gallery, Heading, Part, Text
 from rulevec.display.notebook import curve
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Pair
-from rulevec.ttt.confidence import Losses
+from rulevec.ttt.records import Losses
 from rulevec.ttt.votes import Candidate
 
 
 def attempts_gallery(title: str, pair: Pair, ranked: Sequence[Candidate], views: int) -> Gallery:
-    """An input with its two attempts, out of `views` votes, and its answer if that is known."""
+    """Show an input with its two attempts, and with its true answer if that is known."""
     figures = [Figure([title], [pair.input])]
     for number, each in enumerate(ranked[:2], 1):
-        support = f"{each.votes} of {views} votes" if not each.rival else "by a rival rule"
+        support = f"{each.votes} of {views} votes"
         caption = [_marked(f"attempt {number}", each.grid, pair.output), Text(support, "dim")]
         if each.confidence is not None:
             caption.append(Text(f"confidence {each.confidence:.2f}", "dim"))

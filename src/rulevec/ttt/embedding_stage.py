@@ -24,7 +24,7 @@ Batch = tuple[Batches, Tensor]  # the samples of each row, and the noise on each
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingStage:
-    """A field that is not given follows the preset, the model's defaults and the keywords."""
+    """A field that is None takes its value from the settings."""
 
     name: str = "embedding"
     steps: int | None = overrides("embed_steps")
@@ -41,7 +41,7 @@ class EmbeddingStage:
         overridden(self)
 
     def run(self, fits: Iterable[Fitted], loop: Loop) -> Iterator[Fitted]:
-        """The backbone is frozen, so fits that take the same steps share its passes."""
+        """Train the fits together where they have the same backbone and number of steps."""
         loop = loop.of_stage(self, self.optimizer)
 
         def kind(fit: Fitted) -> object:
@@ -77,7 +77,7 @@ class EmbeddingStage:
                 noise = np.stack([rng.standard_normal(shape[1:], np.float32) for rng in rngs])
                 yield samples, upload(settings.embed_noise * spread * noise, table.device)
 
-        # Loss. Many embeddings fit three pairs. Under noise, only one in a wide valley does.
+        # Loss. Many embeddings fit three pairs, and the noise favours one in a wide minimum.
         passes = loop.passes(fits[0].backbone, fits[0], name)
 
         def loss(batch: Batch) -> Tensor:

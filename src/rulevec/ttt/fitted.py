@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import count, islice
 
 import numpy as np
@@ -22,21 +21,14 @@ from rulevec.model.model import Model
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations
-from rulevec.tasks.variants import Variant
-from rulevec.ttt.cell_vote import count_peers, rank, turned_views, weigh_opinion
-from rulevec.ttt.confidence import (
-    StageRecord,
-    count_views,
-    estimate_confidences,
-    is_undisputed,
-    pool,
-    with_rival,
-)
+from rulevec.tasks.variants import Changes, Variant
+from rulevec.ttt.augmentation import check_changes, guess_changes
+from rulevec.ttt.confidence import loss_ratio, with_confidences
 from rulevec.ttt.display import fit_display
-from rulevec.ttt.known_rules import Rivals
 from rulevec.ttt.likelihood import Likelihoods, log_likelihood
 from rulevec.ttt.prediction import Solver, Voting
-from rulevec.ttt.votes import Candidate
+from rulevec.ttt.records import StageRecord, count_views
+from rulevec.ttt.votes import Candidate, Rank, View, ranked_by, tally
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,24 +45,25 @@ class Fitted(Displayed):
     path: NDArray[np.float32] = field(repr=False)  # (step + 1, width)
     """The embedding before the first step and after each, through all stages."""
     voting: Voting = field(repr=False)
+    rank: Rank = field(default=tally, repr=False)
     stages: tuple[StageRecord, ...] = ()
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""
     earlier: "Fitted | None" = field(default=None, repr=False)
-    """The fit before the last stage, which can spoil an answer that was right."""
+    """The fit before the last stage. Its views vote too, as a stage can spoil a right answer."""
     start: int = field(default=0, repr=False)
-    """Which of several starts it is, while an embedding stage tries them."""
+    """The number of its start, while an embedding stage tries several."""
     tried: Sequence["Fitted"] = field(default=(), repr=False)
-    """Where each of those led."""
+    """The fit that each of those starts led to."""
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""
     votes: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
-    """What `vote` has found so far."""
+    _views: dict[Grid, list[View]] = field(default_factory=dict, init=False, repr=False)
     _likelihoods: Likelihoods = field(default_factory=dict, init=False, repr=False)
 
     @property
     def embedding(self) -> Embedding:
-        """The identity variant's: a turned or recoloured task may have another rule."""
+        """The embedding of the first variant. A turned or recoloured task may have another rule."""
         chain = self.vectors[0].numpy(force=True).copy()
         return self.model.embeddings.embedding(chain, self.method)
 
@@ -83,40 +76,35 @@ class Fitted(Displayed):
     def pairs(self) -> tuple[tuple[Grid, Grid], ...]:
         return self.demonstrations.pairs
 
+    def solver_for(self, grid: Grid) -> Solver:
+        """Make the solver that draws the last stage's views of `grid`."""
+        if self.stages and self.stages[-1].turned_views:
+            return self.solver.augmented(self.stages[-1], grid)
+        return self.solver
+
     @public
     @in_default_modes
-    def predict(self, grid: Grid | ArrayLike) -> tuple[Candidate, ...]:
-        """Every distinct answer to `grid`, best first. Empty if no view drew a border.
-
-        Where the views agree, the second is that of a rival rule, if one fits the demonstrations.
-        """
+    def views(self, grid: Grid | ArrayLike) -> tuple[View, ...]:
+        """Answer `grid` in every view of every stage. A view that draws no border is left out."""
         grid = as_grid(grid, "grid")
         check_fits(grid, "the input", self.model.canvas)
-        ranked = self.vote(grid)
-        rival = is_undisputed(ranked) and self._rivals.answer(grid, ranked[0].grid)
-        return with_rival(ranked, rival) if rival else ranked
+        if grid not in self._views:
+            stage = self.stages[-1].name if self.stages else ""
+            self._views[grid] = self.solver_for(grid).answer(grid, stage)
+        return (*(self.earlier.views(grid) if self.earlier else ()), *self._views[grid])
 
-    @cached_property
-    def _rivals(self) -> Rivals:
-        return Rivals(self.model, self.solver)
-
-    def vote(self, grid: Grid) -> tuple[Candidate, ...]:
-        """The answers of this fit's own views."""
-        if grid in self.votes:
-            return self.votes[grid]
-        voters = self.history() if self.voting.pools else [self]
-        views = len(self.variants) * self.voting.views
-        if self.stages and (last := self.stages[-1]).turned_views:
-            peers = count_peers(self.stages[-len(voters) :])
-            seen = [list(turned_views(f.solver, f.stages[-1], grid)) for f in voters[:peers]]
-            earlier = voters[peers].vote(grid) if voters[peers:] else ()
-            ranked = (weigh_opinion if last.is_second_opinion else rank)(seen, earlier)
-            views = count_views(self.stages[-len(voters) :], views)
-            ranked = estimate_confidences(ranked, self.stages, self.losses, views)
-        else:
-            ranked = estimate_confidences(self.solver.vote(grid), self.stages, self.losses, views)
-            ranked = pool(voters[1].vote(grid), ranked) if voters[1:] else ranked
-        return self.votes.setdefault(grid, ranked)
+    @public
+    def predict(self, grid: Grid | ArrayLike) -> tuple[Candidate, ...]:
+        """Rank the distinct answers to `grid`, best first, and estimate their confidences."""
+        voters = self.stages if self.voting.pools else self.stages[-1:]
+        names = {stage.name for stage in voters} or {""}
+        ranked = ranked_by(self.rank, [view for view in self.views(grid) if view.stage in names])
+        plain = len(self.variants) * self.voting.views
+        views, weights = (
+            count_views(voters, plain) or plain,
+            self.model.calibration.get("confidence"),
+        )
+        return with_confidences(ranked, views, loss_ratio(self.losses), weights)
 
     @public
     @in_default_modes
@@ -143,13 +131,13 @@ class Fitted(Displayed):
         losses: Sequence[float] = (),
         path: np.ndarray | None = None,
         max_scale: int | None = None,
-        stopped: bool = False,
+        kept: Sequence[Changes] | None = None,
     ) -> "Fitted":
-        """The fit that a stage leaves, with a record of what it trained.
+        """Make the fit that a stage leaves, with a record of what it trained.
 
         `path` is the embedding after each of its steps; by default it moves in a single step.
-        Views are placed at up to `max_scale`, by default as before. `stopped` says that it ended
-        early, as the demonstrations were fitted.
+        Views are placed at up to `max_scale`, by default as before. A new `backbone` gets test-time
+        augmentation, by the changes that it tolerates, unless the stage says which it `kept`.
         """
         if vectors is not None and vectors.shape != self.vectors.shape:
             raise RulevecError(f"vectors must have the shape {tuple(self.vectors.shape)}")
@@ -158,11 +146,12 @@ class Fitted(Displayed):
             name=self.unused_name(name),
             trained=tuple(part for part, value in given.items() if value is not None),
             max_scale=self.voting.max_scale if max_scale is None else int(max_scale),
-            stopped=bool(stopped),
+            turned_views=0 if backbone is None else self.voting.turned_views,
+            kept=tuple(kept or ()),
         )
         vectors = self.vectors if vectors is None else vectors.detach().to(self.vectors)
         steps = vectors[:1, -1].numpy(force=True) if path is None else np.asarray(path, np.float32)
-        return replace(
+        fit = replace(
             self,
             vectors=vectors,
             backbone=self.backbone if backbone is None else backbone.requires_grad_(False),
@@ -171,11 +160,15 @@ class Fitted(Displayed):
             stages=(*self.stages, record),
             losses={**self.losses, record.name: list(map(float, losses))},
             earlier=self if self.stages else None,
-            votes={},
         )
+        if kept is not None or not record.turned_views:
+            return fit
+        rng = fit.stream(record.name, "augment")
+        kept = check_changes(fit, guess_changes(fit), fit.solver.passes, vectors, rng)
+        return replace(fit, stages=(*self.stages, replace(record, kept=kept)))
 
     def history(self) -> list["Fitted"]:
-        """This fit and that of each earlier stage, the latest first."""
+        """List this fit and that of each earlier stage, the latest first."""
         return [self, *(self.earlier.history() if self.earlier else ())]
 
     def unused_name(self, name: str) -> str:
@@ -189,7 +182,7 @@ class Fitted(Displayed):
     def batches(
         self, variants: Mapping[int, int], rng: np.random.Generator, size: int, max_scale: int
     ) -> Iterator[list[Sample]]:
-        """Shuffled epochs without end, each pair placed anew. A batch may span two epochs.
+        """Draw batches without end, from shuffled epochs. Each pair is placed anew every time.
 
         `variants` says which variant each row of embeddings learns.
         """
@@ -213,6 +206,6 @@ class Fitted(Displayed):
             )
 
     def display(self) -> Iterator[Part]:
-        answered = [(x, y, self.vote(x)) for x, y in self.pairs[:PICTURED]]
+        answered = [(x, y, self.predict(x)) for x, y in self.pairs[:PICTURED]]
         yield from fit_display(self.method, answered, self.losses)
         yield from self.model.embeddings.nearest(self.embedding).display("Nearest embeddings")

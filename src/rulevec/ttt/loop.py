@@ -20,10 +20,11 @@ from rulevec.tasks.task import Task
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.overrides import overridden
 from rulevec.ttt.settings import Settings
+from rulevec.ttt.votes import Rank
 
 B = TypeVar("B")
 
-_RECENT = 3  # steps; the loss of a single batch can be low by chance
+WARMUP = 0.1  # the share of a stage in which the learning rate rises, as in VARC
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,7 +44,7 @@ class Step:
 MakeOptimizer = Callable[[list[Tensor]], torch.optim.Optimizer]
 OnStep = Callable[[Step], object]
 Schedule = Callable[[int, Sequence[Fitted]], Iterable[int]]
-"""Of a stage with so many steps on these fits, the numbers of the steps to take."""
+"""Chooses which of a stage's steps to run, given their number and the fits."""
 
 
 @runtime_checkable
@@ -51,7 +52,7 @@ class Stage(Protocol):
     """A part of a method. Any object with this `run` is one."""
 
     def run(self, fits: Iterable[Fitted], loop: "Loop") -> Iterable[Fitted]:
-        """One new fit for each of `fits`, in order, made by `Fitted.after` or by another stage.
+        """Yield one new fit for each of `fits`, in order. `Fitted.after` makes one.
 
         A stage that copies the backbone should yield each fit before it takes the next, so that
         only one copy is alive.
@@ -64,10 +65,9 @@ class History(NamedTuple):
     vectors: Tensor  # (variant, depth, width)
     losses: NDArray[np.float32]  # (step, batch)
     path: NDArray[np.float32]  # (step, width), of the identity variant
-    stopped: bool
 
     def outcome(self) -> dict[str, Any]:
-        """As keywords of `Fitted.after`."""
+        """Return the keywords for `Fitted.after`."""
         return self._asdict() | {"losses": self.losses.mean(axis=1, dtype=float).tolist()}
 
 
@@ -80,8 +80,9 @@ class Loop:
     loss: Loss | None = None
     optimizer: MakeOptimizer | None = None
     on_step: OnStep | None = None
+    rank: Rank | None = None
     tasks: Sequence[Task] = ()
-    """By `Fitted.number`, without answers: for `on_step`'s ids and `auto`'s test inputs."""
+    """The tasks without their test answers. `Fitted.number` is an index into them."""
     schedule: Schedule | None = None
 
     def train(
@@ -93,29 +94,27 @@ class Loop:
         loss: Callable[[B], Tensor],  # it leaves its gradient in the optimizer's weights
         optimizer: Optimizing,
         steps: int,
-        stop_below: float = 0.0,
     ) -> list[History]:
-        """Take `steps` steps, or stop once the last few have a loss under `stop_below`."""
+        """Take `steps` steps of `optimizer`, and return what became of each fit."""
         vectors = table.detach().view(len(fits), *fits[0].vectors.shape)
-        losses, path, stopped = list[Tensor](), list[Tensor](), False
+        losses, path = list[Tensor](), list[Tensor]()
         for step in self.schedule(steps, fits) if self.schedule else range(steps):
             batch = next(batches)
-            optimizer.scale_rates(warmup_cosine(step, steps, self.settings.warmup))
+            optimizer.scale_rates(warmup_cosine(step, steps, WARMUP))
             losses.append(optimizer.step(partial(loss, batch)).view(len(fits), -1))
             path.append(vectors[:, 0, -1].clone())
             if self.on_step:
                 self._tell(self.on_step, fits, losses[-1], path[-1], name, step, optimizer.lr)
-            recent = losses[-_RECENT:]
-            if stop_below and len(recent) == _RECENT and torch.cat(recent).mean() < stop_below:
-                stopped = step < steps - 1
-                break
         curves, ways = _stacked(losses, (len(fits), 1)), _stacked(path, vectors[:, 0, -1].shape)
-        return [History(*own, stopped) for own in zip(vectors, curves, ways, strict=True)]
+        return [History(*own) for own in zip(vectors, curves, ways, strict=True)]
+
+    def but(self, **changes: Any) -> "Loop":
+        return replace(self, settings=self.settings.but(**changes))
 
     def of_stage(self, stage: Any, optimizer: object = None) -> "Loop":
-        """With the settings that `stage` was given, and its own optimizer if it has one."""
+        """Apply the settings that `stage` was given, and its own optimizer if it has one."""
         own = optimizer if callable(optimizer) else self.optimizer
-        return replace(self, settings=self.settings.but(**overridden(stage)), optimizer=own)
+        return replace(self.but(**overridden(stage)), optimizer=own)
 
     def passes(self, backbone: nn.Module, fit: Fitted, name: str, *, replay: bool = True) -> Passes:
         settings, dropout = self.settings, Dropout(self.settings.dropout)
@@ -126,14 +125,14 @@ class Loop:
     def optimizing(
         self, weights: list[Tensor], ours: MakeOptimizer, max_grad_norm: float = math.inf
     ) -> Optimizing:
-        """By the user's optimizer, or else by the stage's own."""
+        """Set up the user's optimizer if there is one, and otherwise the stage's own."""
         optimizer = (self.optimizer or ours)(list(weights))
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise ArgumentError(f"optimizer must return a torch optimizer, not {optimizer!r:.40}")
         return Optimizing(weights, [optimizer], max_grad_norm)
 
     def generator(self, fit: Fitted, name: str) -> torch.Generator:
-        """A CPU generator that depends only on the seed, the demonstrations and `name`."""
+        """Make a CPU generator that depends only on the seed, the demonstrations and `name`."""
         return generator(fit.stream("user", name))
 
     def _tell(
@@ -154,6 +153,6 @@ class Loop:
 
 
 def _stacked(steps: Sequence[Tensor], shape: Sequence[int]) -> NDArray[np.float32]:
-    """From one (fit, …) tensor for each step to (fit, step, …)."""
+    """Stack one (fit, …) tensor for each step into (fit, step, …)."""
     empty = np.empty((shape[0], 0, shape[1]), np.float32)
     return torch.stack(list(steps), dim=1).numpy(force=True) if steps else empty

@@ -19,14 +19,15 @@ from rulevec.tasks.task import Demonstrations, Task, one_task
 from rulevec.tasks.variants import draw_variants
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.checks import check_task, one_for_each, users_parts, warn_of_large_pairs
-from rulevec.ttt.confidence import warn_if_uncalibrated
+from rulevec.ttt.confidence import warn_uncalibrated
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, MakeOptimizer, OnStep, Stage
-from rulevec.ttt.other_stages import UnlessSure, extended
 from rulevec.ttt.prediction import Voting
 from rulevec.ttt.settings import Method, Preset, Settings, Start, resolve
 from rulevec.ttt.starts import first_vectors
+from rulevec.ttt.unless_sure import UnlessSure
+from rulevec.ttt.votes import Rank, tally
 
 METHODS: dict[Method, tuple[Stage, ...]] = {
     # Full-TTT, as in VARC: train a new embedding and the backbone together. The backbone absorbs
@@ -38,9 +39,18 @@ METHODS: dict[Method, tuple[Stage, ...]] = {
     # Embed-Full-TTT: find the rule as above. Then freeze the embedding and train the backbone, so
     # that it learns to carry the rule out.
     "two-step": (EmbeddingStage(), BackboneStage()),
-    # Not in the paper: spare the second stage where the first is sure of its answers, and spend
-    # its time on the tasks that are nearly solved (see `extended`).
+    # Not in the paper: skip the second stage where the first is sure of its answers.
     "auto": (EmbeddingStage(), UnlessSure(BackboneStage())),
+    # Not in the paper: while an answer is in doubt, train on, and then train more backbones. They
+    # make different mistakes, and the views of all of them vote. The last sees no augmented pair,
+    # in case the augmentation broke the rule.
+    "ensemble": (
+        EmbeddingStage(),
+        UnlessSure(BackboneStage()),
+        UnlessSure(BackboneStage(name="further", length=2, at_embed_scale=True)),
+        UnlessSure(BackboneStage(name="second", restart=True, length=4, at_embed_scale=True)),
+        UnlessSure(BackboneStage(name="plain", restart=True, steps=40, augment=0)),
+    ),
 }
 
 
@@ -50,22 +60,24 @@ def adapt(
     model: Model,
     task: Task,
     *,
-    method: Method = "two-step",
+    method: Method | None = None,
     preset: Preset | None = None,
     stages: Iterable[Stage] | None = None,
     start: Start | Chain | None = None,
     on_step: OnStep | None = None,
     optimizer: MakeOptimizer | None = None,
     loss: Loss | None = None,
+    rank: Rank | None = None,
     **settings: Any,
 ) -> Fitted:
     """Fit `model` to the demonstrations of one task. The model itself does not change.
 
-    `stages` replaces those of `method`. `start` is the embedding's first value, and `on_step` is
-    given a `Step` after each. `optimizer` makes a torch optimizer from the tensors that a stage
-    trains, and `loss` is a function of logits and targets.
+    `method` is the preset's unless it is given, and `stages` replaces its stages. `start` is the
+    embedding's first value, and `on_step` is called with a `Step` after each step. `optimizer`
+    makes a torch optimizer from the tensors that a stage trains, `loss` is a function of logits
+    and targets, and `rank` turns the views of a test input into candidates.
     """
-    own = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss}
+    own = {"start": start, "on_step": on_step, "optimizer": optimizer, "loss": loss, "rank": rank}
     fitter = Fitter.of(model, preset, method=method, stages=stages, **own, **settings)
     task = one_task(task)
     warn_of_large_pairs([task], model)
@@ -73,7 +85,8 @@ def adapt(
         check_task(task, model, answers=False)
         (fitted,) = fitter.fit([task])
         fitted.check_finite()
-    warn_if_uncalibrated(model.embeddings.backbone, model.name)
+    if "confidence" not in model.calibration:
+        warn_uncalibrated(model.name)
     return fitted
 
 
@@ -87,14 +100,16 @@ class Fitter:
 
     @classmethod
     def of(cls, model: Model, preset: Preset | None = None, **options: Any) -> "Fitter":
-        """From the keywords of `adapt`."""
+        """Make one from the keywords of `adapt`."""
         own, stages = users_parts(model, options)
+        if options.get("method") is None:
+            options.pop("method", None)
         model.rehash()
         settings = resolve(preset, model.defaults, model.on_cuda, **options)
         return cls(in_precision(model, settings.precision), Loop(settings=settings, **own), stages)
 
     def but(self, **changes: Any) -> "Fitter":
-        return replace(self, loop=replace(self.loop, settings=self.settings.but(**changes)))
+        return replace(self, loop=self.loop.but(**changes))
 
     @property
     def settings(self) -> Settings:
@@ -102,12 +117,10 @@ class Fitter:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        if self.own_stages or self.settings.method == "embed":
-            return self.own_stages or METHODS["embed"]
-        return extended(METHODS[self.settings.method], self.settings)
+        return self.own_stages or METHODS[self.settings.method]
 
     def fit(self, tasks: Sequence[Task], stages: Sequence[Stage] = ()) -> Iterator[Fitted]:
-        """The tasks' fits, in order. Each stage starts from what the one before it left."""
+        """Fit the tasks, in order. Each stage starts from what the one before it left."""
         loop = replace(self.loop, tasks=[task.without_answers() for task in tasks])
         fits: Iterable[Fitted] = [self.unfitted(task, number) for number, task in enumerate(tasks)]
         for stage in stages or self.stages:
@@ -115,7 +128,7 @@ class Fitter:
         return one_for_each(iter(fits), len(tasks))
 
     def unfitted(self, task: Task, number: int = 0) -> Fitted:
-        """Where every method begins: the model's own backbone, and a first embedding."""
+        """Make the starting point of every method: the model's backbone and a new embedding."""
         model, settings = self.model, self.settings
         shown = Demonstrations.of(task, longest_side(model.canvas))
         shown = shown.sorted() if settings.order == "sorted" else shown
@@ -129,5 +142,6 @@ class Fitter:
             backbone=model.backbone,
             path=vectors[:1, -1].numpy(force=True).copy(),
             voting=Voting.of(settings),
+            rank=self.loop.rank or tally,
             number=number,
         )

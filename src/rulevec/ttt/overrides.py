@@ -8,12 +8,12 @@ from rulevec.ttt.settings import Settings
 
 
 def overrides(setting: str) -> Any:
-    """A stage's field. Unless it is None, it takes the place of `setting` in that stage."""
+    """Declare a field that replaces `setting` within its stage, unless it is None."""
     return field(default=None, metadata={"setting": setting})
 
 
 def overridden(stage: Any) -> dict[str, Any]:
-    """The settings that `stage` was given, held to their types and ranges."""
+    """Collect the settings that `stage` was given, and check their types and ranges."""
     found = {}
     for each in fields(stage):
         value, setting = getattr(stage, each.name), each.metadata.get("setting")

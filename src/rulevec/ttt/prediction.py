@@ -1,4 +1,4 @@
-"""Answering a test input: many views of it, each read off the canvas, and a vote."""
+"""Drawing the views of a test input: place it on the canvas many times, and read each answer."""
 
 import math
 from collections.abc import Sequence
@@ -14,19 +14,25 @@ from rulevec.model.passes import Passes
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid, Shape
 from rulevec.tasks.task import Demonstrations
-from rulevec.tasks.variants import Variant
+from rulevec.tasks.variants import IDENTITY, Variant
+from rulevec.ttt.records import StageRecord
 from rulevec.ttt.settings import Settings
-from rulevec.ttt.votes import Candidate, tally
+from rulevec.ttt.votes import View
 
 Answer = tuple[Grid, float]
 """A grid with its log-probability."""
 
+PLAIN_VIEW_EVERY = 4  # under test-time augmentation, every fourth view stays unchanged
+
 
 @dataclass(frozen=True, kw_only=True)
 class Voting:
+    """The settings that prediction needs."""
+
     views: int
     max_scale: int
     """Views are placed as the last stage's pairs were."""
+    turned_views: int = 0
     seed: int = 0
     pools: bool = True
     """Whether the views of earlier stages vote too."""
@@ -37,6 +43,7 @@ class Voting:
         return cls(
             views=settings.views,
             max_scale=settings.embed_scale,
+            turned_views=settings.turned_views,
             seed=settings.seed,
             pools=settings.voters == "both",
             token_budget=settings.token_budget,
@@ -53,7 +60,8 @@ class Solver:
     demonstrations: Demonstrations
     voting: Voting
 
-    def vote(self, grid: Grid) -> tuple[Candidate, ...]:
+    def answer(self, grid: Grid, stage: str = "") -> list[View]:
+        """Read the answer of each view. A view that draws no border has none."""
         views = self.views(grid, self._room_for(grid.shape))
         answers = self._read(list(dict.fromkeys(views)))
         # The room is only a guess. Where no border lies in it, look at the rest of the canvas too.
@@ -62,21 +70,38 @@ class Solver:
         answers |= {view: retried[widened] for view, widened in wider.items()}
 
         inverses = [variant.inverse() for variant in self.variants]
-        return tally(
-            (inverses[view.row].apply(answer[0]), answer[1])
+        return [
+            View(inverses[view.row].apply(answer[0]), answer[1], stage)
             for view in views
             if (answer := answers[view]) is not None
-        )
+        ]
 
-    def vote_unshown(self, grid: Grid) -> tuple[Candidate, ...]:
-        """Without demonstrations. A first view, with all the room there is, gives the size."""
+    def answer_unshown(self, grid: Grid) -> list[View]:
+        """Answer without demonstrations. A first view on the whole canvas gives the size."""
         first = self._widened(Sample(grid, grid, Placement(1, 1, 1), 0))
         seen = self._read([first])[first]
         sized = Demonstrations(((grid, seen[0] if seen else grid),))
-        return replace(self, demonstrations=sized).vote(grid)
+        return replace(self, demonstrations=sized).answer(grid)
+
+    def augmented(self, stage: StageRecord, grid: Grid) -> "Solver":
+        """Test-time augmentation: turn and recolour each view as the stage's pairs were.
+
+        Each view becomes a variant of its own, with the embedding of the one that it comes from.
+        """
+        rng = stream(self.voting.seed, self.demonstrations.fingerprint, stage.name, grid.cells)
+        rows, variants = [], []
+        for number in range(stage.turned_views):
+            repeat, row = divmod(number, len(self.variants))
+            is_plain = not stage.kept or repeat % PLAIN_VIEW_EVERY == 0
+            rows.append(self.embeddings[row])
+            variants.append(
+                self.variants[row].then(IDENTITY if is_plain else stage.kept[row].draw(rng))
+            )
+        once = replace(self.voting, views=1)
+        return replace(self, embeddings=torch.stack(rows), variants=variants, voting=once)
 
     def views(self, grid: Grid, room: Shape) -> list[Sample]:
-        """Each variant of `grid` at several placements, with `room` for an answer."""
+        """Place each variant of `grid` several times, with `room` for an answer."""
         voting, views = self.voting, []
         for row, variant in enumerate(self.variants):
             x, y = variant.apply(grid), variant.apply(_blank(room))
@@ -91,7 +116,7 @@ class Solver:
         return {view: read_answer(logits, view.placement) for view, logits in drawn}
 
     def _room_for(self, shape: Shape) -> Shape:
-        """How large the answer to an input of `shape` may be, judging by the demonstrations alone.
+        """Estimate from the demonstrations how large the answer to an input of `shape` may be.
 
         On each axis the output keeps a fixed ratio to the input, or a fixed size. If both or
         neither hold, there must be room for either.
@@ -109,7 +134,7 @@ class Solver:
         return side(0), side(1)
 
     def _widened(self, view: Sample) -> Sample:
-        """The same view with room for the largest answer whose border is still on the canvas."""
+        """Give the view room for the largest answer whose border is still on the canvas."""
         (scale, top, left), last = view.placement, self.passes.canvas - 1
         return view._replace(target=_blank(((last - top) // scale, (last - left) // scale)))
 

@@ -8,7 +8,7 @@ from rulevec.arguments import checked
 from rulevec.errors import RulevecError
 from rulevec.options import Options, Precision, option
 
-Method = Literal["embed", "full", "two-step", "auto"]
+Method = Literal["embed", "full", "two-step", "auto", "ensemble"]
 Preset = Literal["quick", "thorough", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
 BackboneOptimiser = Literal["normalized", "adamw"]
@@ -21,16 +21,15 @@ Order = Literal["given", "sorted"]
 class Settings(Options):
     """The defaults are the `quick` preset."""
 
-    method: Method = option("two-step", "What is trained on a task's demonstrations.")
+    method: Method = option("two-step", "The stages that are trained on a task's demonstrations.")
     seed: int = option(0, "Seed of every random choice.")
     variants: int = option(1, "Turned or recoloured copies of a task that are fitted.", 1, 1000)
-    views: int = option(8, "Times that a test input is placed and answered.", 1, 1000)
-    turned_views: int = option(32, "Views of a tuned backbone that vote on each cell.", 0, 10**4)
-    voters: Voters = option("both", "Which stages' answers vote: all, or only the last.")
+    views: int = option(8, "Views of a test input for each variant.", 1, 1000)
+    turned_views: int = option(32, "Views with test-time augmentation, per backbone.", 0, 10**4)
+    voters: Voters = option("both", "Whose views vote: those of all stages, or only of the last.")
     order: Order = option("sorted", "Whether demonstrations are sorted, or kept in order.")
     dropout: float = option(0.0, "Dropout in the backbone while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
-    warmup: float = option(0.1, "Share of a stage in which the learning rate rises.", 0, 1)
 
     start: Start = option("mean", "An embedding's first value: the training mean, or noise.")
     starts: int = option(1, "Embeddings tried, of which the best is kept (breadth).", 1, 8)
@@ -42,8 +41,8 @@ class Settings(Options):
     embed_optimiser: Optimiser = option("adam", "Embedding stage: the optimizer.")
     embed_rate: float = option(0.4, "Embedding stage: peak learning rate, scaled to the model.")
     embed_decay: float = option(0.2, "Embedding stage: weight decay, towards the start.")
-    embed_noise: float = option(0.6, "Embedding stage: noise on the embedding, scaled likewise.")
-    embed_scale: int = option(2, "Embedding stage: most pixels to a cell's side; 0 for any.")
+    embed_noise: float = option(0.6, "Embedding stage: noise added to it, scaled to the model.")
+    embed_scale: int = option(2, "Embedding stage: largest scale factor of a grid; 0 for no limit.")
 
     backbone_tokens: int = option(24_000, "Backbone stage: its length in tokens.", 0, 10**12)
     backbone_steps: int = option(0, "Backbone stage: steps, in place of tokens.", 0, 10**12)
@@ -53,15 +52,11 @@ class Settings(Options):
     backbone_rate: float = option(1.5e-4, "Backbone stage: peak learning rate.")
     backbone_decay: float = option(0.0, "Backbone stage: weight decay.")
     backbone_clip: float = option(1.0, "Backbone stage: largest gradient norm, for adamw.", 1e-6)
-    backbone_scale: int = option(1, "Backbone stage: most pixels to a cell's side; 0 for any.")
-    backbone_stop: float = option(0.0, "Backbone stage: it ends below this loss per changed cell.")
-    backbone_augment: float = option(0.67, "Backbone stage: share of pairs augmented.", 0, 1)
-    second_length: float = option(0.0, "Length of a second backbone's stage, in first ones.", 0, 99)
-    plain_steps: int = option(0, "Steps of another backbone, never augmented.", 0, 10**12)
+    backbone_scale: int = option(1, "Backbone stage: largest scale factor; 0 for no limit.")
+    backbone_augment: float = option(1.0, "Backbone stage: share of pairs augmented.", 0, 1)
 
-    sure: float = option(0.5, "Confidence at which auto skips the backbone stage.", 0, 1)
-    reach: float = option(7.0, "Doubt up to which auto trains further; 0 for never.")
-    precision: Precision = option("auto", "Of large products; auto takes the fastest.")
+    sure: float = option(0.5, "Confidence at which auto and ensemble stop training.", 0, 1)
+    precision: Precision = option("auto", "Precision of matrix products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
 
 
@@ -75,8 +70,8 @@ def quick() -> Settings:
 
 
 def thorough() -> Settings:
-    """Minutes a task on a laptop: two backbones learn augmented pairs, and a third plain ones."""
-    return quick().but(method="auto", sure=0.7, reach=150, second_length=4, plain_steps=40)
+    """Minutes a task on a laptop, for up to three backbones. `METHODS` lists the stages."""
+    return quick().but(method="ensemble", sure=0.7)
 
 
 def standard() -> Settings:
@@ -118,10 +113,10 @@ def paper() -> Settings:
 def resolve(
     preset: Preset | None, defaults: Mapping[str, Any], on_cuda: bool = False, /, **given: Any
 ) -> Settings:
-    """`given`, laid over a model's `defaults`, laid over a preset.
+    """Start from a preset, apply the model's `defaults`, and then what the caller has `given`.
 
-    Unless the caller names one, that is the model's or `standard`. Those two are made for CUDA,
-    so elsewhere `quick` takes their place.
+    If the caller names no preset, it is the model's, or else `standard`. `standard` and `paper` are
+    made for CUDA, so on another device `quick` replaces them unless the caller asks for them.
     """
     own = dict(defaults)
     usual = own.pop("preset", "standard")
@@ -135,10 +130,4 @@ def resolve(
     settings = settings.but(**own).but(**given)
     if settings.method == "full" and settings.starts > 1:
         raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
-    several = settings.second_length or settings.plain_steps
-    if several and settings.voters == "last" and settings.method != "embed":
-        raise RulevecError(
-            "with voters last, only one of the backbones would vote; "
-            "set voters to both, or second_length and plain_steps to 0"
-        )
     return settings

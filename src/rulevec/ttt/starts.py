@@ -21,7 +21,7 @@ Trained = tuple[Fitted, NDArray[np.float32]]
 
 
 def first_vectors(model: Model, loop: Loop, shown: Demonstrations) -> Tensor:
-    """(variant, depth, width): the mean training embedding, a user's vector, or VARC's noise."""
+    """Start at the mean training embedding, at a user's vector, or at VARC's noise."""
     settings, centre = loop.settings, model.embeddings.centre
     if _is_random(loop):
         return RANDOM_STD * _noise(model, settings, shown, start=0)
@@ -42,7 +42,7 @@ def best_of_starts(
 
 
 def _from_start(fit: Fitted, start: int, loop: Loop) -> Fitted:
-    """New noise if the fit is still its first noise; otherwise a point around where it stands."""
+    """Draw another start: new noise for a random start, and otherwise a point near the fit."""
     if start == 0:
         return fit
     noise = _noise(fit.model, loop.settings, fit.demonstrations, start)
@@ -56,7 +56,7 @@ def _from_start(fit: Fitted, start: int, loop: Loop) -> Fitted:
 
 @torch.no_grad()
 def _best(trained: Sequence[Trained], loop: Loop) -> Fitted:
-    """For each variant, the start with the lowest loss on equal placements."""
+    """Keep for each variant the start that has the lowest loss, on the same placements."""
     tried, curves = [fit for fit, _ in trained], [curve for _, curve in trained]
     first, variants = tried[0], range(len(tried[0].variants))
     size, scale = 2 * len(first.pairs), loop.settings.embed_scale
@@ -73,7 +73,6 @@ def _best(trained: Sequence[Trained], loop: Loop) -> Fitted:
         losses=first.losses | {first.stages[-1].name: curve.tolist()},
         path=tried[kept[0][1]].path,
         tried=tried,
-        votes={},
     )
 
 

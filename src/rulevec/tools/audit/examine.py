@@ -26,6 +26,7 @@ from rulevec.tools.similar.search import nearest
 from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.methods import Fitter
+from rulevec.ttt.votes import tally
 
 _PARTS = 3
 _WORTHWHILE = 0.02  # of the squared length, for a further part
@@ -121,7 +122,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
         percentile=percentile,
         parts=parts,
         parts_similarity=explained,
-        outputs={places[n]: c.grid for n in order for c in best.vote(fits.pairs[n][0])[:1]},
+        outputs={places[n]: c.grid for n in order for c in best.predict(fits.pairs[n][0])[:1]},
         answers={n: found for n, x in inputs.items() if (found := _expected(judges, x))},
         rivals=rivals or (),
         suspects=tuple(suspects),
@@ -133,7 +134,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
 
 def _expected(fits: Sequence[Fitted], grid: Grid) -> Expected | None:
     """Their joint answer, in the size that the first gives it."""
-    for best in fits[0].solver.vote(grid)[:1]:
+    for best in tally(fits[0].solver.answer(grid))[:1]:
         return Expected.of(np.mean([shares_of(fit, grid, best.grid.shape) for fit in fits], axis=0))
     return None
 

@@ -28,7 +28,7 @@ def find_rivals(
     for index, grid in inputs.items() if len(fits) > 1 else ():
         answers: dict[Grid, Rival] = {}
         for each in fits:
-            for best in each.vote(grid)[:1]:
+            for best in each.predict(grid)[:1]:
                 if best.votes >= steady and best.grid not in answers:
                     (nearest,) = fit.model.embeddings.nearest(each.embedding, 1)
                     answers[best.grid] = Rival(
@@ -67,14 +67,14 @@ def _unlike(fit: Fitted, vectors: Tensor, inputs: Sequence[Grid]) -> Iterator[Fi
     """Many known rules do the same here. One view tells which are worth a closer look."""
     glance, seen = replace(fit, voting=replace(fit.voting, views=1)), set()
     for vector in vectors:
-        answers = tuple(c.grid for grid in inputs[:2] for c in _at(glance, vector).vote(grid))
+        answers = tuple(c.grid for grid in inputs[:2] for c in _at(glance, vector).predict(grid))
         if answers not in seen:
             seen.add(answers)
             yield _at(fit, vector)
 
 
 def _at(fit: Fitted, vector: Tensor) -> Fitted:
-    return replace(fit, vectors=vector.expand_as(fit.vectors), votes={})
+    return replace(fit, vectors=vector.expand_as(fit.vectors))
 
 
 def _reproduces(fit: Fitted) -> bool:
@@ -82,4 +82,4 @@ def _reproduces(fit: Fitted) -> bool:
 
 
 def reproduces(fit: Fitted, pairs: Sequence[tuple[Grid, Grid]], attempts: int = 1) -> bool:
-    return all(y in [c.grid for c in fit.vote(x)[:attempts]] for x, y in pairs)
+    return all(y in [c.grid for c in fit.predict(x)[:attempts]] for x, y in pairs)

@@ -18,14 +18,13 @@ from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side
 from rulevec.model.model import Model
 from rulevec.runner.driver import Progress, run_jobs
-from rulevec.runner.identity import as_it_began, behaviour_of, check_manifest, resumed
+from rulevec.runner.identity import as_it_began, resumed
 from rulevec.runner.pace import Pace
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Entries, Result, Run, entry
 from rulevec.runner.store import Store
 from rulevec.runner.worker import one_by_one
-from rulevec.storage import upgrade
-from rulevec.storage.files import check_not_input, check_replaceable, read_json, remove, write_json
+from rulevec.storage.files import check_not_input, check_replaceable, read_json, write_json
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task, TaskSet, as_tasks
@@ -72,7 +71,7 @@ def rerank(
     *,
     out: str | os.PathLike[str] | None = None,
     replace: bool = False,
-    method: Method = "two-step",
+    method: Method | None = None,
     preset: Preset | None = None,
     progress: Progress | None = None,
     **settings: Any,
@@ -124,26 +123,17 @@ def _check_out(path: Path, submissions: Sequence[Submission], replace: bool) -> 
 def _work_beside(
     path: Path | None, model: Model, options: dict[str, Any], tasks: TaskSet, pools: Pools
 ) -> Iterator[tuple[Fitter, Store]]:
-    """The folder is deleted at the end. Before version 3, the work was kept in one file."""
+    """The folder is deleted at the end."""
     if path is None:
         yield Fitter.of(model, **options), Store(None, JUDGEMENT)
         return
-    folder, old = (path.with_name(path.name + ending) for ending in (".work", ".partial"))
+    folder = path.with_name(path.name + ".work")
     text = json.dumps([(task.to_json(), pools[task.id]) for task in tasks], default=Grid.tolist)
-    attempts, began, done = hashlib.sha256(text.encode()).hexdigest()[:12], {}, {}
-    if os.path.exists(old):
-        with RERANKING.read(old) as began:
-            options, kept = upgrade.settings_to_resume(began) | options, upgrade.judgements(began)
-            known = (task for task in tasks if task.id in kept)
-            done = {t.id: Judgement.from_json(t, {"tests": kept[t.id]}) for t in known}
+    attempts = hashlib.sha256(text.encode()).hexdigest()[:12]
     fitter = Fitter.of(model, **as_it_began(folder / RERANKING_FILE, RERANKING, options))
-    if began:
-        check_manifest(old, began, fitter, behaviour_of(fitter), attempts=attempts)
     with resumed(folder, RERANKING_FILE, RERANKING, fitter, attempts=attempts):
         store = Store(folder, JUDGEMENT).read(Judgement.from_json)
-        store.results |= done
         yield fitter, store
-        remove(old)
     shutil.rmtree(folder, ignore_errors=True)
 
 

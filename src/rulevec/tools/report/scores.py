@@ -10,7 +10,6 @@ from rulevec.tasks.task import Labels, Task
 from rulevec.tools.judging.comparisons import paired
 from rulevec.tools.judging.scores import UNLABELLED, by_label, scores_of
 from rulevec.tools.report.sources import Rows, Source
-from rulevec.ttt.confidence import is_calibrated
 
 _ALL_PAIRS = 4  # solvers; any more are each held against the first only
 
@@ -32,7 +31,7 @@ def _about(source: Source, rows: Rows) -> Content:
         "name": source.name,
         "kind": "run" if run else "submission" if source.answers else "audit",
         "model": run and run.model,
-        "calibrated": run and is_calibrated(run.backbone),
+        "calibrated": run and run.calibrated,
         "settings": run and {"model": run.model} | run.settings | _own_parts(run),
         "tasks": len(tasks),
         "seen": sum(task in run.exposure for task in tasks) if run and run.exposure.ids else None,

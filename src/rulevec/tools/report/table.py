@@ -84,7 +84,6 @@ def _of_run(result: Result, run: Run) -> Content:
                     "grid": _grid(c.grid),
                     "votes": c.votes,
                     "confidence": c.confidence or 0,
-                    "rival": c.rival,
                 }
                 for c in ranked[:2]
             ]
