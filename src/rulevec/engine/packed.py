@@ -21,6 +21,7 @@ from rulevec.engine.batches import (
 from rulevec.engine.dense import PIXELS, DensePasses
 from rulevec.engine.graphs import Graphs
 from rulevec.engine.processor import linear_for
+from rulevec.model.backbones import before_pass
 from rulevec.model.backend import NO_DROPOUT, Dropout, computing, selected
 from rulevec.model.canvas import BACKGROUND, SYMBOLS, Sample
 from rulevec.model.packing import Pack, exact_pack, needed_tokens, one_hot, padded_pack
@@ -74,13 +75,17 @@ class PackedPasses(Passes):
         self, embeddings: Tensor, samples: Sequence[Sample]
     ) -> Iterator[tuple[Sample, Tensor]]:
         for batch in self.micro_batches([samples]):
+            before_pass.get()()
             pack, logits, _ = self._packed(embeddings, batch.to(self.backbone.device))
             canvases = pack.scatter(logits)[: len(batch.samples)].cpu()
             yield from zip(batch.samples, canvases, strict=True)
 
     def losses(self, embeddings: Tensor, batches: Batches) -> Tensor:
-        there = (batch.to(self.backbone.device) for batch in self.micro_batches(batches))
-        parts = [self._losses(embeddings, batch, len(batches), NO_DROPOUT) for batch in there]
+        parts = []
+        for batch in self.micro_batches(batches):
+            before_pass.get()()
+            there = batch.to(self.backbone.device)
+            parts.append(self._losses(embeddings, there, len(batches), NO_DROPOUT))
         return torch.stack(parts).sum(0)
 
     def backward(self, embeddings: Tensor, batches: Batches) -> Tensor:
@@ -137,6 +142,7 @@ class PackedPasses(Passes):
 
         with self.dropout.drawing(device), torch.enable_grad():
             for batch in micro_batches:
+                before_pass.get()()
                 if self.graphs is None:
                     accumulate(batch.to(device))
                     continue

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rulevec.errors import ArgumentError, RulevecError
+from rulevec.model.backbones import before_pass
 from rulevec.model.canvas import BACKGROUND, Sample, paint
 from rulevec.tasks.grid import COLOURS
 
@@ -71,6 +72,7 @@ class Passes:
     def _forward(self, embeddings: Tensor, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:
         if embeddings.shape[1] > 1:
             raise RulevecError("depth must be 1 for a backbone that is not rulevec's own")
+        before_pass.get()()
         canvases = np.stack([paint(sample, self.canvas) for sample in samples])
         inputs, targets = embeddings.new_tensor(canvases, dtype=torch.long).unbind(1)
         logits = self.backbone(inputs, embeddings[[sample.row for sample in samples], 0])
