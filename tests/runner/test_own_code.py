@@ -182,3 +182,19 @@ def test_an_older_record_of_code_opens_but_is_not_resumed(tiny, tmp_path):
     assert list(rulevec.load_run(tmp_path).results) == ["a"]
     with pytest.raises(RulevecError, match=r"earlier rulevec.*cannot be compared"):
         rulevec.embed(tiny, TASKS, loss=F.cross_entropy, out=tmp_path, **BRIEF)
+
+
+@pytest.mark.parametrize("command", ["pretrain", "continue"])
+def test_training_refuses_an_edited_backbone_and_leaves_the_model(cli, tmp_path, command):
+    rulevec.save_pack(TASKS, tmp_path / "t.pack")
+    name, out = write_net(tmp_path / "code"), tmp_path / "model"
+    flags = ["--data", tmp_path / "t.pack", "--out", out, "--steps=2", "--canvas=6", "--width=8"]
+    if command == "continue":
+        rulevec.save_model(model_of(name), tmp_path / "start")
+        flags += ["--model", tmp_path / "start"]
+    for _ in range(2):
+        assert cli("pretrain", "small", "--backbone", name, *flags)[0] == 0
+    before = files_of(out)
+    write_net(tmp_path / "code", NET.replace("0.01 *", "0.012 *"))
+    status, _, err = cli("pretrain", "small", "--backbone", name, *flags)
+    assert (status, "backbone Net" in err, files_of(out)) == (2, True, before)

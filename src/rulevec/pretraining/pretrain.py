@@ -1,7 +1,6 @@
 """Training into a folder: resuming, the loop with its checks, and the model at the end."""
 
 import dataclasses
-import hashlib
 import math
 import os
 import time
@@ -38,6 +37,7 @@ from rulevec.pretraining.folder import (
 )
 from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
 from rulevec.pretraining.trainer import Trainer
+from rulevec.runner.code import identify_code
 from rulevec.storage import upgrade
 from rulevec.storage.files import check_not_input
 from rulevec.tasks.exposure import Exposure
@@ -152,7 +152,9 @@ class Training:
                 origin = start and start.embeddings.backbone[:12]
                 identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(self.recipe)}
                 identity["start_variants"] = True if known else None
-                identity["backbone"] = None if self.own is None else _outline(self.own)
+                identity["backbone"] = None
+                if self.own is not None or not isinstance(backbone, ViT):
+                    identity["backbone"] = identify_code(backbone, without_weights=True)
                 opened = open_folder(folder, identity, trainer.steps, replace=self.replace)
                 stack.enter_context(opened)
             world.agree(True)  # the others read the folder only once it is known to be this run's
@@ -183,12 +185,6 @@ class Training:
             exposure=exposure | (self.start or model).exposure,
             defaults=self.start.defaults if self.start and self.kept else model.defaults,
         )
-
-
-def _outline(backbone: nn.Module) -> str:
-    """Its first weights are random, so it is known by its class and the shapes of its weights."""
-    shapes = [(name, tuple(weight.shape)) for name, weight in backbone.named_parameters()]
-    return f"{type(backbone).__name__} {hashlib.sha256(ascii(shapes).encode()).hexdigest()[:8]}"
 
 
 def check_not_replaced(start: Model | None, folder: Path) -> None:
