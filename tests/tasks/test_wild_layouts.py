@@ -50,6 +50,7 @@ def test_whole_replies_score_in_full(name):
         json.dumps([[1, 2], [3, 4]], indent=2),
         '{"output": [["1", 2.0], [3, 4]]}',
         "[[1 2]\n [3 4]]",
+        "1\u00a02\n3\t4",
         "Output: 1 2\n3 4",
         "<answer>1,2\r\n3,4</answer>",
         "| 1 | 2 |\n| 3 | 4 |",
@@ -184,3 +185,16 @@ def test_the_interval_of_an_rmse_lies_above_zero(cli_json):
     found = cli_json("probe", "default", "--labels", WILD / "labels-long-tail.csv", "--regression")
     low, high = found["interval"]
     assert 0 < low < found["value"] < high
+
+
+def test_a_json_list_may_have_the_name_of_json_lines(tmp_path):
+    records = [{"id": task.id, **task.to_json()} for task in TASKS]
+    (tmp_path / "list.jsonl").write_text(json.dumps(records, indent=1))
+    assert list(load_tasks(tmp_path / "list.jsonl")) == list(TASKS)
+
+
+@pytest.mark.parametrize("spelling", ["up.", "\uff55\uff50", "up\0"])
+def test_labels_that_only_look_alike_are_named(tmp_path, spelling):
+    (tmp_path / "labels.json").write_text(json.dumps({"a": "up", "b": spelling, "c": "down"}))
+    with pytest.warns(RulevecWarning, match="look alike, but count as different: 'up' and"):
+        load_labels(tmp_path / "labels.json")

@@ -124,7 +124,8 @@ def _parse(data: bytes, path: PurePath) -> Any:
     if path.suffix.lower() == ".parquet":
         return _parquet(data, path)
     text = decode(data, str(path))
-    if path.suffix.lower() != ".jsonl" and not _LINES.match(text):
+    is_named_lines = path.suffix.lower() == ".jsonl" and not text.lstrip().startswith("[")
+    if not is_named_lines and not _LINES.match(text):
         return parse_json(text, str(path))
     check_items(text, str(path), lines=True)
     lines = enumerate(re.split(r"\r\n?|\n", text), 1)

@@ -48,14 +48,17 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
         raise RulevecError(
             f"{source} has no labels; give a table of ids and labels, or a folder for each label"
         )
+    _warn_of_lookalikes(labels, source)
+    return labels
+
+
+def _warn_of_lookalikes(labels: Mapping[str, Label], source: object) -> None:
     spellings = defaultdict(set)
     for name in {name for label in labels.values() for name in names_in(label)}:
-        spellings[name.casefold()].add(name)
-    if alike := sorted(
-        " and ".join(map(repr, sorted(x))) for x in spellings.values() if x - {min(x)}
-    ):
-        warn(f"{source}: these labels differ only in case, and count apart: {some(alike)}")
-    return labels
+        spellings[normalize("NFKC", name).casefold().rstrip(".\0")].add(name)
+    alike = [" and ".join(map(repr, sorted(x))) for x in spellings.values() if len(x) > 1]
+    if alike:
+        warn(f"{source}: these labels look alike, but count as different: {some(sorted(alike))}")
 
 
 def warn_of_unmatched(labels: Mapping[str, Label], ids: Collection[str]) -> None:

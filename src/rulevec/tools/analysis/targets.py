@@ -103,7 +103,7 @@ def numbers_of(labels: Labels) -> dict[str, list[float]]:
         if isinstance(label, Tags) or not np.isfinite(row).all() or uneven:
             raise RulevecError(
                 f"task {id!r} has the label {label!r}, but regression needs equally many "
-                "numbers for each task, written like -1.5"
+                "numbers for each task, written like -1.5; FILE:COLUMN picks a column of a table"
             )
         rows[id] = row.tolist()
     return rows

@@ -26,10 +26,12 @@ _KAGGLE = " (Kaggle's 2025 evaluation files have 172 test inputs, and GitHub's 1
 @dataclass(frozen=True, kw_only=True)
 class Answers:
     attempts: ByTask
-    """Of each task that it tried. One that failed has none."""
+    """The attempts at each task that the solver tried. A task that failed has none."""
     exposure: Exposure = Exposure()
     confidences: Mapping[tuple[str, int], Mapping[Grid, float]] = field(default_factory=dict)
-    """Those that a run states, by task and test input."""
+    """The confidences that a run states, by task and test input."""
+    run: Run | None = None
+    """The run that gave the answers, if there is one."""
 
 
 def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> Answers:
@@ -116,6 +118,7 @@ def answers_of(run: Run) -> Answers:
     return Answers(
         attempts={id: result.attempts() for id, result in run.results.items()},
         exposure=run.exposure,
+        run=run,
         confidences={  # older runs state up to 1
             (id, index): {c.grid: min(c.confidence or 0, CEILING) for c in ranked}
             for id, result in run.results.items()

@@ -19,12 +19,11 @@ _EXPECTED = 'not a submission: expected {id: [{"attempt_1": â€¦, "attempt_2": â€
 _EXPECTED_TABLE = 'not a submission: expected the columns "output_id" and "output"'
 _TABLES = (".csv", ".tsv")
 
-# What may stand around a grid in a reply: fences, tags, \boxed{}, bold, or a lead-in with a colon.
-_MARKUP = re.compile(
-    r"```[a-zA-Z]*|</?[a-zA-Z_]+>|[`*{}]|:(?=[ \t]*\[?\d[\d \t,|\]]*+\n[ \t]*\[?\d)"
-)
+# Around a grid, a reply may have fences, tags, bold type, \boxed{} or words that end in a colon.
+_COLON_BEFORE_ROWS = r":(?= ?\[?\d[\d ,|\]]*+\n\[?\d)"
+_MARKUP = re.compile(r"```[a-zA-Z]*|</?[a-zA-Z_]+>|[`*{}]|" + _COLON_BEFORE_ROWS)
 _NESTED_LIST = r"\[\s*+(?:\[[^\[\]a-zA-Z]*+\][\s,]*+)++\]"
-_LINES_OF_DIGITS = r"(?:^[ \t|]*+\[? *+\d[\d \t,|]*+\]?[ \t,.]*+\n)++"
+_LINES_OF_DIGITS = r"(?:^[ |]*+\[? ?\d[\d ,|]*+\]?[ ,.]*+\n)++"
 _GRID_IN_TEXT = re.compile(f"{_NESTED_LIST}|{_LINES_OF_DIGITS}", re.MULTILINE)
 
 
@@ -149,7 +148,8 @@ class Reader:
 
 def _last_grid(reply: str) -> list[list[str]]:
     """Find the last grid in a language model's reply, which may quote others before its answer."""
-    text = _MARKUP.sub("\n", "\n".join(reply.splitlines())) + "\n"
+    lines = (" ".join(line.split()) for line in reply.splitlines())  # any space becomes a plain one
+    text = _MARKUP.sub("\n", "\n".join(lines)) + "\n"
     grids = _GRID_IN_TEXT.findall(text)
     if not grids:
         raise RulevecError(f"the text holds no grid: {reply!r:.30}")
@@ -158,8 +158,8 @@ def _last_grid(reply: str) -> list[list[str]]:
         return [
             [cell.removesuffix(".0") for cell in re.findall(r"[^\s,'\"]+", row)] for row in rows
         ]
-    lines = (re.findall(r"\d+", line) for line in grids[-1].splitlines())
-    return [list(cells[0]) if len(cells) == 1 else cells for cells in lines]
+    rows = [re.findall(r"\d+", line) for line in grids[-1].splitlines()]
+    return [list(cells[0]) if len(cells) == 1 else cells for cells in rows]
 
 
 def _numbered(entry: Any) -> dict[int, Any]:
