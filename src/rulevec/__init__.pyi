@@ -3,6 +3,8 @@ from .checkpoints.folder import save_model as save_model
 from .checkpoints.load import load_model as load_model
 from .errors import RulevecError as RulevecError, RulevecWarning as RulevecWarning
 from .experiments.reproduce import reproduce as reproduce
+from .family.family import Family as Family
+from .family.words import Rule as Rule, word as word
 from .model.embeddings import Embedding as Embedding, Embeddings as Embeddings
 from .model.model import Model as Model
 from .model.neighbours import Neighbour as Neighbour

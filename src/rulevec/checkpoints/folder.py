@@ -1,16 +1,20 @@
-"""The model folder: `model.json`, `weights.safetensors`, a card, and two optional files."""
+"""The model folder: `model.json`, `weights.safetensors`, a card, and some optional files."""
 
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from rulevec.arguments import public
+from rulevec.checkpoints import bundled, difference
 from rulevec.errors import RulevecError, at, warn
 from rulevec.model.backbones import filled, is_as_built, stored_weights
 from rulevec.model.canvas import longest_side
@@ -29,7 +33,8 @@ VARIANTS = Format("rulevec-variants", 1, "copy the model again")
 MODEL_FILE, WEIGHTS, CARD = "model.json", "weights.safetensors", "README.md"
 VARIANTS_FILE = "variants.safetensors"
 OPTIONAL = (EXPOSURE_FILE, VARIANTS_FILE)
-_TABLE = "task_embeddings"
+_TABLE, _WORDS = "task_embeddings", "word_vectors"
+_VARIANT_CHANGES, _VARIANT_OFFSETS = "variant_changes", "variant_offsets"
 
 
 @public
@@ -58,6 +63,8 @@ def write_model(model: Model, folder: Path) -> None:
         write_bytes(folder / CARD, card(model).encode())
     table = torch.tensor(model.embeddings.vectors, device="cpu")
     tensors = {**stored_weights(model.backbone), _TABLE: table}
+    if model.words:
+        tensors[_WORDS] = torch.from_numpy(np.stack(list(model.words.values())))
     data = safetensors.torch.save({name: _smallest(tensor) for name, tensor in tensors.items()})
     write_bytes(folder / WEIGHTS, data)
     model.exposure.write(folder)
@@ -74,6 +81,7 @@ def write_model(model: Model, folder: Path) -> None:
         "weights_sha256": hashlib.sha256(data).hexdigest(),
         "card_sha256": hashlib.sha256(card(model).encode()).hexdigest(),
         "task_ids": model.embeddings.ids,
+        "words": list(model.words),
         "defaults": dict(model.defaults),
         "calibration": dict(model.calibration),
     }
@@ -119,7 +127,57 @@ def _read_files(folder: Path) -> tuple[Content, dict[str, Tensor]]:
         data = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(data).hexdigest() != checksum:
             raise ValueError(f"its checksum is not the one in {MODEL_FILE}")
-        return manifest, safetensors.torch.load(data)
+        if "base" not in manifest:
+            return manifest, safetensors.torch.load(data)
+        arrays = difference.decode(safetensors.numpy.load(data), _arrays_of(manifest["base"]))
+        return manifest, {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _arrays_of(base: str) -> difference.Arrays:
+    """The backbone's weights in a bundled model, from which another is stored as a difference."""
+    _, weights = _read_files(bundled.folders()[base])
+    return {name: tensor.float().numpy() for name, tensor in weights.items() if name != _TABLE}
+
+
+def write_difference(model: Model, base: str, folder: Path, step: Callable[[str], float]) -> None:
+    """Write a model that was continued from the bundled `base` and kept its rules, but rounded.
+
+    `step` gives the coarseness for a matrix's name, as `difference.encode` takes it; 0 is exact.
+    """
+    write_model(model, folder)
+    manifest, weights = _read_files(folder)
+    arrays = {name: tensor.half().numpy() for name, tensor in weights.items()}
+    shared = _read_variants(bundled.folders()[base] / VARIANTS_FILE)
+    if (rows := model.variant_rows) and shared:
+        ids = manifest["variant_ids"] = [id for id in rows.numbers if id not in shared.numbers]
+        numbers = [rows.numbers[id] for id in ids]
+        arrays[_VARIANT_CHANGES] = rows.changes[numbers]
+        arrays[_VARIANT_OFFSETS] = rows.vectors[numbers] - rows.vectors[numbers, :1]
+    rounded = [name for name, x in arrays.items() if x.ndim > 1 and x.dtype.kind == "f"]
+    steps = {name: step(name) for name in rounded if name != _TABLE and step(name)}
+    data = safetensors.numpy.save(difference.encode(arrays, _arrays_of(base), steps))
+    write_bytes(folder / WEIGHTS, data)
+    remove(folder / VARIANTS_FILE)
+    manifest |= {"base": base, "weights_sha256": hashlib.sha256(data).hexdigest(), "backbone": None}
+    MODEL.write(folder / MODEL_FILE, manifest)
+    manifest["backbone"] = read_folder(folder).embeddings.backbone
+    MODEL.write(folder / MODEL_FILE, manifest, indent=1)
+
+
+def _variants_of_difference(
+    manifest: Content, weights: dict[str, Tensor], table: Tensor
+) -> VariantRows | None:
+    """The base's rows, and after them those of the new rules, which are taken out of `weights`."""
+    shared = _read_variants(bundled.folders()[manifest["base"]] / VARIANTS_FILE)
+    if not shared or "variant_ids" not in manifest:
+        return shared
+    ids, places = manifest["variant_ids"], {id: n for n, id in enumerate(manifest["task_ids"])}
+    vectors = table[[places[id] for id in ids], None].float() + weights.pop(_VARIANT_OFFSETS)
+    return VariantRows(
+        numbers={id: number for number, id in enumerate([*shared.numbers, *ids])},
+        changes=np.concatenate([shared.changes, weights.pop(_VARIANT_CHANGES).numpy()]),
+        vectors=np.concatenate([shared.vectors, vectors.numpy()]),
+    )
 
 
 def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
@@ -128,6 +186,9 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
         shape, ids, table = manifest["architecture"], manifest["task_ids"], weights.pop(_TABLE)
         own, name, canvas = manifest.get("own"), manifest["name"], shape["canvas"]
         kind, signature = (own["class"], tuple(own["signature"])) if own else ("", ())
+        vectors = weights.pop(_WORDS, torch.empty(0)).float().numpy()
+        words = dict(zip(manifest.get("words", ()), vectors, strict=True))
+        rows = _variants_of_difference(manifest, weights, table) if "base" in manifest else None
         resolve(None, manifest["defaults"])
         calibration = dict(manifest["calibration"])
         check_weights(calibration.get("confidence", {}))
@@ -150,7 +211,8 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
     return replace(
         model,
         exposure=model.exposure | Exposure.read(folder),
-        variant_rows=_read_variants(folder / VARIANTS_FILE),
+        variant_rows=rows or _read_variants(folder / VARIANTS_FILE),
+        words=words,
         defaults=dict(manifest["defaults"]),
         calibration=calibration,
         folder=folder.resolve(),

@@ -1,4 +1,4 @@
-"""Finding a model: the bundled one, a folder, a VARC checkpoint, or one on the Hugging Face Hub."""
+"""Finding a model: a bundled one, a folder, a VARC checkpoint, or one on the Hugging Face Hub."""
 
 import os
 from dataclasses import replace
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from torch import nn
 
 from rulevec.arguments import public
-from rulevec.checkpoints import BUNDLED
+from rulevec.checkpoints import bundled
 from rulevec.checkpoints.folder import MODEL_FILE, OPTIONAL, WEIGHTS, read_folder
 from rulevec.checkpoints.varc import OFFICIAL, read_varc
 from rulevec.engine.devices import move, pick_device
@@ -29,7 +29,7 @@ def load_model(
     device: str = "auto",
     backbone: nn.Module | None = None,
 ) -> Model:
-    """Load the bundled model, `varc`, a model folder, a VARC `.pt` file, or one on the Hub.
+    """Load a bundled model by name, `varc`, a model folder, a VARC `.pt` file, or one on the Hub.
 
     That last is `hf:OWNER/REPO[@REVISION][/FILE]`. A model folder wins over a name. One that was
     trained with your own backbone needs a new module as `backbone`, which gets its weights.
@@ -50,12 +50,17 @@ def _read(source: str | os.PathLike[str] | None, backbone: nn.Module | None = No
             return _read(fetch(source, again=True), backbone)
     if source == "varc" and not _is_model_folder("varc"):
         return replace(_read(OFFICIAL), name="varc", defaults={"preset": "paper"})
-    if source is None or (source == "default" and not _is_model_folder("default")):
-        source = BUNDLED
+    names = bundled.folders()
+    names["default"] = names[bundled.DEFAULT]
+    if source is None:
+        source = names["default"]
+    elif isinstance(source, str) and source in names and not _is_model_folder(source):
+        source = names[source]
     path = Path(source).expanduser()
     if not os.path.exists(path):
         raise RulevecError(
-            f"no model at {path}; give a model folder, a VARC .pt file, varc or hf:OWNER/REPO"
+            f"no model at {path}; give a model folder, a VARC .pt file, varc or hf:OWNER/REPO, or "
+            f"a bundled model: {', '.join(sorted(bundled.folders()))}"
         )
     return read_folder(path, backbone) if path.is_dir() else read_varc(path)
 

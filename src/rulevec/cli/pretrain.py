@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +28,10 @@ from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.display import Table
 from rulevec.errors import counted
 from rulevec.pretraining.recipes import RecipeName
-from rulevec.tasks.task import TaskSet
+
+
+def is_family(source: str) -> bool:
+    return source == "family" and not os.path.exists(source)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +43,10 @@ class _Training:
     device: Device = "auto"
     json: Json = False
 
-    def load(self, sources: Iterable[str]) -> list[TaskSet]:
-        return [rulevec.load_tasks(source, extra_pairs=self.extra_pairs) for source in sources]
+    def load(self, sources: Iterable[str]) -> list[Any]:
+        """A task set for each source. The word `family` stands for the elementary rules."""
+        load = partial(rulevec.load_tasks, extra_pairs=self.extra_pairs)
+        return [rulevec.Family() if is_family(source) else load(source) for source in sources]
 
     def options(self, recipe: object, began: float) -> dict[str, Any]:
         """The minutes that reading the tasks and the model took count too."""
@@ -63,7 +69,7 @@ class Pretrain(_Training):
     """Train a backbone, and an embedding for each of your tasks."""
 
     preset: Annotated[Positional[RecipeName], flag("VARC's recipe, ours, or one for a CPU.")]
-    data: Annotated[tuple[str, ...], flag("Sets, merged by id.", "TASKS…")]
+    data: Annotated[tuple[str, ...], flag("Sets, merged by id, and perhaps 'family'.", "TASKS…")]
     repeats: Annotated[tuple[int, ...], flag("How often each set's pairs count.", "N…")] = ()
     model: Annotated[str | None, flag("Start from this model, or 'default'.", "M")] = None
     backbone: Backbone = None
@@ -88,7 +94,7 @@ class Pretrain(_Training):
 class Finetune(_Training):
     """Teach a model the rules of your tasks, and keep those that it knows."""
 
-    data: Annotated[str, flag("One task for each new rule.", "TASKS")]
+    data: Annotated[str, flag("One task for each new rule, or 'family'.", "TASKS")]
     model: ModelSource = None
     backbone: Backbone = None
     old: Annotated[tuple[str, ...], flag("Its known rules. Default: arc1/train.", "TASKS…")] = ()
@@ -137,4 +143,6 @@ def _percent(value: float | None) -> str:
 def _figures(metrics: dict[str, Any]) -> str:
     if metrics.get("held_out_loss") is None:
         return f"loss {metrics['loss']:.3f}, no held-out pairs" if metrics else ""
-    return "held-out loss {held_out_loss:.3f}, accuracy {held_out_accuracy:.0f}%".format(**metrics)
+    text = "held-out loss {held_out_loss:.3f}, accuracy {held_out_accuracy:.0f}%"
+    text += ", on the family {family_accuracy:.0f}%" if "family_accuracy" in metrics else ""
+    return text.format(**metrics)

@@ -89,15 +89,18 @@ class PackedPasses(Passes):
         return torch.stack(parts).sum(0)
 
     def backward(self, embeddings: Tensor, batches: Batches) -> Tensor:
+        return self.backward_packed(embeddings, list(self.micro_batches(batches)), len(batches))
+
+    def backward_packed(self, embeddings: Tensor, packed: list[MicroBatch], count: int) -> Tensor:
+        """`backward`, for `count` batches that are already cut into micro-batches."""
         if not self._leaves:
             weights = [weight for weight in self.backbone.parameters() if weight.requires_grad]
             self._leaves = [torch.empty_like(embeddings, requires_grad=True), *weights]
             self._loss_scale = embeddings.new_ones(())
         self._leaves[0].detach().copy_(embeddings.detach())
-        micro_batches = list(self.micro_batches(batches))
         # On this thread, the backward pass shares no workspace with that of another.
         with selected(self.backbone.device), torch.autograd.set_multithreading_enabled(False):
-            losses, to_embeddings, *to_weights = self._differentiate(micro_batches, len(batches))
+            losses, to_embeddings, *to_weights = self._differentiate(packed, count)
             for weight, grad in zip(self._leaves[1:], to_weights, strict=True):
                 weight.grad = grad
             if embeddings.requires_grad:  # given a gradient, `backward` would import SymPy

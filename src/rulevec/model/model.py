@@ -51,6 +51,8 @@ class Model:
     signature: Signature = field(default=(), repr=False)
     exposure: Exposure = field(default=Exposure(), repr=False)
     variant_rows: VariantRows | None = field(default=None, repr=False)
+    words: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    """The vector of each word that it was taught. A rule is the centre plus those of its words."""
     defaults: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The settings of test-time training that suit it, and perhaps a `preset`."""
     calibration: Mapping[str, Any] = field(default_factory=dict, repr=False)

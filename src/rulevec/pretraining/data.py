@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.errors import RulevecError, warn
+from rulevec.family.family import Family
+from rulevec.family.words import Rule
 from rulevec.model.canvas import Sample, longest_side, place
 from rulevec.model.model import VariantRows
-from rulevec.pretraining.derived import Derivation, draw_derivations
 from rulevec.pretraining.recipes import Recipe
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Pair, TaskSet
-from rulevec.tasks.variants import IDENTITY, Variant, draw_variants
+from rulevec.tasks.variants import Variant, draw_variants
 
 Example = tuple[Grid, Grid, int]  # input, output, the task's number
 
-_IDENTITY_SHARE, _DERIVED_SHARE = 0.25, 0.5
+_IDENTITY_SHARE = 0.25  # of a task's samples; its other variants share the rest
+_PLACEMENTS = 2  # of each pair that the family draws, since drawing takes longer than a GPU's step
+_LARGE_SHARE = 0.2  # of the family's placements take any scale; the others save tokens at 1 or 2
 _PLENTY = 20  # demonstrations, of which a task without test answers can spare one
 
 
@@ -33,7 +36,7 @@ class Corpus:
     held_out: list[Example]
     variants: list[list[Variant]]
     """A task has all of the recipe's, or the identity alone."""
-    derivations: list[list[Derivation]]
+    family: Family | None
     frozen: frozenset[str]
     """The tasks whose embeddings are not trained."""
     fingerprint: str
@@ -44,12 +47,15 @@ def gather(
     repeats: Sequence[int],
     recipe: Recipe,
     known: VariantRows | None = None,
-    kept: Sequence[str] | None = None,
+    kept: Sequence[str] = (),
+    family: Family | None = None,
+    *,
+    new_variants: bool = True,
 ) -> Corpus:
     """Merge `sets` by task id. Demonstrations are learnt from; test pairs are only held out.
 
-    A task keeps the variants that it has in `known`. With `kept`, which are the ids of a model that
-    is fine-tuned, those stay in the table even without pairs, and no task gets further variants.
+    A task keeps the variants that it has in `known`. The `kept` ids stay in the table even
+    without pairs, and their embeddings are not trained.
     """
     limit = longest_side(recipe.canvas)
     shown: dict[str, list[tuple[Grid, Grid]]] = {}
@@ -67,7 +73,7 @@ def gather(
     ids = sorted(id for id, pairs in shown.items() if pairs)
     if not ids:
         raise RulevecError(f"no pair fits a canvas of {recipe.canvas}, which holds {limit}×{limit}")
-    ids = sorted({*ids, *(kept or ())})
+    ids = sorted({*ids, *kept})
     if oversize.total():
         warn(
             f"left out {oversize.total():,} pairs of {len(+oversize)} tasks that are larger than "
@@ -82,23 +88,21 @@ def gather(
     digest = hashlib.sha256(ascii(ids).encode())
     for x, y, number in examples:
         digest.update(b"%d %d %d %b %b" % (number, len(x), len(y), x.cells, y.cells))
+    if family:
+        digest.update(family.fingerprint())
 
     def variants(id: str) -> list[Variant]:
         own = known.variants(id)[: recipe.variants] if known else []
-        count = recipe.variants if kept is None else 1
+        count = recipe.variants if new_variants and id not in kept else 1
         return own + draw_variants(id, count, recipe.seed)[len(own) :]
-
-    def derivations(id: str) -> list[Derivation]:
-        wanted = recipe.derived and shown.get(id)
-        return draw_derivations(id, shown[id], recipe.derived, limit, recipe.seed) if wanted else []
 
     return Corpus(
         ids=ids,
         examples=examples,
         held_out=[held_out[index] for index in chosen],
         variants=list(map(variants, ids)),
-        derivations=list(map(derivations, ids)),
-        frozen=frozenset(kept or ()),
+        family=family,
+        frozen=frozenset(kept),
         fingerprint=digest.hexdigest(),
     )
 
@@ -109,19 +113,16 @@ def fitting_pairs(pairs: Iterable[Pair], limit: int) -> list[tuple[Grid, Grid]]:
 
 
 def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
-    """The next pairs of shuffled epochs. A task has rows for its variants, then derived rules."""
-    rng, limit, samples = stream(recipe.seed, "batch", step), longest_side(recipe.canvas), []
-    for index in _indices(recipe.seed, len(corpus.examples), step * recipe.batch, recipe.batch):
+    """The next pairs of shuffled epochs. A task has a row for each of its variants."""
+    rng, samples = stream(recipe.seed, "batch", step), []
+    size = recipe.batch - _from_family(corpus, recipe)
+    for index in _indices(recipe.seed, len(corpus.examples), step * size, size):
         x, y, task = corpus.examples[index]
         count, number = len(corpus.variants[task]), 0
         if count > 1 and rng.random() >= _IDENTITY_SHARE:
             number = 1 + int(rng.integers(count - 1))
         variant = corpus.variants[task][number]
-        if recipe.derived and rng.random() < _DERIVED_SHARE:
-            chosen = int(rng.integers(recipe.derived))
-            if derived := corpus.derivations[task][chosen].apply(x, y, limit):
-                (x, y), variant, number = derived, IDENTITY, recipe.variants + chosen
-        row = task * recipe.rows + number
+        row = task * recipe.variants + number
         samples.append(place(x, y, row, rng, recipe.canvas, recipe.max_scale, variant))
     return samples
 
@@ -129,9 +130,31 @@ def batch(corpus: Corpus, recipe: Recipe, step: int) -> list[Sample]:
 def held_out(corpus: Corpus, recipe: Recipe) -> list[Sample]:
     rng = stream(recipe.seed, "held-out placements")
     return [
-        place(x, y, task * recipe.rows, rng, recipe.canvas, recipe.max_scale)
+        place(x, y, task * recipe.variants, rng, recipe.canvas, recipe.max_scale)
         for x, y, task in corpus.held_out
     ]
+
+
+def _from_family(corpus: Corpus, recipe: Recipe) -> int:
+    return max(1, round(recipe.family_share * recipe.batch)) if corpus.family else 0
+
+
+def family_batch(
+    corpus: Corpus, recipe: Recipe, step: int, *, held_out: bool = False
+) -> tuple[list[Sample], NDArray[np.bool_]]:  # the flags are (sample, word)
+    """Newly drawn pairs of the family, and which words the rule of each one has."""
+    if not (family := corpus.family):
+        return [], np.zeros((0, 0), bool)
+    rng, limit = stream(recipe.seed, "family", step), longest_side(recipe.canvas)
+    size = recipe.held_out if held_out else _from_family(corpus, recipe)
+    samples, rules = list[Sample](), list[Rule]()
+    for row in range(size):
+        if held_out or row % _PLACEMENTS == 0:
+            rule, (x, y) = family.draw(rng, limit, held_out=held_out)
+        scale = recipe.max_scale or (0 if rng.random() < _LARGE_SHARE else 2)
+        samples.append(place(x, y, row, rng, recipe.canvas, scale))
+        rules.append(rule)
+    return samples, family.flags(rules)
 
 
 def _indices(seed: int, examples: int, first: int, count: int) -> list[int]:

@@ -12,6 +12,7 @@ import torch
 from rulevec.arguments import public
 from rulevec.engine.packed import passes_of
 from rulevec.errors import RulevecError, at, counted, some, warn
+from rulevec.family.family import Family
 from rulevec.model.backend import in_default_modes
 from rulevec.model.canvas import longest_side, place
 from rulevec.model.model import Model
@@ -24,6 +25,7 @@ from rulevec.pretraining.pretrain import (
     as_sets,
     check_not_replaced,
     deadline_in,
+    split_family,
 )
 from rulevec.pretraining.recipes import FIXED, Recipe, finetuning, on_device
 from rulevec.pretraining.trainer import exactly_right
@@ -64,7 +66,7 @@ class Finetuned:
 @in_default_modes
 def finetune(
     model: Model,
-    data: Task | Iterable[Task],
+    data: Task | Iterable[Task] | Family,
     *,
     out: str | os.PathLike[str],
     old: Task | Iterable[Task] | Sequence[TaskSet] | None = None,
@@ -79,20 +81,25 @@ def finetune(
     Half of the pairs come from `old`, the tasks of the rules that it knows. By default those are
     looked up in ARC-AGI-1's training set. It stops, resumes and calls `progress` as `pretrain`
     does. Before that, `embed` fits the new rules' first embeddings and calls `embed_progress`.
+    A `Family` as `data` teaches its words, and `progress` is then told the `family_accuracy`.
     """
     deadline, recipe = deadline_in(minutes), _recipe(model, settings)
     folder = Path(out).expanduser()
     check_not_replaced(model, folder)
+    family, tasks = split_family(data)
     with at("data"):
-        new = TaskSet(map(_with_held_out, as_tasks(data)))
+        new = TaskSet(map(_with_held_out, as_tasks(tasks)))
     if taken := [id for id in new.ids if id in model.embeddings]:
         raise RulevecError(f"{model.name} already has rules called {some(taken)}; rename the tasks")
     rehearsed = _old_sets(model, old)
     with claimed(folder, MANIFEST):  # a wrong folder is refused before any work
-        start = _with_rows(model, new, recipe, embed_progress)
+        start = model if family and not new else _with_rows(model, new, recipe, embed_progress)
     new = TaskSet(task for task in new if task.id in start.embeddings)
     sets, repeats = [new, *rehearsed], _halves(new, rehearsed)
-    training = Training(recipe, sets, repeats, start, folder, replace, kept=model.embeddings.ids)
+    kept = model.embeddings.ids
+    training = Training(
+        recipe, sets, repeats, start, folder, replace, kept=kept, family=family, new_variants=False
+    )
     tuned = training.run(World(device=model.device), deadline, progress)
     tuned = dataclasses.replace(tuned, asked_device=model.asked_device)
     kinds = {"new": list(new), "old": [task for tasks in rehearsed for task in tasks]}
@@ -154,7 +161,7 @@ def _with_rows(model: Model, tasks: TaskSet, recipe: Recipe, progress: Progress 
 def _halves(new: TaskSet, old: Sequence[TaskSet]) -> list[int]:
     """How often each set's pairs must count, for the new ones to be about half of all."""
     ours, theirs = (sum(len(t.train) for s in sets for t in s) for sets in ([new], old))
-    return [max(1, round(theirs / ours)), *[max(1, round(ours / theirs))] * len(old)]
+    return [max(1, round(theirs / max(1, ours))), *[max(1, round(ours / theirs))] * len(old)]
 
 
 def _measure(model: Model, tasks: Sequence[Task], recipe: Recipe) -> Figures:

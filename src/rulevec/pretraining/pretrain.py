@@ -20,6 +20,7 @@ from rulevec.checkpoints.folder import write_model
 from rulevec.checkpoints.load import load_model
 from rulevec.engine.devices import move
 from rulevec.errors import RulevecError, RulevecWarning, at, counted, needs_extra, warn
+from rulevec.family.family import Family
 from rulevec.model.backbones import is_as_built
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
@@ -54,7 +55,7 @@ _DIVERGED = "training diverged at step {}; lower the learning rates"
 @in_default_modes
 def pretrain(
     preset: RecipeName,
-    data: Task | Iterable[Task] | Sequence[TaskSet],
+    data: Task | Iterable[Task] | Sequence[TaskSet | Family],
     *,
     out: str | os.PathLike[str],
     repeats: Sequence[int] | None = (),
@@ -75,28 +76,48 @@ def pretrain(
     the schedule is shortened so that it ends by then. Only `replace` makes it begin again in a
     folder that holds other work. With `backbone`, a copy of that module is trained in place of
     the ViT, on the recipe's canvas and with embeddings of its width.
+
+    A `Family` among the sets is drawn from on the fly. The rules of `start` then keep their
+    embeddings, so that both models share one space.
     """
     if start and backbone is not None:
         raise RulevecError("start has its backbone already; give backbone to load_model instead")
     deadline = deadline_in(minutes)
     if finish and minutes is None:
         raise RulevecError("finish needs minutes, the time by which the schedule is to end")
-    sets = as_sets(data, "data")
+    family, tasks = split_family(data)
+    if not (sets := as_sets(tasks, "data")):
+        raise RulevecError("data must hold tasks; to teach a model the family alone, use finetune")
     if repeats and (len(repeats) != len(sets) or not all(1 <= n <= 10_000 for n in repeats)):
         raise RulevecError("repeats must be a number from 1 to 10000 for each set")
     folder = Path(out).expanduser()
     check_not_replaced(start, folder)
     with joined(device) as world:
         if not replace and (began := began_with(folder)):  # it goes on as it began
+            if began.get("derived"):
+                raise RulevecError(
+                    f"{folder} was started with derived rules, which are no longer made; go on "
+                    "from it with --model in another folder, or give --replace to begin again"
+                )
             settings = upgrade.recipe_to_resume(began) | settings
             if start and not began.get("start_variants"):
                 start = dataclasses.replace(start, variant_rows=None)
         recipe = resolve_recipe(preset, world.device.type, **settings | _shape_of(start, settings))
+        repeats, kept = repeats or [1] * len(sets), start.embeddings.ids if start and family else ()
         training = Training(
-            recipe, sets, repeats or [1] * len(sets), start, folder, replace, finish, own=backbone
+            recipe, sets, repeats, start, folder, replace, finish, kept, family, own=backbone
         )
         model = training.run(world, deadline, progress, tensorboard)
     return dataclasses.replace(model, asked_device=device)
+
+
+def split_family(data: Any) -> tuple[Family | None, Any]:
+    """The family among the data, and the rest."""
+    items = data if isinstance(data, list | tuple) else [data]
+    families = [item for item in items if isinstance(item, Family)]
+    if len(families) > 1:
+        raise RulevecError("data must hold one family at most; give it all your words")
+    return (families[0], [x for x in items if x is not families[0]]) if families else (None, data)
 
 
 def as_sets(data: Task | Iterable[Task] | Sequence[TaskSet], name: str) -> list[TaskSet]:
@@ -124,8 +145,11 @@ class Training:
     replace: bool
     finish: bool = False
     """Whether the schedule is shortened so that it ends by the deadline."""
-    kept: Sequence[str] | None = None
-    """For fine-tuning, the rules of `start` whose rows stay as they are, even without pairs."""
+    kept: Sequence[str] = ()
+    """The rules of `start` whose rows stay as they are, even without pairs."""
+    family: Family | None = None
+    new_variants: bool = True
+    """Whether a task that `start` does not know is also learnt in variants."""
     own: nn.Module | None = None
 
     def run(
@@ -134,7 +158,8 @@ class Training:
         folder, start, leads = self.folder, self.start, world.rank == 0
         known, ids = (start.variant_rows, start.embeddings.ids) if start else (None, ())
         with warnings.catch_warnings(action=None if leads else "ignore", category=RulevecWarning):
-            corpus = gather(self.sets, self.repeats, self.recipe, known, self.kept)
+            data = self.sets, self.repeats, self.recipe, known, self.kept, self.family
+            corpus = gather(*data, new_variants=self.new_variants)
             if start and (dropped := set(ids) - set(corpus.ids)):
                 warn(
                     f"the new model drops {counted(len(dropped), 'rule')} of the model "
@@ -151,6 +176,8 @@ class Training:
             if leads:
                 origin = start and start.embeddings.backbone[:12]
                 identity = {"data": corpus.fingerprint[:12], "start": origin, **asdict(self.recipe)}
+                if not self.family:
+                    del identity["family_share"]
                 identity["start_variants"] = True if known else None
                 identity["backbone"] = None
                 if self.own is not None or not isinstance(backbone, ViT):
@@ -184,6 +211,7 @@ class Training:
             folder=self.folder.resolve(),
             exposure=exposure | (self.start or model).exposure,
             defaults=self.start.defaults if self.start and self.kept else model.defaults,
+            words=model.words or (self.start.words if self.start and self.kept else {}),
         )
 
 

@@ -9,7 +9,7 @@ from rulevec.options import Options, Precision, option
 RecipeName = Literal["varc-18m", "arc1-10m", "small"]
 Fitting = Literal["none", "matched", "small"]
 SHAPE = ("canvas", "patch", "width", "depth", "heads", "mlp")
-FIXED = {*SHAPE, "init", "variants", "derived", "fitting"}
+FIXED = {*SHAPE, "init", "variants", "fitting"}
 """The fields that fine-tuning takes from the model, or has no use for."""
 
 
@@ -43,7 +43,9 @@ class Recipe(Options):
     clip: float = option(1.0, "Largest gradient norm.", 1e-6)
 
     variants: int = option(16, "Variants of each task, each learnt as a task of its own.", 1, 1000)
-    derived: int = option(0, "New rules derived from each task, which get half the pairs.", 0, 1000)
+    family_share: float = option(
+        0.33, "Share of a batch from the family, if it is data.", 0.01, 0.99
+    )
     max_scale: int = option(0, "Largest scale of a placement; 0 for all that fit.")
     dropout: float = option(0.0, "Dropout in the backbone.", 0, 0.9)
     task_dropout: float = option(0.1, "Dropout on the embedding.", 0, 0.9)
@@ -57,11 +59,6 @@ class Recipe(Options):
     held_out: int = option(512, "Most held-out pairs in a check.", 1)
     precision: Precision = option("auto", "Of large products; auto takes the fastest.")
     token_budget: int = option(2048, "Tokens in a micro-batch; lower it to save memory.", 1)
-
-    @property
-    def rows(self) -> int:
-        """The embeddings of one task."""
-        return self.variants + self.derived
 
     def fitting_defaults(self) -> dict[str, Any]:
         """Test-time training should see only scales, and the loss, that pre-training saw.
@@ -138,6 +135,7 @@ def finetuning() -> Recipe:
     return Recipe(
         steps=840,
         batch=16,
+        family_share=0.6,
         warmup=0.05,
         cooldown=0.7,
         rate=4.5e-5,

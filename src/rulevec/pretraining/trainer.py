@@ -1,19 +1,21 @@
 """One step of pre-training, and the held-out validation."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from statistics import fmean
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rulevec.engine.compiled import compiled
 from rulevec.engine.devices import move
-from rulevec.engine.packed import passes_of
+from rulevec.engine.packed import PackedPasses, passes_of
 from rulevec.engine.processor import backbone_in
 from rulevec.errors import RulevecError
 from rulevec.model.backbones import backend_of, stored_weights
@@ -23,7 +25,7 @@ from rulevec.model.model import Model, VariantRows
 from rulevec.model.passes import Passes
 from rulevec.model.vit import ViT
 from rulevec.optim import AdamW, Optimizer, Optimizing
-from rulevec.pretraining import data
+from rulevec.pretraining import data, feed
 from rulevec.pretraining.distributed import World
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.muon import Muon
@@ -31,6 +33,7 @@ from rulevec.pretraining.recipes import Recipe
 from rulevec.seeds import stream
 
 _WORTH_COMPILING = 500_000  # samples
+_MOST_WORKERS = 14
 
 
 class Trainer:
@@ -48,13 +51,17 @@ class Trainer:
             raise RulevecError(f"{world.world_size} ranks cannot share a batch of {recipe.batch}")
         self.corpus, self.recipe, self.world = corpus, recipe, world
         self.steps = recipe.steps or math.ceil(recipe.epochs * len(corpus.examples) / recipe.batch)
-        learner = Learner(recipe, corpus.ids, start, corpus.frozen, own).to(world.device)
+        learner = Learner(recipe, corpus.ids, start, corpus.frozen, own, corpus.family)
+        learner.to(world.device)
         learner.backbone = backbone_in(recipe.precision, move(learner.backbone, world.device))
         self.learner = learner
         if own is not None:  # each rank drew its own first weights
             world.broadcast(stored_weights(learner.backbone).values())
+        self.workers = 0
         if self.steps * recipe.batch >= _WORTH_COMPILING:
             learner.backbone = compiled(learner.backbone)
+            if world.device.type == "cuda" and sys.platform == "linux":
+                self.workers = _workers(world)
         self.optimizers = _optimizers(learner, recipe)
         weights = [weight for weight in learner.parameters() if weight.requires_grad]
         self.optimizing = Optimizing(weights, self.optimizers, recipe.clip)
@@ -70,6 +77,8 @@ class Trainer:
             snug=True,
             share=slice(world.rank, None, world.world_size),
         )
+        self._next_step = -1
+        self._batches: Iterator[feed.Batch] = iter(())
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name: copying into them restores a run."""
@@ -82,16 +91,20 @@ class Trainer:
 
     def step(self, step: int) -> Tensor:
         """Learn from one batch. Its loss stays on the device."""
-        world, samples = self.world, data.batch(self.corpus, self.recipe, step)
-        rows = upload(np.array([sample.row for sample in samples]), world.device)
-        samples = [sample._replace(row=number) for number, sample in enumerate(samples)]
+        if step != self._next_step:
+            self._batches = feed.batches(self.corpus, self.recipe, self.passes, step, self.workers)
+        world, batch, self._next_step = self.world, next(self._batches), step + 1
+        rows, words = upload(batch.rows, world.device), upload(batch.words, world.device)
         rng = stream(self.recipe.seed, "dropout", step, world.rank)
         self.dropout.seed(rng, world.device)
 
         def backward() -> Tensor:
-            embeddings = self.learner.shaken(rows, step, self.steps)
+            embeddings = self.learner.noised(rows, words, step, self.steps)[:, None]
             with _training(self.learner.backbone, rng, world.device):
-                losses = self.passes.backward(embeddings[:, None], [samples])
+                if batch.packed and isinstance(self.passes, PackedPasses):
+                    losses = self.passes.backward_packed(embeddings, batch.packed, 1)
+                else:
+                    losses = self.passes.backward(embeddings, [batch.samples])
             if world.world_size > 1:
                 grads = [w.grad for w in self.optimizing.weights if w.grad is not None]
                 world.all_reduce([losses, *grads])
@@ -128,7 +141,23 @@ class Trainer:
         samples, table = data.held_out(self.corpus, self.recipe), self.learner.table()
         loss = float(self.checking.losses(table[:, None], [samples])) if samples else None
         accuracy = exactly_right(self.checking, table, samples)
-        return {"held_out_loss": loss, "held_out_accuracy": accuracy}
+        found = {"held_out_loss": loss, "held_out_accuracy": accuracy}
+        if self.corpus.family:
+            samples, words = self._held_out_rules
+            rules = self.learner.of_rules(upload(words, self.world.device))
+            found["family_accuracy"] = exactly_right(self.checking, rules, samples)
+        return found
+
+    @cached_property
+    def _held_out_rules(self) -> tuple[list[Sample], NDArray[np.bool_]]:
+        return data.family_batch(self.corpus, self.recipe, -1, held_out=True)
+
+
+def _workers(world: World) -> int:
+    """Processes that make batches. Each rank keeps two cores for itself."""
+    import joblib  # it knows a container's limit, and is slow to import
+
+    return int(np.clip(joblib.cpu_count() // world.world_size - 2, 0, _MOST_WORKERS))
 
 
 @contextmanager
@@ -178,7 +207,10 @@ def _optimizers(learner: Learner, recipe: Recipe) -> list[Optimizer]:
         adamw(rest, lr=recipe.rate, weight_decay=0.0),
         adamw([learner.tasks], lr=recipe.task_rate, weight_decay=recipe.task_decay),
     ]
-    if recipe.rows > 1:
+    if recipe.variants > 1:
         rate, decay = recipe.variant_rate, recipe.task_decay
         chosen.append(adamw([learner.variants], lr=rate, weight_decay=decay))
+    if learner.words:
+        rate, decay = recipe.task_rate, recipe.task_decay
+        chosen.append(adamw([learner.words.vectors], lr=rate, weight_decay=decay))
     return [optimizer for optimizer in chosen if optimizer.params]

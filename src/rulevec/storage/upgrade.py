@@ -27,7 +27,7 @@ _REMOVED_SETTINGS = {
 }
 # The presets changed these when they began to state a stage's length in tokens.
 _CHANGED_IN_PRESETS = {"backbone_steps", "backbone_epochs", "backbone_scale", "views", "sure"}
-_ADDED_TO_RECIPES = {"fitting": "none", "derived": 0}
+_ADDED_TO_RECIPES = {"fitting": "none"}
 
 # Before version 3 of a result there were only these stages, so a name says what one trained.
 _STAGES = {
