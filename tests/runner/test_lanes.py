@@ -17,7 +17,7 @@ TASKS = [mirror_task(f"t{n}", seed=n) for n in range(5)]
 @pytest.fixture(autouse=True)
 def cores(monkeypatch):
     """Two, on which even a tiny model gets lanes."""
-    monkeypatch.setattr(lanes, "_WIDE", 0)
+    monkeypatch.setattr(lanes, "_MIN_WIDTH", 0)
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield

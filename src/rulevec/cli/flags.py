@@ -17,7 +17,7 @@ from rulevec.ttt.settings import Method, Preset, Settings
 
 
 def flag(help: str, metavar: str | None = None, *, default: bool = False) -> Any:
-    """Its help ends in its default only if `default` is set."""
+    """Describe a flag. With `default`, its help also states its default value."""
     return tyro.conf.arg(help=help, metavar=metavar, help_behavior_hint=None if default else "")
 
 
@@ -26,9 +26,15 @@ Positional = Annotated[T, tyro.conf.Positional]
 
 _TASKS = "A file, folder, zip or named set, such as arc1/eval. Add :ID,ID to pick tasks."
 _MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one."
-_BACKBONE = "What makes your own backbone, such as looped:Looped."
-_METHOD = "Train the embedding, everything, both in turn, or the second as far as it pays."
-_LABELS = "CSV files, folders with a folder for each label, or named sets."
+_BACKBONE = "The class or function that makes your own backbone, such as looped.py:Looped."
+_METHOD = (
+    "embed trains the embedding alone, full trains it together with the backbone, and two-step "
+    "trains one after the other. auto skips the backbone if the embedding's answers are sure."
+)
+_LABELS = (
+    "CSV or JSON files, folders with a folder for each label, or named sets. "
+    "FILE:COLUMN picks a table's column."
+)
 
 Tasks = Annotated[Positional[str], flag(_TASKS, "TASKS")]
 Out = Annotated[Path | None, flag("Keep the work in this folder, or resume it.", "DIR")]
@@ -61,14 +67,14 @@ def load_model(source: str | None, backbone: str | None, device: str) -> "Model"
 
 
 def _flags_for(options: Any, without: Collection[str] = ()) -> type:
-    """A dataclass with the same fields, in which None leaves the preset's value."""
+    """Make a dataclass with a flag for each field of `options`. None keeps the preset's value."""
     types = get_type_hints(options)
     flags = [
         (f.name, Annotated[types[f.name] | None, flag(f.metadata["help"])], None)
         for f in fields(options)
         if f.name not in without
     ]
-    about = {"__doc__": "Seldom needed. Each replaces the value of the preset or the model."}
+    about = {"__doc__": "Each of these replaces the value that the preset or the model gives."}
     return make_dataclass(f"{options.__name__}Flags", flags, namespace=about, frozen=True)
 
 
@@ -95,11 +101,11 @@ class Cluster:
 class Shards(Cluster):
     """For large sets of tasks."""
 
-    shard: Annotated[str | None, flag("Do one of N shares, for merge to join.", "I/N")] = None
+    shard: Annotated[str | None, flag("Do share I of N; merge joins the runs.", "I/N")] = None
 
 
 def given(*groups: Any) -> dict[str, Any]:
-    """The keywords that these groups of flags stand for."""
+    """Turn groups of flags into keywords, leaving out those that were not given."""
     found = {name: x for group in groups for name, x in asdict(group).items() if x is not None}
     if "shard" not in found:
         return found

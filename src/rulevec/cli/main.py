@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, make_dataclass
 from typing import Any
 
 import tyro
@@ -15,6 +15,7 @@ import rulevec
 from rulevec.cli.audit import Audit, Explain, Overlap, Show
 from rulevec.cli.bench import Bench, Doctor, Reproduce
 from rulevec.cli.data import Data, Pack
+from rulevec.cli.fitting import Fitting
 from rulevec.cli.output import tell
 from rulevec.cli.pretrain import Finetune, Pretrain
 from rulevec.cli.probe import Export, Probe, Project, Retrieval
@@ -58,7 +59,12 @@ def _run(arguments: list[str]) -> int:
         tell(f"error: there is no command {name!r}; did you mean {close}? See rulevec --help")
         return 2
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
-    command = tyro.cli(COMMANDS[name], prog=f"rulevec {name}", args=rest, config=config)
+    flags = COMMANDS[name]
+    if "--help-all" in rest:
+        rest = ["--help"]
+    elif {"--help", "-h"} & set(rest) and issubclass(flags, Fitting):
+        flags = _without_settings(flags)
+    command = tyro.cli(flags, prog=f"rulevec {name}", args=rest, config=config)
     try:
         with warnings.catch_warnings(action="default", category=RulevecWarning):
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
@@ -74,6 +80,14 @@ def _run(arguments: list[str]) -> int:
     return 0
 
 
+def _without_settings(command: type[Any]) -> type[Any]:
+    """Make a command whose help has one line in place of the many fitting settings."""
+    line = "The fitting settings, such as --seed and --embed-steps, are listed by --help-all."
+    hidden = [("settings", tyro.conf.Suppress[None], None)]
+    about = {"__doc__": f"{command.__doc__}\n\n{line}"}
+    return make_dataclass(command.__name__, hidden, bases=(command,), namespace=about, frozen=True)
+
+
 def _overview() -> str:
     lines = ["Learn a vector for an ARC task's rule, answer the task, and find similar rules."]
     for title, commands in GROUPS.items():
@@ -83,7 +97,7 @@ def _overview() -> str:
 
 
 def _with_flag(message: str, command: Any) -> str:
-    """The library names a keyword, where the user typed a flag."""
+    """Reword an error about a keyword so that it names the flag that the user typed."""
     groups = [command, *filter(is_dataclass, vars(command).values())]
     name, must, rest = message.partition(" must be ")
     is_flag = must and any(name == each.name for group in groups for each in fields(group))

@@ -42,7 +42,7 @@ class Solve(OnTasks):
     out: Out = None
     method: OwnMethodFlag = None
     top: Annotated[int, flag("How many nearest rules to show.", "K", default=True)] = 5
-    time_limit: Annotated[float | None, flag("Share this time among the tasks.", "SECONDS")] = None
+    time_limit: Annotated[float | None, flag("End within this time.", "SECONDS")] = None
     cluster: Shards = field(default_factory=Shards)
 
     def run(self) -> None:
@@ -97,8 +97,9 @@ def _about(run: Run, out: Path | None) -> dict[str, Any]:
 
 def _tell_failures(run: Run, done: str, *, each: bool) -> None:
     errors = {id: result.error for id, result in run.results.items() if result.error}
-    for id, error in errors.items() if each else ():
-        tell(f"warning: task {id!r}: {error}")
+    if each:
+        for id, error in errors.items():
+            tell(f"warning: task {id!r}: {error}")
     if errors and len(errors) == len(run.results):
         raise RulevecError(f"no task was {done}; the first failed as {next(iter(errors.values()))}")
 
@@ -140,8 +141,8 @@ class Apply:
     among: Annotated[Path | None, flag("Look for the ids in this run first.", "RUN")] = None
     model: ModelSource = None
     backbone: Backbone = None
-    views: Annotated[int, flag("Placements that vote.", default=True)] = 8
-    scale: Annotated[int | None, flag("Their largest scale; 0 for any. Default: 2.")] = None
+    views: Annotated[int, flag("How many placements of the grid vote.", default=True)] = 8
+    scale: Annotated[int | None, flag("Largest scale factor; 0 for no limit. Default: 2.")] = None
     device: Device = "auto"
     json: Json = False
 

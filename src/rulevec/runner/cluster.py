@@ -1,9 +1,10 @@
-"""A job's groups on Dask workers. They get the model and the tasks by message, and use no disk."""
+"""Running a job on Dask workers, which get the model and the tasks by message and use no disk."""
 
 import copy
 import logging
 import math
 import threading
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -28,9 +29,8 @@ with needs_extra("cluster"):
     import distributed
     from dask.system import CPU_COUNT
 
-_GRACE = 10.0  # seconds past a time limit for results that are on their way
-
-
+# After a time limit, results that are on their way are awaited for this long.
+_GRACE_SECONDS = 10.0
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker's threads share its `Worker`
 
 
@@ -53,18 +53,18 @@ def executor(
 def _results(
     client: Any, name: str, plan: Plan, job: Job, todo: Sequence[Result], _: Report
 ) -> Generator[Result]:
-    """Results as they arrive. Dask gives the group of a worker that died to another."""
+    """Yield results as they arrive. If a worker dies, Dask gives its group to another."""
     each = math.ceil(len(todo) / max(1, len(client.nthreads())))
-    groups = plan.groups(todo, max(1, min(job.size, each)))
+    groups = plan.groups(todo, replace(job, size=max(1, min(job.size, each))))
     running: dict[Any, Sequence[Result]] = {}
     while True:
         # One group for each worker and no more, so that its time is shared out as it starts.
         workers = max(1, len(client.nthreads()))
         while len(running) < workers and (item := next(groups, None)):
             group, seconds = item
-            call = partial(_work, name, job.work, group, min(seconds * workers, plan.seconds_left))
+            call = partial(_work, name, job.work, group, seconds * workers, plan.seconds_left)
             running[client.submit(call, key=f"{name}-{uuid.uuid4().hex}")] = group
-        if not running or plan.seconds_left < -_GRACE:
+        if not running or plan.seconds_left < -_GRACE_SECONDS:
             return
         with suppress(TimeoutError):  # look now and then for workers that have joined
             distributed.wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
@@ -141,12 +141,13 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
 
 
 def _work(
-    name: str, work: Work, group: Sequence[Result], seconds: float
+    name: str, work: Work, group: Sequence[Result], seconds: float, seconds_left: float
 ) -> tuple[list[Result], list[str]]:
-    """The results, and the warnings, which the user would not see in a worker's log."""
-    host = distributed.get_worker()
+    """Return the results and the warnings, which the user would not see in a worker's log."""
+    host, deadline = distributed.get_worker(), time.monotonic() + seconds_left
     resident: Any = host.plugins[name]
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True, action="default") as caught:
         resident.worker = resident.worker or resident.load(host.name)
+        resident.worker.deadline = deadline
         results = list(resident.worker.results(work, group, seconds))
     return results, [str(each.message) for each in caught if each.category is RulevecWarning]

@@ -8,10 +8,11 @@ from functools import partial
 from rulevec.arguments import Callback
 from rulevec.errors import RulevecError
 from rulevec.model.model import Model
-from rulevec.runner.lanes import count_lanes, side_by_side
+from rulevec.runner.lanes import count_lanes, side_by_side, threads_within_quota
 from rulevec.runner.pace import Report
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result
+from rulevec.runner.shortfall import OUT_OF_TIME
 from rulevec.runner.store import Store
 from rulevec.runner.worker import Worker
 from rulevec.tasks.task import Task, TaskSet
@@ -19,10 +20,8 @@ from rulevec.ttt.checks import check_task, warn_of_large_pairs
 from rulevec.ttt.methods import Fitter
 
 Progress = Callable[[float, int], object]
-"""Called with the number of tasks done, in fractions, and the number of all."""
+"""Is called with the number of tasks done, which may be fractional, and the number of all."""
 Execute = Callable[[Job, Sequence[Result], Report], Generator[Result]]
-
-OUT_OF_TIME = "the time ran out"
 
 
 def run_jobs(
@@ -35,7 +34,7 @@ def run_jobs(
     *,
     answers: bool = False,
 ) -> dict[str, Result]:
-    """A result for each task. A later job goes on with those that an earlier one left unfinished.
+    """Return a result for each task. Each job takes the tasks that the last one left unfinished.
 
     A task that failed before is tried again, as the cause may have been the machine. With
     `answers`, the test inputs must fit the model too.
@@ -47,11 +46,8 @@ def run_jobs(
     waiting = [task for task in unsettled(tasks, store) if task.id not in refused]
     todo = [Result(task=task, error=OUT_OF_TIME) for task in waiting]
     for result in todo:  # each is replaced by its result, so only a time limit leaves one
-        if (
-            (old := store.results.get(result.task.id)) is None
-            or old.error
-            or old.task != result.task
-        ):
+        old = store.results.get(result.task.id)
+        if old is None or old.error or old.task != result.task:
             store.results[result.task.id] = result
     done = finished = float(len(tasks) - len(todo))
 
@@ -65,14 +61,14 @@ def run_jobs(
     with _executor(fitter, plan, len(todo), len(tasks)) as execute, ExitStack() as stack:
         for job in jobs:
             results, todo = execute(job, todo, partial(report, share=job.share)), []
-            stack.enter_context(closing(results))  # so that an error here stops the lanes too
+            stack.enter_context(closing(results))  # so that an error here stops the threads too
             for result in results:
                 if result.improves_on(store.results[result.task.id]):
                     store.keep(result)
                 if result.steps_left_out:
                     todo.append(result)
                 finished += job.share
-                if finished > done + 1e-6:  # no steps have told of it
+                if finished > done + 1e-6:  # the task ended without reporting all its steps
                     report(0)
     report(len(tasks))
     return {task.id: store.results[task.id] for task in tasks}
@@ -86,7 +82,7 @@ def unsettled(tasks: TaskSet, store: Store) -> list[Task]:
 
 
 def refusals(tasks: TaskSet, model: Model, *, answers: bool) -> dict[str, Result]:
-    """A failed result for each task that cannot run."""
+    """Make a failed result for each task that cannot run."""
     refused = {}
     for task in tasks:
         try:
@@ -98,7 +94,11 @@ def refusals(tasks: TaskSet, model: Model, *, answers: bool) -> dict[str, Result
 
 @contextmanager
 def _executor(fitter: Fitter, plan: Plan, tasks: int, asked: int) -> Iterator[Execute]:
-    """The lanes follow the tasks that were `asked` for, so that resuming changes no rounding."""
+    """Choose where groups of tasks run: on a cluster, in threads, or in the calling thread.
+
+    The number of threads follows all the tasks that were `asked` for, and not those that are left,
+    so that a resumed run rounds as an unbroken one does.
+    """
     compiles = plan.worth_compiling(fitter, tasks)
     if tasks and (plan.workers or plan.scheduler):
         from rulevec.runner import cluster  # Dask is an extra
@@ -107,13 +107,15 @@ def _executor(fitter: Fitter, plan: Plan, tasks: int, asked: int) -> Iterator[Ex
             yield execute
         return
     worker = Worker(fitter, compiles=compiles)
+    worker.deadline = plan.start + (plan.time_limit or math.inf)
 
     def here(job: Job, todo: Sequence[Result], report: Report) -> Generator[Result]:
         lanes = count_lanes(fitter, math.ceil(asked / job.size))
         if lanes > 1:
             yield from side_by_side(worker, lanes, plan, job, todo, report)
             return
-        for group, seconds in plan.groups(todo, job.size):
+        for group, seconds in plan.groups(todo, job):
             yield from worker.results(job.work, group, seconds, report)
 
-    yield here
+    with threads_within_quota(fitter.model.device):
+        yield here

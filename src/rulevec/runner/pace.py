@@ -5,7 +5,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 import torch
 
@@ -15,24 +14,26 @@ from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
 from rulevec.ttt.other_stages import AnewStage, UnlessSure, WithinReach
 
-TYPICAL_TOKENS = 128  # of one sample
+TYPICAL_TOKENS = 128
+"""The number of tokens in a typical sample."""
 _WITHIN_REACH = 0.25  # about this share of the tasks
 
 Report = Callable[[float], object]
-"""Told of further work, in fractions of a task."""
+"""Is called with each further amount of work that was done, as a fraction of a task."""
 
 
 class Pace:
+    """Counts the steps of a group of tasks, and leaves out those that would make it late."""
+
     def __init__(self, report: Report | None, seconds_each: float, answering: list[float]) -> None:
-        """`answering` holds the seconds that each task so far needed after its last step."""
-        self.report, self.answering = report, answering
-        self.seconds_each = seconds_each - fmean(answering or [0])
+        """`answering` collects the seconds that each task needs after its last step."""
+        self.report, self.seconds_each, self.answering = report, seconds_each, answering
         self.start, self.done = time.monotonic(), 0.0
         self.left_out: Counter[int] = Counter()
-        """Steps for which there was no time, by `Fitted.number`."""
+        """The number of steps that were left out, by `Fitted.number`."""
 
     def paced(self, stages: Sequence[Stage], loop: Loop, share: float = 1.0) -> list[Stage]:
-        """The stages, which together are this `share` of the work on a task."""
+        """Wrap the stages, which together are this `share` of the work on a task."""
         costs = [cost(stage, loop) for stage in stages]
         return [_Paced(s, self, share * c / sum(costs)) for s, c in zip(stages, costs, strict=True)]
 
@@ -44,7 +45,7 @@ class Pace:
     def is_late(self, device: torch.device) -> bool:
         if self.seconds_each == math.inf:
             return False
-        if device.type != "cpu":  # its time counts too
+        if device.type != "cpu":  # wait for the work that is queued on it
             torch.accelerator.synchronize(device)
         return time.monotonic() - self.start > self.done * self.seconds_each
 
@@ -79,7 +80,7 @@ class _Paced:
 
 
 def cost(stage: Stage, loop: Loop) -> float:
-    """Roughly, in forward passes of one sample, for a task of three pairs.
+    """Estimate a stage's work on a task of three pairs, in forward passes of one sample.
 
     A user's stage is taken to be as long as a backbone stage.
     """

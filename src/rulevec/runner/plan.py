@@ -13,7 +13,9 @@ from rulevec.runner.results import Result
 from rulevec.runner.worker import Work
 from rulevec.ttt.methods import Fitter
 
-_WORTH_COMPILING = 600_000  # forward passes of a sample, or about 40 tasks by `standard`
+# Compiling pays from this many forward passes of a sample, which is about 40 tasks by `standard`.
+_WORTH_COMPILING = 600_000
+_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Job:
     size: int = 1
     """The most tasks that share their passes."""
     share: float = 1.0
-    """Of all the work on a task, where there are several rounds."""
+    """This round's share of all the work on a task."""
+    grows: bool = False
+    """Whether groups start with one task and grow to `size`, so that first results come early."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,16 +54,16 @@ class Plan:
     def seconds_left(self) -> float:
         return (self.time_limit or math.inf) - (time.monotonic() - self.start)
 
-    def groups(self, todo: Sequence[Result], size: int) -> Iterator[tuple[Sequence[Result], float]]:
-        """Each group with its share of the time that is left when it is asked for.
+    def groups(self, todo: Sequence[Result], job: Job) -> Iterator[tuple[Sequence[Result], float]]:
+        """Yield each group of tasks with its share of the time that is left at that moment.
 
-        So what one group does not use goes to the others. They end when the time is up.
+        Time that one group does not use thus goes to the others. None follows once the time is up.
         """
-        for first in range(0, len(todo), size):
-            if self.seconds_left <= 0:
-                return
-            group = todo[first : first + size]
-            yield group, self.seconds_left * len(group) / (len(todo) - first)
+        size = 1 if job.grows else job.size
+        while todo and self.seconds_left > 0:
+            group = todo[:size]
+            yield group, self.seconds_left * len(group) / len(todo)
+            todo, size = todo[size:], min(_GROWTH * size, job.size)
 
     def worth_compiling(self, fitter: Fitter, tasks: int) -> bool:
         """Compiling takes tens of seconds, and would bypass the hooks of a user's stage."""

@@ -16,7 +16,7 @@ from rulevec.arguments import public
 from rulevec.errors import DivergedError, RulevecError, UnusableTasksError, counted, warn
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
-from rulevec.runner.driver import OUT_OF_TIME, Progress, refusals, run_jobs, unsettled
+from rulevec.runner.driver import Progress, refusals, run_jobs, unsettled
 from rulevec.runner.folder import (
     ASKED,
     ASKED_FILE,
@@ -32,6 +32,7 @@ from rulevec.runner.identity import custom_parts, resumed_options, stored_settin
 from rulevec.runner.pace import TYPICAL_TOKENS, Pace, cost
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result, Run, waypoints
+from rulevec.runner.shortfall import OUT_OF_TIME
 from rulevec.runner.store import Store
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove
@@ -43,8 +44,8 @@ from rulevec.ttt.methods import METHODS, Fitter
 from rulevec.ttt.profile import profile_of
 from rulevec.ttt.settings import Method, Preset, Settings
 
-_REFRESH = 30.0  # seconds between the submissions of a run with a time limit
-_GPU_PASSES, _MOST_ON_A_GPU = 4, 256
+_SECONDS_BETWEEN_SUBMISSIONS = 30.0
+_MAX_GROUP = 256
 
 
 @public
@@ -140,7 +141,7 @@ def _run(
             _prepare(folder, run, tasks, asked)
         if folder and plan.time_limit:
             progress = stack.enter_context(_submitting(folder, run, progress))
-        jobs = _jobs(fitter, plan, answers)
+        jobs = _jobs(fitter, plan, answers=answers, kept=folder is not None)
         results = run_jobs(jobs, fitter, tasks, store, plan, progress, answers=answers)
         if folder:
             write_submission(folder, run)
@@ -171,7 +172,7 @@ def _submitting(folder: Path, run: Run, progress: Progress | None) -> Iterator[P
 
     def also_submit(done: float, total: int) -> None:
         nonlocal written
-        if time.monotonic() > written + _REFRESH:
+        if time.monotonic() > written + _SECONDS_BETWEEN_SUBMISSIONS:
             write_submission(folder, run)
             written = time.monotonic()
         if progress is not None:
@@ -183,41 +184,43 @@ def _submitting(folder: Path, run: Run, progress: Progress | None) -> Iterator[P
         write_submission(folder, run)
 
 
-def _jobs(fitter: Fitter, plan: Plan, answers: bool) -> list[Job]:
+def _jobs(fitter: Fitter, plan: Plan, *, answers: bool, kept: bool) -> list[Job]:
     """Under a time limit, every task is answered by the embedding stage before any goes further."""
     costs = [cost(stage, fitter.loop) for stage in fitter.stages]
-    in_rounds = plan.time_limit and _finish_together(fitter, slice(0, 1)) and len(costs) > 1
-    jobs = []
+    in_rounds = plan.time_limit and _only_embeds(fitter, slice(0, 1)) and len(costs) > 1
+    on_cpu, jobs = fitter.model.device.type == "cpu", []
     for part in [slice(0, 1), slice(1, None)] if in_rounds else [slice(0, None)]:
-        size = _group_size(fitter, part, fitter.model.device.type)
-        jobs.append(Job(partial(_work, part, answers), size, sum(costs[part]) / sum(costs)))
+        size = _group_size(fitter, part, on_cpu=on_cpu)
+        if plan.time_limit and (on_cpu or not _only_embeds(fitter, part)):
+            size = 1  # the deadline would throw away the work on a whole group
+        grows = not on_cpu and bool(kept or plan.time_limit)
+        jobs.append(Job(partial(_work, part, answers), size, sum(costs[part]) / sum(costs), grows))
     return jobs
 
 
-def _finish_together(fitter: Fitter, part: slice) -> bool:
+def _only_embeds(fitter: Fitter, part: slice) -> bool:
     return not fitter.own_stages and fitter.stages[part] == METHODS["embed"]
 
 
-def _group_size(fitter: Fitter, part: slice, device: str) -> int:
-    """Enough tasks to fill the passes, and no more, so that an interruption costs little.
+def _group_size(fitter: Fitter, part: slice, *, on_cpu: bool) -> int:
+    """Count the tasks that fill one pass. A larger group would lose more to an interruption.
 
     Other tasks in a pass change its rounding. So that a resumed run forms the same groups on a
     CPU, tasks share passes there only if they also finish together. A pass has one stream of
     dropout masks, which tasks cannot share.
     """
     settings = fitter.settings
-    if settings.dropout or (device == "cpu" and not _finish_together(fitter, part)):
+    if settings.dropout or (on_cpu and not _only_embeds(fitter, part)):
         return 1
     samples = settings.variants * settings.starts * settings.embed_batch
-    size = max(1, settings.token_budget // (samples * TYPICAL_TOKENS))
-    return min(_GPU_PASSES * size, _MOST_ON_A_GPU) if device == "cuda" else size
+    return max(1, min(settings.token_budget // (samples * TYPICAL_TOKENS), _MAX_GROUP))
 
 
 def _shard(
     tasks: TaskSet, refused: Collection[str], fitter: Fitter, number: int, count: int
 ) -> TaskSet:
-    """Whole groups, dealt in turn. They are a CPU's, as shards on any device must agree."""
-    size = _group_size(fitter.but(token_budget=Settings().token_budget), slice(0, None), "cpu")
+    """Deal out whole groups in turn. They are sized as on a CPU, so that all devices agree."""
+    size = _group_size(fitter.but(token_budget=Settings().token_budget), slice(None), on_cpu=True)
     usable = (id for id in tasks.ids if id not in refused)
     owners = {id: place // size % count for place, id in enumerate(usable)}
     return TaskSet(task for task in tasks if owners.get(task.id, 0) == number)
@@ -226,7 +229,7 @@ def _shard(
 def _work(
     part: slice, answers: bool, fitter: Fitter, group: Sequence[Result], pace: Pace
 ) -> Iterable[Result]:
-    """Some of the stages. The steps of the others count as left out, where they are not taken."""
+    """Run a `part` of the stages. Steps that the others have not taken count as left out."""
     tasks, stages = [result.task for result in group], list[Any](fitter.stages)
     loop = replace(fitter.loop, tasks=tasks)
     taken_up: list[Stage] = [_TakenUp(group)] if part.start else []
@@ -256,7 +259,8 @@ def _work(
         )
 
     results = map(result, tasks, fitter.fit(tasks, taken_up + pace.paced(stages[part], loop)))
-    return list(results) if _finish_together(fitter, part) else results
+    # A CPU's group is stored whole or not at all, so that a resumed run forms the same groups.
+    return list(results) if fitter.model.device.type == "cpu" else results
 
 
 @dataclass(frozen=True)

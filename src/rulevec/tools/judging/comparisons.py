@@ -11,6 +11,7 @@ from rulevec.display import Part, Table, Text
 from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError
 from rulevec.runner.results import marks
+from rulevec.runner.shortfall import cut_short, shortfall_notes
 from rulevec.tasks.task import Task, as_tasks
 from rulevec.tools.judging.answers import Answers, Submission, read_answers
 from rulevec.tools.judging.scores import Estimate, seen_note, wilson
@@ -19,15 +20,15 @@ from rulevec.tools.judging.scores import Estimate, seen_note, wilson
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Displayed):
     k: int
-    """The attempts that count."""
+    """The number of attempts that count."""
     tasks: int
     """How many were scored."""
     a: Estimate
     b: Estimate
     difference: Estimate
-    """`a` less `b` in points, with a paired 95% interval."""
+    """`a` minus `b` in points, with a paired 95% interval."""
     p_value: float
-    """Of McNemar's exact test, two-sided."""
+    """The two-sided p-value of McNemar's exact test."""
     only_a: tuple[str, ...]
     only_b: tuple[str, ...]
     not_shared: tuple[str, ...]
@@ -36,6 +37,8 @@ class Comparison(Displayed):
     """Whether only the tasks that both tried were scored. Otherwise a missing one is wrong."""
     seen: tuple[str, ...] = ()
     """Scored tasks that the model of either was trained on, as far as its run records."""
+    cut_short: tuple[str, ...] = ()
+    """Scored tasks for which a time limit left out steps in either run."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -50,7 +53,7 @@ class Comparison(Displayed):
         rule = "A missing task counts as wrong."
         rule = "Only tasks that both tried count." if self.attempted else rule
         yield Text(f"{rule} Tried by only one of the two: {len(self.not_shared)}.", "dim")
-        yield from seen_note(self.seen)
+        yield from (*seen_note(self.seen), *shortfall_notes(self.cut_short))
         yield from (f"Only {side}: {', '.join(only)}" for side, _, _, only in sides if only)
 
 
@@ -91,6 +94,7 @@ def paired(
         tuple(t.id for t, won, also in zip(scored, one, other, strict=True) if won and not also)
         for one, other in ((first, second), (second, first))
     )
+    cut = cut_short(a.run) | cut_short(b.run)
     return Comparison(
         k=k,
         tasks=len(scored),
@@ -103,6 +107,7 @@ def paired(
         not_shared=tuple(id for id, count in tried.items() if count == 1),
         attempted=attempted,
         seen=tuple(task.id for task in scored if task in a.exposure or task in b.exposure),
+        cut_short=tuple(task.id for task in scored if task.id in cut),
     )
 
 

@@ -12,6 +12,7 @@ from rulevec.display import Part, Table, Text
 from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError, some
 from rulevec.runner.results import marks
+from rulevec.runner.shortfall import cut_short, not_reached, shortfall_notes
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.task import Labels, Task, as_tasks, names_in
 from rulevec.tools.judging.answers import Answers, Submission, read_answers
@@ -53,8 +54,12 @@ class Scores(Displayed):
     """Tasks whose answers are unknown."""
     seen: tuple[str, ...] = ()
     """Scored tasks that the model was trained on, as far as the run records."""
+    cut_short: tuple[str, ...] = ()
+    """Scored tasks of a run for which a time limit left out steps."""
+    not_reached: tuple[str, ...] = ()
+    """Scored tasks that a run was given but did not get to. They are among the missing ones."""
     not_attempted: tuple[str, ...] | None = None
-    """Tasks that were left out as it never tried them, if only attempted ones were to count."""
+    """With `attempted`, the tasks that do not count because they were never tried."""
     by_label: dict[str, "Scores"] = field(default_factory=dict, hash=False)
 
     def to_json(self) -> dict[str, Any]:
@@ -73,6 +78,8 @@ class Scores(Displayed):
             "missing": list(self.missing),
             "not_scored": list(self.not_scored),
             "seen": list(self.seen),
+            "cut_short": list(self.cut_short),
+            "not_reached": list(self.not_reached),
             **asked,
         }
 
@@ -88,6 +95,7 @@ class Scores(Displayed):
             notes.append(f"Not scored, for lack of answers: {len(self.not_scored)}.")
         yield Table(("", "task", "fractional", "pair"), rows)
         yield from (Text(" ".join(notes), "dim"), *seen_note(self.seen))
+        yield from shortfall_notes(self.cut_short, self.not_reached)
         if self.by_label:
             each = self.by_label.items()
             rows = [[n, *map(str, (s.tasks, s.pass_at_1.task, s.pass_at_2.task))] for n, s in each]
@@ -104,7 +112,8 @@ def score(
 ) -> Scores:
     """Score a run or a submission, given as an object or a path, on all of `tasks`.
 
-    With `attempted`, only the tasks that it tried count. `labels` fills `by_label`.
+    With `attempted`, only the tasks that it tried count. With `labels`, the tasks of each label are
+    also scored on their own, in `by_label`.
     """
     tasks = as_tasks(tasks)
     if not any(task.has_answers for task in tasks):
@@ -127,6 +136,7 @@ def score(
 def scores_of(tasks: Sequence[Task], answers: Answers) -> Scores:
     attempts = answers.attempts
     first, second = ([marks(t, attempts.get(t.id, []), k) for t in tasks] for k in (1, 2))
+    cut, unreached = cut_short(answers.run), not_reached(answers.run)
     return Scores(
         pass_at_1=_pass_at_k(first),
         pass_at_2=_pass_at_k(second),
@@ -134,6 +144,8 @@ def scores_of(tasks: Sequence[Task], answers: Answers) -> Scores:
         missing=tuple(task.id for task in tasks if not attempts.get(task.id)),
         not_scored=(),
         seen=tuple(task.id for task in tasks if task in answers.exposure),
+        cut_short=tuple(task.id for task in tasks if task.id in cut),
+        not_reached=tuple(task.id for task in tasks if task.id in unreached),
     )
 
 
@@ -150,7 +162,7 @@ def _pass_at_k(marks: Sequence[Sequence[bool]]) -> PassAtK:
 
 
 def wilson(share: float, trials: float) -> Estimate:
-    """Wilson's interval, which keeps a width at 0% and 100%, where ARC scores often lie."""
+    """Compute Wilson's interval, which has a width even at 0%, where ARC scores often lie."""
     weight = NormalDist().inv_cdf(0.975) ** 2 / trials
     centre = (share + weight / 2) / (1 + weight)
     margin = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
@@ -168,8 +180,6 @@ def by_label(tasks: Iterable[Task], labels: Labels) -> dict[str, list[Task]]:
 
 
 def seen_note(ids: Sequence[str]) -> list[Text]:
-    return (
-        [Text(f"The model was trained on {len(ids)} of these: {some(ids)}", "yellow")]
-        if ids
-        else []
-    )
+    if not ids:
+        return []
+    return [Text(f"The model was trained on {len(ids)} of these: {some(ids)}", "yellow")]
