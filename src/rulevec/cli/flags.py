@@ -29,7 +29,8 @@ _MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bund
 _BACKBONE = "The class or function that makes your own backbone, such as looped.py:Looped."
 _METHOD = (
     "embed trains the embedding alone, full trains it together with the backbone, and two-step "
-    "trains one after the other. auto skips the backbone if the embedding's answers are sure."
+    "trains one after the other. auto skips the backbone if the embedding's answers are sure, "
+    "and ensemble trains more backbones while they are not."
 )
 _LABELS = (
     "CSV or JSON files, folders with a folder for each label, or named sets. "

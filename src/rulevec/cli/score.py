@@ -10,8 +10,8 @@ from rulevec.cli.flags import (
     Backbone,
     Json,
     LabelSources,
-    MethodFlag,
     ModelSource,
+    OwnMethodFlag,
     Positional,
     Tasks,
     flag,
@@ -24,6 +24,7 @@ from rulevec.storage.files import check_not_input
 from rulevec.tasks.sets import split_source
 
 _SOURCE = "A run folder, a submission file, or a folder with a file for each task."
+_STAGE = "Score a run as it stood after this stage, such as embedding."
 _Tasks = Annotated[str, flag("The tasks that were answered.", "TASKS")]
 
 
@@ -34,12 +35,15 @@ class Score:
     submission: Annotated[Positional[Path], flag(_SOURCE, "SUBMISSION_OR_RUN")]
     tasks: Tasks
     attempted: Annotated[bool, flag("Score only the tasks that it tried.")] = False
+    stage: Annotated[str | None, flag(_STAGE, "NAME")] = None
     labels: LabelSources = ()
     json: Json = False
 
     def run(self) -> None:
         tasks, labels = rulevec.load_tasks(self.tasks), merged_labels(self.labels) or None
-        scores = rulevec.score(self.submission, tasks, attempted=self.attempted, labels=labels)
+        scores = rulevec.score(
+            self.submission, tasks, attempted=self.attempted, labels=labels, stage=self.stage
+        )
         if self.json:
             show_json(scores.to_json())
         else:
@@ -51,7 +55,7 @@ class Compare:
     """Test whether one run or submission solves more than another."""
 
     a: Annotated[Positional[Path], flag(_SOURCE, "A")]
-    b: Annotated[Positional[Path], flag("Another.", "B")]
+    b: Annotated[Positional[Path], flag("The run or submission to compare it with.", "B")]
     tasks: _Tasks
     k: Annotated[int, flag("The attempts that count: 1 or 2.", default=True)] = 2
     attempted: Annotated[bool, flag("Score only the tasks that both tried.")] = False
@@ -72,9 +76,11 @@ class Rerank(Fitting):
 
     submissions: Annotated[Positional[tuple[Path, ...]], flag(_SOURCE, "SUBMISSION…")]
     tasks: _Tasks
-    out: Annotated[Path, flag("What to write.", "FILE", default=True)] = Path("reranked.json")
+    out: Annotated[Path, flag("The submission to write.", "FILE", default=True)] = Path(
+        "reranked.json"
+    )
     replace: Annotated[bool, flag("Replace an earlier submission of that name.")] = False
-    method: MethodFlag = "two-step"
+    method: OwnMethodFlag = None
 
     def run(self) -> None:
         check_not_input(self.out.expanduser(), split_source(self.tasks)[:1])
@@ -90,10 +96,14 @@ class Report:
     """Write one HTML page: scores, a table of the tasks, and a map of their rules."""
 
     runs: Annotated[Positional[tuple[Path, ...]], flag("Runs, audits or submissions.", "RUN…")] = ()
-    out: Annotated[Path, flag("The page.", "FILE", default=True)] = Path("report.html")
-    tasks: Annotated[str | None, flag("Tasks or answers that they lack.", "TASKS")] = None
+    out: Annotated[Path, flag("The page to write.", "FILE", default=True)] = Path("report.html")
+    tasks: Annotated[
+        str | None, flag("The tasks, if the runs lack them or their answers.", "TASKS")
+    ] = None
     labels: LabelSources = ()
-    among: Annotated[tuple[str, ...], flag("Map all, or these public sets.", "SET…")] = ()
+    among: Annotated[
+        tuple[str, ...], flag("Add these public sets to the map, or all.", "SET…")
+    ] = ()
     model: ModelSource = None
     backbone: Backbone = None
     training: Annotated[str | None, flag("Your model's training tasks.", "TASKS")] = None

@@ -69,7 +69,8 @@ def _hash_work(model: Model, options: Mapping[str, Any]) -> str:
     settings = sorted(item for item in chosen.items() if item[0] not in _CHANGE_NO_RESULT)
     table, source = model.embeddings, hash_source(Path(rulevec.__file__))
     vectors = hashlib.sha256(table.vectors.tobytes()).hexdigest()
-    return _hash((source, table.backbone, vectors, model.device.type, precision, settings))[:12]
+    about = (table.backbone, vectors, model.calibration, model.device.type, precision)
+    return _hash((source, about, settings))[:12]
 
 
 def _hash(value: object) -> str:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,16 @@ import numpy as np
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.options import ONLY_ROUNDING
-from rulevec.runner.results import Result, Run
-from rulevec.runner.store import Store, optional_arrays
+from rulevec.runner.results import Run
+from rulevec.runner.store import Store
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove, write_json
 from rulevec.storage.folders import check_code, check_same, claimed
-from rulevec.storage.formats import Content, Format
+from rulevec.storage.formats import Format
 from rulevec.tasks.exposure import Exposure
-from rulevec.tasks.grid import Grid
-from rulevec.tasks.task import Task
-from rulevec.tasks.variants import Variant
-from rulevec.ttt.confidence import StageRecord, estimate_confidences
-from rulevec.ttt.votes import Candidate
 
 RUN = Format("rulevec-run", 4, "restore it, or start another run")
-RESULT = Format("rulevec-result", 4, "delete it and resume the run to redo its task")
+RESULT = Format("rulevec-result", 5, "delete it and resume the run to redo its task")
 ASKED = Format("rulevec-asked", 1, "delete it, and resume the run")
 RUN_FILE, ASKED_FILE, SUBMISSION = "run.json", "asked.json", "submission.json"
 
@@ -50,52 +44,30 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             backbone=data["backbone"],
             settings=data["settings"],
             centre=np.array(data["centre"], np.float32),
+            calibrated=data["calibrated"],
             custom=dict(data["custom"]),
             shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
         )
     if os.path.exists(folder / ASKED_FILE):
         with ASKED.read(folder / ASKED_FILE) as asked:
             run = replace(run, asked=frozenset(asked["ids"]))
-    results = Store(folder, RESULT).read(partial(_result, run)).results
+    results = Store(folder, RESULT).read(run.read_result).results
     return replace(run, results=results, exposure=Exposure.read(folder))
 
 
-def _result(run: Run, task: Task, stored: Content) -> Result:
-    data = upgrade.result(stored, run.settings)
-    variants = tuple(map(Variant.from_json, data["variants"]))
-    stages = tuple(map(StageRecord.from_json, data["stages"]))
-    shape = (len(variants), run.settings["depth"], len(run.centre))
-
-    def candidates(entries: list[Any]) -> tuple[Candidate, ...]:
-        ranked = tuple(Candidate(**each | {"grid": Grid(each["grid"])}) for each in entries)
-        if data["version"] > 1:
-            return ranked
-        views = len(variants) * run.settings["views"]
-        return estimate_confidences(ranked, stages, data["losses"], views)
-
-    return Result(
-        task=task,
-        candidates=tuple(map(candidates, data["candidates"])),
-        vectors=np.array(data["vectors"], np.float32).reshape(shape),
-        **optional_arrays(data, len(run.centre)),
-        variants=variants,
-        losses=data["losses"],
-        stages=stages,
-        steps_left_out=data["steps_left_out"],
-    )
-
-
 @contextmanager
-def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
-    """Start a run in `folder`, or resume the same one there. No one else can until it is left."""
+def open_run(folder: Path, wanted: Run, *, merging: bool = False) -> Iterator[Run]:
+    """Lock `folder`, and start a run there or check that it holds the same run."""
     with claimed(folder, RUN_FILE):
         if not is_run(folder):
-            names = ("answers", "model", "backbone", "settings", "custom")
+            names = ("answers", "model", "backbone", "settings", "calibrated", "custom")
             content = {name: getattr(wanted, name) for name in names}
             content["centre"] = wanted.centre.tolist()
             shard = {"shard": wanted.shard} if wanted.shard else {}
             RUN.write(folder / RUN_FILE, content | shard, indent=1)
         found = load_run(folder)
+        if not merging:
+            found.check_resumable(folder)
         _check_same_run(folder, found, wanted)
         if found.exposure != wanted.exposure:
             wanted.exposure.write(folder)
@@ -104,7 +76,9 @@ def open_run(folder: Path, wanted: Run) -> Iterator[Run]:
 
 def _check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:
     check_code(folder, found.custom, wanted.custom, *remedy)
-    check_same(folder, _identity(found), _identity(wanted), ONLY_ROUNDING, *remedy)
+    before = _identity(found)
+    now = dict.fromkeys(before) | _identity(wanted)  # an older run may have further settings
+    check_same(folder, before, now, ONLY_ROUNDING, *remedy)
 
 
 def _identity(run: Run) -> dict[str, Any]:
@@ -129,7 +103,8 @@ def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
     (origin, first), *_ = parts.items()
     for path, part in parts.items():
         _check_same_run(path, part, first, f"merge only runs with the settings of {origin}")
-    with open_run(folder, replace(first, results={}, shard=None)) as merged:
+    with open_run(folder, replace(first, results={}, shard=None), merging=True) as merged:
+        _check_one_ranking(parts | {folder: merged})
         best, late = dict(merged.results), bool(merged.results)
         for path, part in parts.items():
             for id, result in part.results.items():
@@ -152,8 +127,15 @@ def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
     return replace(merged, asked=asked, results=dict(sorted(best.items())))
 
 
+def _check_one_ranking(runs: dict[Path, Run]) -> None:
+    """Results of this version, which have tallies, join only older ones that were ranked alike."""
+    if any(result.tallies for run in runs.values() for result in run.results.values()):
+        for path, run in runs.items():
+            run.check_resumable(path)
+
+
 def _warn_of_unlisted(parts: dict[Path, Run], *, late: bool) -> None:
-    """Before version 3 a run did not list its tasks, so only whole parts are known to be amiss."""
+    """Before version 3 a run did not list its tasks, so only missing shards can be named."""
     shards = {part.shard for part in parts.values() if part.shard and not late}
     for count in {count for _, count in shards}:
         if absent := [f"{n}/{count}" for n in range(count) if (n, count) not in shards]:

@@ -52,6 +52,7 @@ def resuming(
         if found is None:
             format.write(folder / manifest, wanted | {"custom": custom})
         else:
+            upgrade.check_resumable(folder, found)
             check_code(folder, found["custom"], custom)
             check_same(folder, found, wanted, ONLY_ROUNDING)
         yield fitter
@@ -74,13 +75,17 @@ def stored_settings(fitter: Fitter, *, remote: bool) -> Content:
 
 
 def runs_users_code(fitter: Fitter) -> bool:
-    return bool(fitter.own_stages or fitter.loop.optimizer or fitter.loop.loss)
+    return any(_users_code(fitter).values())
+
+
+def _users_code(fitter: Fitter) -> dict[str, Any]:
+    functions = {name: getattr(fitter.loop, name) for name in ("optimizer", "loss", "rank")}
+    return functions | {"stages": fitter.own_stages}
 
 
 def custom_parts(fitter: Fitter, *, warns: bool = True) -> dict[str, str]:
     """Give a name and a hash to each part of the method that the user replaced."""
-    loop, backbone = fitter.loop, fitter.model.backbone
-    code = {"optimizer": loop.optimizer, "loss": loop.loss, "stages": fitter.own_stages}
+    loop, backbone, code = fitter.loop, fitter.model.backbone, _users_code(fitter)
     found = {name: identify_code(part, warns=warns) for name, part in code.items() if part}
     if not is_as_built(backbone):
         found["backbone"] = identify_code(backbone, without_weights=True, warns=warns)

@@ -12,11 +12,10 @@ from rulevec.ttt.backbone_stage import BackboneStage
 from rulevec.ttt.embedding_stage import EmbeddingStage
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
-from rulevec.ttt.other_stages import AnewStage, UnlessSure, WithinReach
+from rulevec.ttt.unless_sure import UnlessSure
 
 TYPICAL_TOKENS = 128
 """The number of tokens in a typical sample."""
-_WITHIN_REACH = 0.25  # about this share of the tasks
 
 Report = Callable[[float], object]
 """Is called with each further amount of work that was done, as a fraction of a task."""
@@ -85,13 +84,12 @@ def cost(stage: Stage, loop: Loop) -> float:
     A user's stage is taken to be as long as a backbone stage.
     """
     if isinstance(stage, UnlessSure):
-        return cost(stage.stage, loop) * (_WITHIN_REACH if isinstance(stage, WithinReach) else 1)
-    own = (
-        loop.of_stage(stage) if isinstance(stage, EmbeddingStage | BackboneStage) else loop
-    ).settings
+        return cost(stage.stage, loop)
+    if not isinstance(stage, EmbeddingStage | BackboneStage):
+        return cost(BackboneStage(), loop)
+    own = loop.of_stage(stage).settings
     if isinstance(stage, EmbeddingStage):
         pairs = 3 * own.embed_epochs or own.embed_steps * own.embed_batch
         return 2 * pairs * own.variants * own.starts
     samples = 3 * own.variants * own.backbone_epochs or own.backbone_steps * own.backbone_batch
-    times = stage.times if isinstance(stage, AnewStage) else 1
-    return 3 * times * (samples or own.backbone_tokens / TYPICAL_TOKENS)
+    return 3 * stage.length * (samples or own.backbone_tokens / TYPICAL_TOKENS)

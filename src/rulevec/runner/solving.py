@@ -31,17 +31,16 @@ from rulevec.runner.folder import (
 from rulevec.runner.identity import custom_parts, resumed_options, stored_settings
 from rulevec.runner.pace import TYPICAL_TOKENS, Pace, cost
 from rulevec.runner.plan import Job, Plan
-from rulevec.runner.results import Result, Run, waypoints
+from rulevec.runner.results import Result, Run
 from rulevec.runner.shortfall import OUT_OF_TIME
 from rulevec.runner.store import Store
 from rulevec.storage import upgrade
 from rulevec.storage.files import remove
 from rulevec.tasks.task import Task, TaskSet, as_tasks
-from rulevec.ttt.confidence import is_undisputed, warn_if_uncalibrated
+from rulevec.ttt.confidence import warn_uncalibrated
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.loop import Loop, Stage
 from rulevec.ttt.methods import METHODS, Fitter
-from rulevec.ttt.profile import profile_of
 from rulevec.ttt.settings import Method, Preset, Settings
 
 _SECONDS_BETWEEN_SUBMISSIONS = 30.0
@@ -64,17 +63,19 @@ def solve(
     time_limit: float | None = None,
     **options: Any,
 ) -> Run:
-    """Fit each task as `adapt` does, with any of its `options`, and answer its test inputs.
+    """Fit each task as `adapt` does, and answer its test inputs.
 
+    `options` are the other keywords of `adapt`: any setting, and your own `loss`, `rank` and so on.
     `method` is the preset's, unless it is given. With `out`, keep the run there or resume it.
     `workers` starts a local Dask cluster, and `scheduler`, an address or a cluster, joins one.
-    `shard=(I, N)` does one of N shares of the tasks, for `merge` to join. `time_limit` is in
-    seconds.
+    `shard=(I, N)` does one of N shares of the tasks, and `merge` joins those runs. With
+    `time_limit`, it leaves out steps or tasks so as to end within that many seconds.
     """
     plan = Plan(workers=workers, scheduler=scheduler, shard=shard, time_limit=time_limit)
     options |= {"preset": preset} | ({} if method is None else {"method": method})
     run = _run(model, as_tasks(tasks), options, plan, out, progress, answers=True)
-    warn_if_uncalibrated(run.backbone, model.name)
+    if not run.calibrated:
+        warn_uncalibrated(model.name)
     return run
 
 
@@ -96,7 +97,7 @@ def embed(
     """Fit each task as `solve` does, and answer nothing. The run holds the `embeddings`."""
     plan = Plan(workers=workers, scheduler=scheduler, shard=shard)
     options |= {"method": method, "preset": preset}
-    if method in ("embed", "two-step", "auto") and options.get("stages") is None:
+    if method != "full" and options.get("stages") is None:
         # Neither other variants nor a second stage change the embedding.
         options = {"variants": 1, **options, "method": "embed"}
     return _run(model, as_tasks(tasks), options, plan, out, progress, answers=False)
@@ -130,6 +131,7 @@ def _run(
         backbone=model.embeddings.backbone,
         settings=stored_settings(fitter, remote=remote),
         centre=model.embeddings.centre,
+        calibrated="confidence" in model.calibration,
         exposure=model.exposure,
         custom=custom_parts(fitter, warns=folder is not None),
         shard=plan.shard,
@@ -150,7 +152,7 @@ def _run(
 
 
 def _prepare(folder: Path, run: Run, tasks: TaskSet, asked: frozenset[str]) -> None:
-    """A finished task may come with other answers. Any other change is refused."""
+    """Record the tasks in the folder. Of a stored task, only the test answers may change."""
     store = Store(folder, RESULT, run.results)
     changed = [t for t in tasks if t.id in run.results and run.results[t.id].task != t]
     for task in changed:
@@ -232,7 +234,7 @@ def _work(
     """Run a `part` of the stages. Steps that the others have not taken count as left out."""
     tasks, stages = [result.task for result in group], list[Any](fitter.stages)
     loop = replace(fitter.loop, tasks=tasks)
-    taken_up: list[Stage] = [_TakenUp(group)] if part.start else []
+    restored: list[Stage] = [_Restored(group)] if part.start else []
 
     def result(task: Task, fit: Fitted) -> Result:
         try:
@@ -240,32 +242,21 @@ def _work(
         except DivergedError as error:
             return Result(task=task, error=str(error))
         others = stages[: part.start] + stages[part.stop or len(stages) :]
+        start = time.monotonic()
+        found = Result.of(task, fit, answers=answers)
+        pace.answering.append(time.monotonic() - start)
         taken = len(fit.losses["embedding"]) if part.start else 0
         left_out = pace.left_out[fit.number] + sum(s.steps_for(fit, loop) for s in others) - taken
-        start = time.monotonic()
-        candidates = tuple(fit.predict(pair.input) for pair in task.test if answers)
-        pace.answering.append(time.monotonic() - start)
-        vectors = fit.vectors.numpy(force=True)
-        return Result(
-            task=task,
-            candidates=candidates,
-            vectors=vectors,
-            path=waypoints(fit.path),
-            profile=profile_of(fit.model, vectors[0, -1], task),
-            variants=tuple(fit.variants),
-            losses=fit.losses,
-            stages=fit.stages,
-            steps_left_out=left_out,
-        )
+        return replace(found, steps_left_out=left_out)
 
-    results = map(result, tasks, fitter.fit(tasks, taken_up + pace.paced(stages[part], loop)))
+    results = map(result, tasks, fitter.fit(tasks, restored + pace.paced(stages[part], loop)))
     # A CPU's group is stored whole or not at all, so that a resumed run forms the same groups.
     return list(results) if fitter.model.device.type == "cpu" else results
 
 
 @dataclass(frozen=True)
-class _TakenUp:
-    """Stands for the embedding stage of an earlier round, whose results it is given."""
+class _Restored:
+    """A stage that restores the embeddings which an earlier round fitted, without training."""
 
     begun: Sequence[Result]
 
@@ -274,9 +265,7 @@ class _TakenUp:
             vectors, (record,) = torch.tensor(result.vectors, device="cpu"), result.stages
             curve = result.losses[record.name]
             fit = fit.after(record.name, vectors=vectors, losses=curve, max_scale=record.max_scale)
-            answered = zip(result.task.test, result.candidates, strict=False)
-            votes = {pair.input: ranked for pair, ranked in answered if not is_undisputed(ranked)}
-            yield replace(fit, path=fit.path if result.path is None else result.path, votes=votes)
+            yield replace(fit, path=fit.path if result.path is None else result.path)
 
 
 def _warn_of_shortfall(results: Sequence[Result], *, kept: bool) -> None:

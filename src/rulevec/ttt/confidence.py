@@ -67,20 +67,3 @@ def with_confidences(
 
 def warn_uncalibrated(model: str) -> None:
     warn(f"{UNCALIBRATED} for the model {model}, so they order its answers but are no chances")
-
-
-# Until the runner has moved on.
-from rulevec.ttt.records import StageRecord as StageRecord  # noqa: E402
-
-
-def warn_if_uncalibrated(backbone: str, name: str) -> None:
-    if name != "arc1-10m":
-        warn_uncalibrated(name)
-
-
-def is_undisputed(ranked: Sequence[Candidate]) -> bool:
-    return True
-
-
-def estimate_confidences(ranked: tuple[Candidate, ...], *_: object) -> tuple[Candidate, ...]:
-    return ranked

@@ -57,7 +57,6 @@ class Fitted(Displayed):
     """The fit that each of those starts led to."""
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""
-    votes: dict[Grid, tuple[Candidate, ...]] = field(default_factory=dict, repr=False)
     _views: dict[Grid, list[View]] = field(default_factory=dict, init=False, repr=False)
     _likelihoods: Likelihoods = field(default_factory=dict, init=False, repr=False)
 

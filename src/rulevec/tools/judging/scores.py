@@ -15,7 +15,7 @@ from rulevec.runner.results import marks
 from rulevec.runner.shortfall import cut_short, not_reached, shortfall_notes
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.task import Labels, Task, as_tasks, names_in
-from rulevec.tools.judging.answers import Answers, Submission, read_answers
+from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
 UNLABELLED = "(no label)"
 
@@ -109,16 +109,22 @@ def score(
     *,
     attempted: bool = False,
     labels: Labels | None = None,
+    stage: str | None = None,
 ) -> Scores:
     """Score a run or a submission, given as an object or a path, on all of `tasks`.
 
     With `attempted`, only the tasks that it tried count. With `labels`, the tasks of each label are
-    also scored on their own, in `by_label`.
+    also scored on their own, in `by_label`. With `stage`, a run is scored by the votes that it
+    had after that stage, such as `embedding`.
     """
     tasks = as_tasks(tasks)
     if not any(task.has_answers for task in tasks):
         raise RulevecError("not scored: the tasks hold no test answers")
     answers = read_answers(submission, tasks)
+    if stage is not None:
+        if answers.run is None:
+            raise RulevecError("a submission does not keep its stages; give the run's folder")
+        answers = answers_of(answers.run.ranked(stage=stage))
     untried = {t.id for t in tasks if attempted and t.has_answers and t.id not in answers.attempts}
     scored = [task for task in tasks if task.has_answers and task.id not in untried]
     if not scored:

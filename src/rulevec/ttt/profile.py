@@ -1,5 +1,0 @@
-"""Until the runner has moved on."""
-
-
-def profile_of(*_: object) -> None:
-    return None
