@@ -2,11 +2,14 @@
 
 import threading
 
+import joblib
+import psutil
 import pytest
 import torch
-from helpers import BRIEF, files_of, mirror_task
+from helpers import BRIEF, files_of, mirror_task, wait_for
 
 import rulevec
+from rulevec.engine.packed import PackedPasses
 from rulevec.runner import lanes, solving
 from rulevec.runner.store import Store
 from rulevec.ttt.methods import Fitter
@@ -18,6 +21,7 @@ TASKS = [mirror_task(f"t{n}", seed=n) for n in range(5)]
 def cores(monkeypatch):
     """Two, on which even a tiny model gets lanes."""
     monkeypatch.setattr(lanes, "_MIN_WIDTH", 0)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 2)
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield
@@ -71,6 +75,30 @@ def test_ctrl_c_stops_every_lane_within_a_step(tiny):
     assert (threading.active_count(), torch.get_num_threads()) == (threads, 2)
 
 
+def test_ctrl_c_stops_a_lane_that_is_answering_before_its_next_pass(tiny, monkeypatch):
+    def watched(self, *given):
+        if not torch.is_grad_enabled():
+            answering.append(None)
+            wait_for(workers[0].interrupted.is_set)
+        return packed(self, *given)
+
+    def progress(done, _):
+        if done:
+            wait_for(lambda: len(answering) == 2)
+            raise KeyboardInterrupt
+
+    def side_by_side(worker, *more):
+        workers.append(worker)
+        return lanes.side_by_side(worker, *more)
+
+    answering, workers, packed = [], [], PackedPasses._packed
+    monkeypatch.setattr(PackedPasses, "_packed", watched)
+    monkeypatch.setattr("rulevec.runner.driver.side_by_side", side_by_side)
+    with pytest.raises(KeyboardInterrupt):
+        rulevec.solve(tiny, TASKS, progress=progress, token_budget=1, **BRIEF | {"views": 50})
+    assert len(answering) == 2
+
+
 def test_a_full_disk_stops_the_lanes_too(tiny, monkeypatch):
     def keep(*_):
         raise OSError("no space left")
@@ -121,5 +149,26 @@ def test_lanes_fit_the_cores_the_tasks_and_the_memory(
     assert lanes.count_lanes(Fitter.of(bundled), groups) == expected
 
 
-def test_free_memory_is_known():
-    assert 1e8 < lanes.free_memory() < 1e14
+def test_a_containers_quota_limits_the_threads_of_a_run(tiny, at_work, monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    rulevec.solve(tiny, TASKS, **BRIEF)
+    assert (set(at_work.values()), torch.get_num_threads()) == ({(threading.get_ident(), 1)}, 2)
+
+
+@pytest.mark.parametrize(
+    ("groups", "limited"),
+    [
+        ("0::/job/step", "job/memory.max"),
+        ("0::/", "memory.max"),
+        ("5:cpu,cpuacct:/other\n4:memory:/job/step\n0::/", "memory/job/memory.limit_in_bytes"),
+        ("4:memory:/docker/abc", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_free_memory_follows_the_limit_of_either_version_of_cgroups(tmp_path, groups, limited):
+    assert 1e8 < lanes.free_memory(tmp_path) < 1e14
+    used = psutil.Process().memory_info().rss
+    files = {"proc/self/cgroup": groups, "sys/fs/cgroup/job/step/memory.max": "max"}
+    for name, text in (files | {f"sys/fs/cgroup/{limited}": str(used + 10**8)}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert lanes.free_memory(tmp_path) == pytest.approx(1e8, rel=0.2)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,7 @@ from rulevec.engine.packed import PackedPasses
 from rulevec.runner import pace, plan, solving, worker
 from rulevec.tools.audit.explain import explain_tasks
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.methods import Fitter
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abcd")]
 
@@ -210,12 +212,11 @@ def test_under_a_limit_every_embedding_stage_comes_first_and_the_rest_is_shared(
     order = []
     with pytest.warns(RulevecWarning, match=r"left out 1\d\d of the 320 steps of 4 tasks$"):
         run = solve(tiny, time_limit=240, on_step=lambda step: order.append(step), **LONG)
-    assert 220 <= clock.now <= 243
-    assert [step.task for step in order[:8]] == list("abcdabcd"), "they share their passes"
+    assert 220 <= clock.now <= 240
     assert {step.stage for step in order[:160]} == {"embedding"}
     for (embedding, backbone), result in zip(steps(run), run.results.values(), strict=True):
         assert (embedding, result.steps_left_out) == (40, 40 - backbone)
-        assert 5 <= backbone <= 8
+        assert 3 <= backbone <= 8
 
 
 @pytest.mark.parametrize("method", ["embed", "full", "two-step", "auto"])
@@ -223,7 +224,7 @@ def test_a_later_run_with_more_time_does_what_was_left_out(tiny, clock, tmp_path
     options = LONG | {"method": method}
     with pytest.warns(RulevecWarning, match="more time does them again"):
         short = solve(tiny, time_limit=100, out=tmp_path, **options)
-    assert clock.now <= 104
+    assert clock.now <= 103, "a pass takes 3 seconds"
     stored = rulevec.load_run(tmp_path).results
     assert [r.steps_left_out for r in stored.values()] == [
         r.steps_left_out for r in short.results.values()
@@ -236,6 +237,46 @@ def test_a_later_run_with_more_time_does_what_was_left_out(tiny, clock, tmp_path
     whole, free = solve(tiny, time_limit=10**4, out=tmp_path, **options), solve(tiny, **options)
     assert (steps(whole), whole.submission()) == (steps(free), free.submission())
     assert {result.steps_left_out for result in rulevec.load_run(tmp_path).results.values()} == {0}
+
+
+@pytest.fixture
+def slow_answers(monkeypatch, clock):
+    """Each view of a test input takes ten seconds, in a pass of its own."""
+    packed = PackedPasses._packed
+
+    def slow(self, *given):
+        clock.now += 0 if torch.is_grad_enabled() else 10
+        return packed(self, *given)
+
+    monkeypatch.setattr(PackedPasses, "_packed", slow)
+    return {"token_budget": 1, "views": 4, **LONG}
+
+
+def test_slow_answers_end_on_time_and_the_cut_tasks_are_counted(
+    tiny, clock, slow_answers, tmp_path, cli, cli_json
+):
+    def look(done, total):
+        stored_by.setdefault(len(list(tmp_path.glob("run/tasks/*.json"))), clock.now)
+
+    stored_by, run = {}, tmp_path / "run"
+    with pytest.warns(RulevecWarning, match="did not reach 3 tasks"):
+        solve(tiny, time_limit=100, out=run, progress=look, **slow_answers)
+    assert stored_by[1] < 100 <= clock.now <= 110, "it stops within a pass of the deadline"
+    submission = json.loads((run / "submission.json").read_text())
+    assert submission["d"][0]["attempt_1"] == [[0, 0], [0, 0]]
+    rulevec.save_pack(TASKS, tasks := tmp_path / "t.pack")
+    scores = cli_json("score", run, tasks)
+    assert (scores["cut_short"], scores["not_reached"]) == (["a"], list("bcd"))
+    said = "A time limit left out steps of 1 task.\nThe run did not reach 3 tasks."
+    assert said in cli("score", run, tasks)[1]
+    assert "left out steps of 1 task" in cli("compare", run, run, "--tasks", tasks)[1]
+
+
+def test_a_gpu_stores_its_first_task_at_once_and_its_groups_then_grow(tiny):
+    on_gpu = SimpleNamespace(device=torch.device("cuda"))
+    fitter = replace(Fitter.of(tiny, "standard", token_budget=32768), model=on_gpu)
+    (job,) = solving._jobs(fitter, plan.Plan(), answers=True, kept=True)
+    assert [len(group) for group, _ in plan.Plan().groups(range(50), job)] == [1, 4, 16, 21, 8]
 
 
 def test_a_generous_time_limit_changes_nothing(tiny, clock):

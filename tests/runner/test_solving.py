@@ -1,15 +1,17 @@
 import errno
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
-from helpers import BRIEF, INPUTS, files_of, mirror_task, random_model
+from helpers import BRIEF, FIXTURES, GIVEN, INPUTS, files_of, mirror_task, random_model
 
 import rulevec
 from rulevec import Pair, RulevecError, RulevecWarning, Task, load_run
 from rulevec.runner import worker
 from rulevec.runner.folder import open_run
+from rulevec.ttt.settings import Settings
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abc")]
 WIDE = mirror_task("wide", side=11)
@@ -176,3 +178,46 @@ def test_a_run_keeps_waypoints_of_each_path_from_its_start_to_its_end(tiny, tmp_
     rulevec.solve(tiny, task, out=tmp_path, **settings)
     kept = rulevec.load_run(tmp_path).results[task.id].path
     assert kept == pytest.approx(path[[0, 2, 4, 8, 12, 17, 23, 30]], abs=1e-4)
+
+
+def test_the_embedding_stage_of_a_two_step_run_scores_as_an_embed_run(bundled, tmp_path, cli_json):
+    task = rulevec.load_tasks("arc1/eval")["27f8ce4f"]
+    rulevec.save_pack([task], tasks := tmp_path / "t.pack")
+    spoilt = {"backbone_rate": 0.03, "backbone_steps": 2, "voters": "last", "turned_views": 2}
+    rulevec.solve(bundled, task, out=tmp_path / "run", views=2, **spoilt)
+    first = cli_json("score", tmp_path / "run", tasks, "--stage", "embedding")
+    assert (
+        first
+        == rulevec.score(rulevec.solve(bundled, task, method="embed", views=2), task).to_json()
+    )
+    last = cli_json("score", tmp_path / "run", tasks)
+    assert (first["pass@2"]["task"], last["pass@2"]["task"]) == (100, 0)
+    with pytest.raises(RulevecError, match="give the run's folder"):
+        rulevec.score(tmp_path / "run/submission.json", task, stage="embedding")
+
+
+def test_a_run_follows_the_users_ranking_and_is_not_resumed_with_another(tiny, tmp_path):
+    def worst_first(views):
+        return rulevec.tally(views)[::-1]
+
+    plain, own = solve(tiny, **GIVEN), solve(tiny, rank=worst_first, out=tmp_path, **GIVEN)
+    expected = [[each[::-1] for each in result.attempts()] for result in plain.results.values()]
+    assert [result.attempts() for result in own.results.values()] == expected
+    assert own.submission() != plain.submission()
+    with pytest.raises(RulevecError, match="custom rank worst_first"):
+        solve(tiny, out=tmp_path, **GIVEN)
+
+
+def test_a_run_that_voted_on_each_cell_is_not_mixed_with_new_results(tmp_path):
+    folder = shutil.copytree(FIXTURES / "formats/run-3-turned-views", tmp_path / "old")
+    model, before = rulevec.load_model(FIXTURES / "formats/model-2"), files_of(folder)
+    with pytest.raises(RulevecError, match=r"a vote on each cell.*choose another folder"):
+        rulevec.solve(model, TASKS, out=folder)
+    assert files_of(folder) == before
+    stored = load_run(folder).settings
+    same = {name: stored[name] for name in stored.keys() & Settings.__dataclass_fields__.keys()}
+    rulevec.solve(model, TASKS[2], out=tmp_path / "new", **same)
+    for runs in ([folder, tmp_path / "new"], [tmp_path / "new", folder]):
+        with pytest.raises(RulevecError, match="a vote on each cell"):
+            rulevec.merge(*runs, out=tmp_path / "merged")
+    assert rulevec.merge(folder, out=tmp_path / "copy").results.keys() == {"mirror"}
