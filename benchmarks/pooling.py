@@ -20,7 +20,7 @@ from scipy import ndimage
 import rulevec
 from rulevec import Grid, TaskSet
 from rulevec.tasks.task import Pair
-from rulevec.tools.judging.ballots import Ballot, choose
+from rulevec.tools.judging.pools import Pool, best_two
 from rulevec.ttt.votes import Candidate
 
 Cells = NDArray[Any]
@@ -123,20 +123,20 @@ def figures(pool: Sequence[int | str], tests: list[Row], seed: int) -> list[floa
     def share(ranked: Iterable[Iterable[Grid]], k: int) -> float:
         return 100 * fmean(_grid(0) in list(grids)[:k] for grids in ranked)
 
-    def by_vote(ballot: Ballot) -> list[Grid]:
-        votes = Counter((rank, g) for given in ballot.attempts for rank, g in enumerate(given))
-        return sorted(ballot.grids, key=lambda grid: (-votes[0, grid], -votes[1, grid]))
+    def by_vote(one: Pool) -> list[Grid]:
+        votes = Counter((rank, g) for given in one.attempts for rank, g in enumerate(given))
+        return sorted(one.grids, key=lambda grid: (-votes[0, grid], -votes[1, grid]))
 
     solvers = [list(attempts(solver, tests, seed, number)) for number, solver in enumerate(pool)]
-    ballots = [
-        Ballot(
+    pools = [
+        Pool(
             attempts=given,
             likelihoods={_grid(n): x for n, x in enumerate(test["likelihoods"])},
             own={_grid(n): confidence for n, confidence in test["run"]},
         )
         for test, *given in zip(tests, *solvers, strict=True)
     ]
-    ways = list(map(by_vote, ballots)), choose(ballots)
+    ways = list(map(by_vote, pools)), list(map(best_two, pools))
     return [max(share(each, 1) for each in solvers), *(share(w, k) for w in ways for k in (1, 2))]
 
 

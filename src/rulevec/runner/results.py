@@ -16,7 +16,6 @@ from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.neighbours import Neighbours, NeighboursByTask
 from rulevec.model.tables import Rows, as_table
 from rulevec.storage import upgrade
-from rulevec.storage.folders import Behaviour
 from rulevec.storage.formats import Content
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
@@ -155,7 +154,6 @@ class Run(Displayed):
     """The user's own `start`, `stages`, `optimizer`, `loss`, `rank` and `on_step`, where given."""
     shard: tuple[int, int] | None = field(default=None, repr=False)
     """If it is a part of a job array: its number, counted from 0, and the number of parts."""
-    behaviour: Behaviour = field(default_factory=dict, repr=False)
     asked: frozenset[str] = field(default=frozenset(), repr=False)
     """The ids that it was last given, with those of the other shards."""
 

@@ -103,7 +103,7 @@ def model(data: Content) -> Content:
 
 def run(data: Content) -> Content:
     """In version 1, a model's defaults played no part. Until 4, only one model was calibrated."""
-    added = {"custom": {}, "behaviour": {}, "uses_defaults": data["version"] > 1}
+    added = {"custom": {}, "uses_defaults": data["version"] > 1}
     added["calibrated"] = data["model"] == "arc1-10m"
     return added | data | {"settings": settings(data["settings"])}
 
@@ -123,4 +123,4 @@ def result(data: Content, settings: Mapping[str, Any]) -> Content:
 
 def manifest(data: Content) -> Content:
     """Upgrade the settings of an audit or a reranking."""
-    return settings({"behaviour": {}} | data)
+    return settings(data)
