@@ -1,34 +1,48 @@
-"""Fit the weights of rulevec/ttt/confidence.py, to outcomes that accuracy.py has kept.
+"""Fit the weights of a model's confidence to outcomes that accuracy.py has kept.
 
-The weights of a frozen backbone are from `method=embed`, and those of turned views from
-`preset=quick`, `method=auto` and `preset=thorough` together. With `turned_views=0,voters=last` it
-fits those of a trained backbone, and with `backbone_stop=0.1` as well those of a stopped one.
+Every stage of an outcome counts as a fit of its own, so the outcomes of `preset=thorough` also
+calibrate `method=embed` and `preset=quick`. Copy the printed weights into the model's model.json,
+under `calibration`.
 """
 
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import tyro
-from harness import stored
+from harness import Row, stored
 from sklearn.linear_model import LogisticRegression
+from tallies import RIGHT, ranked
 
 import rulevec
-from rulevec.ttt.confidence import WEIGHTS
+from rulevec.ttt.confidence import FEATURES, features
+
+
+def examples(rows: Iterable[Row]) -> Iterator[tuple[list[float], bool]]:
+    """Yield the features of both attempts after each stage, and whether the attempt is right."""
+    for row in rows:
+        stages, views = [], 0
+        for name, stage in row["stages"].items():
+            stages.append(name)
+            views += stage["views"]
+            for ranking in ranked(row, stages, None):
+                for each in ranking[:2]:
+                    yield [*features(each, views, stage["loss ratio"]).values()], each.grid == RIGHT
+
+
+def fit(rows: Iterable[Row]) -> dict[str, float]:
+    inputs, right = zip(*examples(rows), strict=True)
+    regression = LogisticRegression(C=100, fit_intercept=False, max_iter=1000).fit(inputs, right)
+    return dict(zip(FEATURES, regression.coef_[0].round(2).tolist(), strict=True))
 
 
 def main(files: list[Path], /) -> None:
-    """Print the weights for each state of the backbone. Held-out tasks are passed over."""
-    mini = rulevec.load_tasks("mini-arc").ids if any("mini-arc" in x.name for x in files) else ()
-    spared = {*rulevec.load_tasks("arc1/eval").ids[1::2], *mini[1::3], *mini[2::3]}
+    """Print the weights. Give it only outcomes of tasks that may be tuned on."""
     if missing := [file for file in files if not file.is_file()]:
         raise SystemExit(f"no such file: {missing[0]}")
-    rows = [row for file in files for id, row in stored(file).items() if id not in spared]
-    for state in sorted({row["state"] for row in rows}):
-        tests = (test for row in rows if row["state"] == state for test in row["answers"])
-        answers = np.array([answer for test in tests for answer in test])
-        terms = len(WEIGHTS[state]) - 1
-        fitted = LogisticRegression().fit(answers[:, :terms], answers[:, -1])
-        print(state, np.append(fitted.intercept_, fitted.coef_).round(2).tolist())
+    held_out = set(rulevec.load_tasks("arc1/eval").ids[1::2])
+    rows = [row for file in files for id, row in stored(file).items() if id not in held_out]
+    print(json.dumps({"confidence": fit(row for row in rows if "tests" in row)}))
 
 
 if __name__ == "__main__":

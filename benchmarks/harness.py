@@ -1,7 +1,8 @@
 """What the measurements share: each task's outcome is kept as it comes, so a command resumes.
 
-The published outcomes are in benchmarks/outcomes. With `--outcomes benchmarks/outcomes` a script prints its
-table from them without fitting anything; by default it measures anew, into `runs/`.
+The published outcomes are in benchmarks/outcomes, and those that release 0.3.0 gave are in its
+folder 0.3.0. Given such a folder as `--outcomes`, a script prints its table without fitting
+anything. By default it measures anew, into `runs/`.
 """
 
 import json
@@ -17,6 +18,7 @@ import rulevec
 from rulevec import TaskSet
 from rulevec.storage.files import write_bytes
 from rulevec.tools.judging.scores import wilson
+from rulevec.ttt.settings import AS_IN_VARC
 
 Row = dict[str, Any]
 
@@ -33,13 +35,19 @@ def chosen(source: str, tasks: str) -> TaskSet:
 
 
 def keywords(choice: str) -> dict[str, Any]:
-    """From `method=embed,embed_steps=20`."""
-    pairs = (each.split("=") for each in choice.split(","))
-    return {name: json.loads(value) if value[0].isdigit() else value for name, value in pairs}
+    """Read `method=embed,embed_steps=20`. `control` is VARC's backbone stage, cut to 40 steps."""
+    found: dict[str, Any] = {}
+    for word in choice.split(","):
+        if word == "control":
+            found |= AS_IN_VARC | {"backbone_steps": 40}
+        else:
+            name, value = word.split("=")
+            found[name] = json.loads(value) if value[0].isdigit() else value
+    return found
 
 
 def stored(path: Path) -> dict[str, Row]:
-    """The rows that are there already, by id."""
+    """Read the rows that are there already, by id."""
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
     return {row["id"]: row for row in map(json.loads, lines)}
 
@@ -47,7 +55,7 @@ def stored(path: Path) -> dict[str, Row]:
 def outcomes(
     path: Path, tasks: TaskSet, measure: Callable[[TaskSet], Iterable[Row]], together: int = 1
 ) -> list[Row]:
-    """A row for each task. `measure` is given those that the file lacks, a few at a time."""
+    """Return a row for each task. `measure` gets those that the file lacks, a few at a time."""
     rows = stored(path)
     missing = TaskSet(task for task in tasks if task.id not in rows)
     for first in range(0, len(missing), together):
@@ -67,5 +75,5 @@ def speed_file(folder: Path, command: str, source: str, together: int, cores: in
 
 
 def percent(hits: Sequence[float]) -> str:
-    """With its 95% interval."""
+    """State the share of `hits`, with its 95% interval."""
     return f"{wilson(fmean(hits), len(hits))} of {len(hits)}" if hits else "none"

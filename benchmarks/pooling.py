@@ -1,12 +1,13 @@
 """What `rerank` makes of solvers of equal and of differing strength. See docs/judging.md.
 
 A number stands for a made-up solver whose first attempt is right so many times in 100, and whose
-wrong attempts are slips of the true answer. `run` is `solve` with its defaults, and `file` is the
-bare submission of `embed` under another seed. An outcome numbers its grids; the true answer is 0.
+wrong attempts are small changes to the true answer. `run` is `solve` with its defaults, and `file`
+is the submission of `embed` under another seed, without its confidences.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -16,6 +17,7 @@ import tyro
 from harness import RUNS, Outcomes, Row, chosen, file_for, outcomes
 from numpy.typing import NDArray
 from scipy import ndimage
+from tallies import RIGHT, numbered
 
 import rulevec
 from rulevec import Grid, TaskSet
@@ -43,7 +45,7 @@ def regions(mask: Cells) -> Iterator[Cells]:
 
 
 def slips(source: Cells, answer: Cells, rng: np.random.Generator) -> dict[str, Grid]:
-    """One of each kind that applies, all unlike the answer and each other."""
+    """Make a wrong answer of each kind that applies. They all differ from each other."""
     colours, counts = np.unique(answer, return_counts=True)
     ground = colours[counts.argmax()]
     objects = [(r, c) for c in colours if c != ground for r in regions(answer == c)]
@@ -83,16 +85,18 @@ def judged(
     file: Sequence[Candidate],
     likelihood: Callable[[Grid], float],
 ) -> Row:
-    """Of one test input. The fit that judges is the one that made `run`."""
+    """Record one test input. Its grids are numbered, and the true answer is 0."""
     assert pair.output
     wrong = slips(
         np.asarray(pair.input), np.asarray(pair.output), np.random.default_rng(0)
     ).values()
-    grids = list(dict.fromkeys([pair.output, *wrong, *(each.grid for each in (*run, *file[:2]))]))
+    grids = list(
+        dict.fromkeys([pair.output, *wrong, *(each.grid for each in (*run[:8], *file[:2]))])
+    )
     return {
         "likelihoods": [round(likelihood(grid), 4) for grid in grids],
         "slips": list(map(grids.index, wrong)),
-        "run": [(grids.index(each.grid), round(each.confidence or 0, 4)) for each in run],
+        "run": [(grids.index(each.grid), round(each.confidence or 0, 4)) for each in run[:8]],
         "file": [(grids.index(each.grid), None) for each in file[:2]],
     }
 
@@ -104,24 +108,23 @@ def attempts(
     shared, own = np.random.default_rng([seed]), np.random.default_rng([seed, 1 + number])
     for test in tests:
         if isinstance(solver, str):
-            yield {_grid(n): confidence for n, confidence in test[solver]}
+            yield {numbered(n): confidence for n, confidence in test[solver][:2]}
             continue
         luck = own.choice([shared.random(), own.random()]) - solver / 100
         tried = own.permutation(test["slips"])[:2].tolist()
         if luck < SECOND:
             tried.insert(int(luck >= 0), 0)
-        yield dict.fromkeys(map(_grid, tried[:2]))
-
-
-def _grid(number: int) -> Grid:
-    return Grid([divmod(number, 10)])
+        yield dict.fromkeys(map(numbered, tried[:2]))
 
 
 def figures(pool: Sequence[int | str], tests: list[Row], seed: int) -> list[float]:
-    """The best solver's pass@1; then both scores by a plain vote, and by `rerank`."""
+    """Give the best solver's pass@1, and both scores of the vote and of `rerank`.
+
+    `rerank` is scored twice. The second time, it is told each solver's share of right answers.
+    """
 
     def share(ranked: Iterable[Iterable[Grid]], k: int) -> float:
-        return 100 * fmean(_grid(0) in list(grids)[:k] for grids in ranked)
+        return 100 * fmean(RIGHT in list(grids)[:k] for grids in ranked)
 
     def by_vote(one: Pool) -> list[Grid]:
         votes = Counter((rank, g) for given in one.attempts for rank, g in enumerate(given))
@@ -131,12 +134,16 @@ def figures(pool: Sequence[int | str], tests: list[Row], seed: int) -> list[floa
     pools = [
         Pool(
             attempts=given,
-            likelihoods={_grid(n): x for n, x in enumerate(test["likelihoods"])},
-            own={_grid(n): confidence for n, confidence in test["run"]},
+            likelihoods={numbered(n): x for n, x in enumerate(test["likelihoods"])},
+            own={numbered(n): confidence for n, confidence in test["run"]},
         )
         for test, *given in zip(tests, *solvers, strict=True)
     ]
-    ways = list(map(by_vote, pools)), list(map(best_two, pools))
+    weights = [
+        None if name == "run" else share(x, 1) / 100 for name, x in zip(pool, solvers, strict=True)
+    ]
+    weighted = [replace(each, weights=weights) for each in pools]
+    ways = list(map(by_vote, pools)), list(map(best_two, pools)), list(map(best_two, weighted))
     return [max(share(each, 1) for each in solvers), *(share(w, k) for w in ways for k in (1, 2))]
 
 
@@ -155,10 +162,12 @@ def main(source: str = "arc1/eval", tasks: str = "2:4", outcomes_in: Outcomes = 
 
     rows = outcomes(file_for(outcomes_in, "pooling", source), chosen(source, tasks), measure)
     tests = [test for row in rows for test in row["tests"]]
-    print(f"{len(tests)} test inputs: best pass@1; pass@1 and pass@2 by vote, and by rerank")
+    print(
+        f"{len(tests)} test inputs: best pass@1; pass@1 and @2 by vote, rerank and with weights"
+    )
     for pool in POOLS:
         draws = [figures(pool, tests, seed) for seed in range(DRAWS)]
-        below = sum(draw[-1] < draw[0] for draw in draws)
+        below = sum(draw[4] < draw[0] for draw in draws)
         print(pool, np.mean(draws, axis=0).round(1), f"below the best in {below} draws")
 
 

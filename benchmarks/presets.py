@@ -1,4 +1,4 @@
-"""The presets of docs/results.md: score against time, from what accuracy.py and speed.py kept."""
+"""Plot each preset's score against its time, from the outcomes of accuracy.py and speed.py."""
 
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +9,7 @@ from harness import RUNS, Outcomes, chosen, file_for, speed_file, stored
 from rulevec.display import figures
 from rulevec.tools.judging.scores import wilson
 
-CHOICES = ("method=embed", "preset=quick", "method=auto", "preset=thorough")
+CHOICES = ("method=embed", "preset=quick", "preset=thorough")
 
 
 def main(
@@ -28,8 +28,7 @@ def main(
     ids = chosen(source, tasks).ids
     figure, ((axes,),) = figures.panels(1, 1, (5.5, 3.2))
     for choice in CHOICES:
-        command = f"solve --order sorted --{choice}"
-        speed = speed_file(outcomes_in, command, source, together=1, cores=1)
+        speed = speed_file(outcomes_in, f"solve --{choice}", source, together=1, cores=1)
         seconds = fmean(row["this"]["processor"] for row in stored(speed).values())
         rows = stored(file_for(outcomes_in, source, choice))
         if missing := set(ids) - rows.keys():

@@ -1,4 +1,4 @@
-"""What a user waits for, and the memory that it takes: whole commands, as in docs/results.md."""
+"""Time whole commands, start-up included, and measure their peak memory."""
 
 import os
 import shlex
@@ -17,7 +17,7 @@ from rulevec import TaskSet
 
 
 def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float, float]:
-    """Seconds on the clock, seconds of the processor, and gigabytes."""
+    """Run a command, and return its seconds on the clock, its processor seconds and its GB."""
     begin, command = time.perf_counter(), [sys.executable, "-m", "rulevec", *arguments]
     variables = os.environ | {"PYTHONPATH": str(package), "OMP_NUM_THREADS": str(cores)}
     quiet = subprocess.DEVNULL

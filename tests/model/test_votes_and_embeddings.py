@@ -5,13 +5,13 @@ import pytest
 
 from rulevec import Embedding, Embeddings, Grid, RulevecError
 from rulevec.runner.results import entry
-from rulevec.ttt.votes import tally
+from rulevec.ttt.votes import View, tally
 
 A, B, C, D = (Grid([[colour]]) for colour in range(4))
 
 
 def test_ties_go_to_the_more_probable_then_the_smaller_grid_in_any_order():
-    views = [(D, -9.0), (D, -7.0), (C, -1.0), (B, -2.0), (A, -2.0)]
+    views = [View(D, -9.0), View(D, -7.0), View(C, -1.0), View(B, -2.0), View(A, -2.0)]
     (ranked,) = {tally(order) for order in permutations(views)}
     assert [(c.grid, c.votes, c.log_probability) for c in ranked] == [
         (D, 2, -8.0),

@@ -1,16 +1,18 @@
 """Made-up solvers before a made-up fit. Grid 0 is always the right one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from rulevec import Grid
-from rulevec.tools.judging.ballots import Ballot, choose
+from rulevec.tools.judging.pools import Pool, best_two
 
 GRIDS = [Grid([[n % 10, n // 10]]) for n in range(14)]
 RIGHT, SLIPS, GUESSES = GRIDS[0], GRIDS[1:10], GRIDS[10:]
 
 
-def ballots(strengths, count=200):
+def pools(strengths, count=200):
     """The fit knows a fifth of the answers, and tends to rank the truth above a slip.
 
     It likes its own guesses best. A solver of strength None makes those.
@@ -25,7 +27,7 @@ def ballots(strengths, count=200):
             tried = [wrong[n] for n in rng.permutation(len(wrong))[:2]]
             is_right = RIGHT in own if strength is None else rng.random() < strength
             attempts.append(dict.fromkeys([RIGHT, tried[0]] if is_right else tried))
-        made.append(Ballot(attempts=attempts, likelihoods=likelihoods, own=own))
+        made.append(Pool(attempts=attempts, likelihoods=likelihoods, own=own))
     return made
 
 
@@ -35,30 +37,36 @@ def right(chosen, k):
 
 @pytest.mark.parametrize(
     "strengths",
-    [[1], [None, 1], [0.3, 1], [0.9, 1], [None, None, 1], [0.3, 0.3, 1], [None, 0.3, 0.7]],
+    [[1], [None, 1], [0.3, 1], [0.9, 1], [None, None, 1], [None, 0.3, 0.7]],
 )
 def test_two_attempts_are_right_as_often_as_the_best_solvers_first(strengths):
-    given = ballots(strengths)
-    assert right(choose(given), 2) >= right([ballot.attempts[-1] for ballot in given], 1)
+    given = pools(strengths)
+    assert right(map(best_two, given), 2) >= right([pool.attempts[-1] for pool in given], 1)
+
+
+def test_a_weight_lets_one_solver_outvote_two():
+    given = [replace(pool, weights=[0.3, 0.3, 1]) for pool in pools([0.3, 0.3, 1])]
+    assert right(map(best_two, given), 2) == len(given)
+    assert right(map(best_two, given), 1) > right(map(best_two, pools([0.3, 0.3, 1])), 1)
 
 
 def test_a_strong_solver_keeps_its_answers_although_the_fit_guesses_them_without_confidence():
     given = [
-        Ballot(
+        Pool(
             attempts=[{GUESSES[0]: 0.1, GUESSES[1]: 0.1}, {RIGHT: None}],
             likelihoods={RIGHT: -9, GUESSES[0]: -1, GUESSES[1]: -2},
             own={RIGHT: 0.01, GUESSES[0]: 0.1, GUESSES[1]: 0.1},
         )
     ] * 100
-    assert right(choose(given), 2) == 100
+    assert right(map(best_two, given), 2) == 100
 
 
 @pytest.mark.parametrize("solvers", [2, 3])
 def test_equal_solvers_gain_over_their_plain_vote(solvers):
-    def vote(ballot):
-        firsts = [next(iter(given)) for given in ballot.attempts]
-        return sorted(ballot.grids, key=lambda grid: -firsts.count(grid))
+    def vote(pool):
+        firsts = [next(iter(given)) for given in pool.attempts]
+        return sorted(pool.grids, key=lambda grid: -firsts.count(grid))
 
-    given = ballots([0.3] * solvers)
-    assert right(choose(given), 1) > right(map(vote, given), 1) + 10
-    assert right(choose(given), 2) >= right(map(vote, given), 2) + 10 * (solvers - 2)
+    given = pools([0.3] * solvers)
+    assert right(map(best_two, given), 1) > right(map(vote, given), 1) + 10
+    assert right(map(best_two, given), 2) >= right(map(vote, given), 2) + 10 * (solvers - 2)

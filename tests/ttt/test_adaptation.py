@@ -10,8 +10,7 @@ import rulevec
 from rulevec import Grid, Pair, RulevecError, Task, adapt
 from rulevec.model.backbones import hash_backbone
 from rulevec.tasks.variants import SYMMETRIES
-from rulevec.ttt.augmentation import Augmentation, free_colours
-from rulevec.ttt.confidence import estimate_confidences
+from rulevec.ttt.augmentation import free_colours, guess_changes
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import Settings, resolve
 
@@ -140,8 +139,8 @@ CHANGES = {
 }
 
 
-TESTED_APART = ("views", "voters", "sure", "token_budget", "starts", "backbone_stop")
-TESTED_APART += ("precision", "turned_views", "backbone_clip", "reach")
+TESTED_APART = ("views", "voters", "sure", "token_budget", "starts")
+TESTED_APART += ("precision", "turned_views", "backbone_clip")
 
 
 @pytest.mark.parametrize("name", [f.name for f in fields(Settings) if f.name not in TESTED_APART])
@@ -154,32 +153,12 @@ def test_every_setting_changes_the_fit(tiny, name):
     assert state(fit(tiny, **{name: new}, **lengths)) != state(fit(tiny))
 
 
-def test_a_backbone_stage_stops_at_the_first_three_steps_with_a_low_loss(tiny):
-    long = {"backbone_steps": 30, "backbone_rate": 0.01}
-    whole = fit(tiny, backbone_stop=0, **long).losses["backbone"]
-    means, done = np.convolve(whole, np.ones(3) / 3, "valid"), []
-    limit = float(means[12]) + 1e-4
-    changed = np.mean([np.array(p.input) != np.array(p.output) for p in TASK.train])
-    run = rulevec.solve(
-        tiny,
-        TASK,
-        progress=lambda *x: done.append(x[0]),
-        backbone_stop=limit / changed,
-        **BRIEF | long,
-    )
-    (result,) = run.results.values()
-    assert result.losses["backbone"] == whole[: 3 + (means < limit).argmax()]
-    assert [stage.stopped for stage in result.stages] == [False, True]
-    assert not fit(tiny, backbone_stop=0).stages[-1].stopped
-    assert (result.steps_left_out, done[-2]) == (0, pytest.approx(1))
-
-
 def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled):
     pairs = [
         Pair(grid, grid[:, ::-1]) for grid in np.random.default_rng(0).integers(0, 10, (3, 4, 4))
     ]
     fitted = adapt(bundled, Task("mirror", pairs), method="embed", embed_scale=1)
-    (kept,) = Augmentation(fitted, 1, np.random.default_rng(0)).kept
+    (kept,) = guess_changes(fitted)
     assert [SYMMETRIES[number].transpose for number in kept.symmetries] == [False] * 4
     marked = [(Grid([[0, 5, colour]]), Grid([[2, 5, colour]])) for colour in (3, 4)]
     assert free_colours(marked) == (1, 3, 4, 6, 7, 8, 9)
@@ -195,24 +174,13 @@ def test_augmentation_keeps_the_symmetries_and_colours_that_a_rule_needs(bundled
         ({"views": 2.5}, "whole number"),
         ({"embed_rate": float("nan")}, "embed_rate must be"),
         ({"embed_steps": 3, "embed_epochs": 3}, "exactly one"),
-        ({"plain_steps": 5, "voters": "last"}, "only one of the backbones"),
+        ({"plain_steps": 5}, "unknown setting"),
         ({"method": "full", "starts": 2}, "needs an embedding stage"),
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(tiny, settings, message):
     with pytest.raises(RulevecError, match=message):
         adapt(tiny, TASK, **settings)
-
-
-def test_an_answer_of_a_backbone_that_stopped_early_has_a_confidence_of_its_own(tiny):
-    stopped = fit(tiny, backbone_stop=1000, backbone_steps=6, turned_views=0).stages
-    whole = fit(tiny, backbone_stop=0, backbone_steps=3, turned_views=0).stages
-    answer = rulevec.Candidate(grid=TASK.train[0].output, votes=4, log_probability=-0.05)
-    chances = [
-        estimate_confidences([answer], stages, {"backbone": [1.0, 0.1]}, 8)[0].confidence
-        for stages in (stopped, whole)
-    ]
-    assert chances[0] > chances[1]
 
 
 def test_only_adamw_is_clipped_as_the_normalized_one_knows_no_length(tiny):

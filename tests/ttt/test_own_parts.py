@@ -57,7 +57,7 @@ def test_on_step_sees_the_losses_and_the_path_and_changes_nothing(tiny, method):
         step.vector[:] = 0
         return True
 
-    steps, options = [], {"method": method, "variants": 2, "warmup": 0}
+    steps, options = [], {"method": method, "variants": 2}
     fitted = fit(tiny, on_step=meddle, **options)
     assert state(fitted) == state(fit(tiny, **options))
     assert [(s.task, s.stage, s.step) for s in steps] == [

@@ -57,11 +57,12 @@ def solver(demonstrations, variants, views):
 def test_all_510_views_invert_to_one_grid_also_in_colours_never_shown():
     (task,) = rulevec.load_tasks(INPUTS / "other/new-colour-in-second-test.json")
     grid = task.test[1].input
-    (only,) = solver(Demonstrations.of(task), variants=51, views=10).vote(grid)
+    (only,) = rulevec.tally(solver(Demonstrations.of(task), variants=51, views=10).answer(grid))
     assert (only.grid, only.votes) == (grid, 510)
 
 
 def test_an_answer_larger_than_the_estimated_room_is_still_read():
     grid = Grid([[1, 2, 3, 4], [5, 6, 7, 8], [9, 0, 1, 2]])
-    (only,) = solver(shown(((2, 2), (1, 1)), ((3, 3), (1, 1))), variants=6, views=2).vote(grid)
+    demonstrations = shown(((2, 2), (1, 1)), ((3, 3), (1, 1)))
+    (only,) = rulevec.tally(solver(demonstrations, variants=6, views=2).answer(grid))
     assert (only.grid, only.votes) == (grid, 12)

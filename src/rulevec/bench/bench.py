@@ -106,8 +106,9 @@ class _Clock:
         if self.device.type != "cuda":
             self.step(0)
         peak = peak_megabytes(partial(self.step, 0), self.device)
-        for number in [*range(2 * self.turn)] * 2 if self.device.type == "cuda" else ():
-            self.step(number)
+        if self.device.type == "cuda":  # a graph is recorded on the second run of its shape
+            for number in [*range(2 * self.turn)] * 2:
+                self.step(number)
         _timed(lambda: None, self.device)
         return peak
 

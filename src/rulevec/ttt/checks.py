@@ -17,9 +17,11 @@ def check_task(task: Task, model: Model, *, answers: bool) -> None:
     if not Demonstrations.of(task, longest_side(canvas)).pairs:
         for part, grid in zip(("input", "output"), Demonstrations.of(task).pairs[0], strict=True):
             check_fits(grid, f"train[0].{part}", canvas)
-    if answers and not task.test:
+    if not answers:
+        return
+    if not task.test:
         raise RulevecError("no test inputs, so nothing to answer; embed and similar need none")
-    for index, pair in enumerate(task.test if answers else ()):
+    for index, pair in enumerate(task.test):
         check_fits(pair.input, f"test[{index}].input", canvas)
 
 

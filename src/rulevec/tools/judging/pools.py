@@ -39,10 +39,15 @@ class Pool:
 
 
 def best_two(pool: Pool) -> list[Grid]:
-    """Choose by the odds. If the solvers have at most two distinct first attempts, those stay."""
+    """Choose the two grids with the best odds.
+
+    A solver without a weight may be always right, although the fit doubts it. So if such solvers
+    have at most two distinct first attempts, those are kept.
+    """
     odds = _odds(pool)
     ranked = sorted(pool.grids, key=odds.__getitem__, reverse=True)
-    firsts = {next(iter(attempts)) for attempts in pool.attempts if attempts}
+    solvers = zip_longest(pool.attempts, pool.weights)
+    firsts = {next(iter(attempts)) for attempts, weight in solvers if attempts and weight is None}
     kept = firsts if len(firsts) <= 2 else set()
     chosen = sorted(ranked, key=lambda grid: grid not in kept)[:2]
     return sorted(chosen, key=ranked.index)
