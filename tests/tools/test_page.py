@@ -10,7 +10,7 @@ import pytest
 from helpers import BRIEF, SHARED, mirror_task, random_model
 
 import rulevec
-from rulevec import Candidate, Grid, Neighbour, Result, RulevecError, Task
+from rulevec import Candidate, Grid, Neighbour, Pair, Result, RulevecError, RulevecWarning, Task
 from rulevec.cli.main import main
 from rulevec.runner.store import Store
 from rulevec.tasks import larc
@@ -18,6 +18,8 @@ from rulevec.tasks.task import Tags
 from rulevec.tools.audit.explain import FINDING
 from rulevec.tools.audit.explanation import Finding, Rival
 from rulevec.tools.audit.suspects import Suspect, SuspectCell
+from rulevec.tools.report.copies import how_copied
+from rulevec.tools.report.sources import Row
 from rulevec.tools.similar.public import library_of
 
 ODD = "=</script><b id=markup>&amp; $data, é"
@@ -158,45 +160,47 @@ def is_inside(inner, outer):
     return 0 <= x - box["x"] <= box["width"] and 0 <= y - box["y"] <= box["height"]
 
 
-def test_comparisons_say_which_tasks_count_and_have_the_figures_of_compare(visit, compared, runs):
+def test_a_comparison_leads_with_the_shared_tasks_and_each_count_is_a_link(visit, compared, runs):
     page, tried = visit(compared), [result.task for result in runs[0].results.values()]
-    lines = page.locator("#scores > table tbody tr")
-    for number, tasks in enumerate(
-        ("62 that either tried; missing is wrong", "40 that both tried")
-    ):
-        expected = rulevec.compare(*runs, tried, attempted=bool(number))
-        cells = lines.nth(number).locator("td").all_inner_texts()
-        assert cells[:2] == ["run 1 against run 2", tasks]
-        assert cells[4].startswith(f"+{expected.difference.value:.1f} ")
-        assert float(cells[5].split()[-1]) == pytest.approx(expected.p_value, abs=1e-3)
-        assert cells[5].startswith("not significant") == bool(number) == (expected.p_value > 0.05)
-    assert (
-        lines.nth(3).inner_text().startswith("run 1 against submission 4\t10 that both tried\t50")
-    )
-    for link, only in zip(
-        lines.nth(1).locator("a").all(), (expected.only_a, expected.only_b), strict=True
-    ):
-        link.click()
-        assert (tuple(listed(page)), title(page)) == (only, only[0])
+    headings, *lines = page.locator("#comparisons tbody").first.locator("tr").all()
+    names = headings.locator("th").all_inner_texts()
+    assert names[1:3] + names[-2:] == ["run 1", "run 2", "only run 1 solves", "only run 2 solves"]
+    for line, attempted in zip(lines, (True, False), strict=True):
+        expected = rulevec.compare(*runs, tried, attempted=attempted)
+        cells = line.locator("td").all_inner_texts()
+        assert cells[0] == (
+            "40 tasks that both tried" if attempted else "62 tasks that either tried"
+        )
+        assert cells[3].startswith(f"+{expected.difference.value:.1f} ")
+        assert float(cells[4].split()[-1]) == pytest.approx(expected.p_value, abs=1e-3)
+        assert cells[4].startswith("not significant") == attempted == (expected.p_value > 0.05)
+        scored, *alone = line.locator("a").all()
+        scored.click()
+        assert len(listed(page)) == expected.tasks
+        for link, only in zip(alone, (expected.only_a, expected.only_b), strict=True):
+            link.click()
+            assert (tuple(listed(page)), title(page)) == (only, only[0])
+    page.click("#clear")
+    assert page.inner_text("#count") == f"{EVERY} tasks"
 
 
 def test_own_scores_labels_and_settings_are_a_click_away(visit, compared):
     page = visit(compared)
     for summary in page.locator("summary").all():
         summary.click()
-    first, _, foreign, _ = page.locator("#totals tbody tr").all_inner_texts()
+    first, _, foreign, _ = page.locator("#totals tr:has(td)").all_inner_texts()
     assert "62 scored of 63\t50.0%" in first
     assert "not scored" in foreign
     assert "seed\t0\t1\t0" in page.locator("#differing tr").all_inner_texts()
     assert "seed" not in page.inner_text("#settings")
-    counts = page.locator("#other tbody tr").first.locator("td").all_inner_texts()[1:]
+    counts = page.locator("#other tr:has(td)").first.locator("td").all_inner_texts()[1:]
     assert [cell.partition(" on ")[2] for cell in counts] == [
         "62 tasks",
         "40 tasks",
         "",
         "10 tasks",
     ]
-    labels = page.locator("#labels tbody tr").all_inner_texts()
+    labels = page.locator("#labels tr:has(td)").all_inner_texts()
     assert [line.split("\t")[0] for line in labels] == [f"kind {n}" for n in range(1, 11)]
     assert [cell.split("%")[0] for cell in labels[2].split("\t")[1:]] == ["100.0", "0.0", "100.0"]
 
@@ -211,7 +215,8 @@ def test_the_table_filters_sorts_turns_and_lights_the_map(visit, compared):
     expected = [EVAL.ids[n] for n in (59, 57, 55)]
     assert listed(page) == expected
     assert set(lit(page)) == set(expected)
-    for control, id in zip(("#next", "#next", "#previous"), (0, 1, 0), strict=True):
+    page.locator(".task").first.click()
+    for control, id in zip(("#next", "#previous"), (1, 0), strict=True):
         page.click(control)
         assert title(page) == page.inner_text(".task[aria-current] a") == expected[id]
     page.keyboard.press("j")
@@ -346,20 +351,48 @@ def test_pasted_ids_are_found_and_a_filter_that_hides_one_is_named(visit, compar
     assert listed(page) == [b]
 
 
-def test_next_starts_at_the_top_of_a_new_list_and_goes_on_after_a_neighbour(visit, compared):
-    page = visit(compared, f"task={EVAL.ids[21]}")
-    page.get_by_label("Filter by run 1").select_option("not solved")
-    page.get_by_title("Sort by run 1 confidence").click()
-    for expected in listed(page)[:2]:
-        page.click("#next")
-        assert title(page) == expected
-    page.click("#clear")
-    page.locator(".task").nth(5).click()
-    for control, row in (("#next", 6), ("#previous", 6)):
+def test_typing_a_whole_id_opens_its_task_and_spaces_separate_ids(visit, compared):
+    page, (a, b) = visit(compared, "task=wide"), EVAL.ids[2:4]
+    page.locator("#search").press_sequentially(a[:-1])
+    assert title(page) == "wide"
+    page.keyboard.type(a[-1])
+    assert (title(page), listed(page)) == (a, [a])
+    page.keyboard.type(f" {b}")
+    assert (title(page), listed(page)) == (a, [a, b])
+    page.fill("#search", ODD)
+    assert title(page) == ODD
+
+
+@pytest.mark.parametrize(
+    "control", ["[title='Sort by run 1 confidence']", "#clear", ".neighbour a >> nth=0"]
+)
+def test_next_and_previous_go_one_step_from_the_number_shown(visit, compared, control):
+    page = visit(compared, f"task={TRAIN[17]}&q=arc1/train&sort=-id")
+    for button, step in (("#next", 1), ("#previous", -1)):
+        if page.locator(control).is_visible():
+            page.click(control)
+        number, _, count = page.inner_text("#place").partition(" of ")
+        page.click(button)
+        assert page.inner_text("#place") == f"{int(number) + step} of {count}"
+
+
+def test_from_a_task_that_is_not_listed_next_goes_on_after_the_row_that_was_left(visit, compared):
+    page = visit(compared, f"task={EVAL.ids[5]}&set=arc1/eval")
+    for control in ("#next", "#previous"):
         for _ in range(2):
             page.locator(".neighbour a").first.click()
+        assert page.inner_text("#place") == "not in the table"
         page.click(control)
-        assert title(page) == listed(page)[row]
+        assert title(page) == EVAL.ids[6]
+
+
+def test_an_id_keeps_to_one_line_on_a_phone_and_the_similarity_is_in_view(visit, compared):
+    for view in (f"task={TRAIN[-1]}", f"task={TRAIN[-1]}&q=gravity"):
+        assert visit(compared, view, width=390).locator("#title").bounding_box()["height"] < 30
+    page = visit(compared, width=1280, height=800)
+    cell = page.locator('.task [data-column="similarity"]').first.bounding_box()
+    table = page.locator("#scroller").bounding_box()
+    assert cell["x"] + cell["width"] <= table["x"] + table["width"]
 
 
 def test_a_link_to_a_task_shows_it_in_a_narrow_window(visit, compared):
@@ -420,15 +453,23 @@ def test_what_differs_comes_first_and_only_tried_tasks_have_rows(visit, tagged):
     assert "confidence 0.02" in page.inner_text("#detail")
 
 
-def test_the_legend_holds_the_colours_on_the_map_and_leaves_it_its_size(visit, tagged, compared):
+def test_the_legend_holds_the_colours_on_the_map(visit, tagged):
     page = visit(tagged, "colour=label")
     assert page.locator("#legend > *").all_inner_texts() == ["common 0", "common 1", "(no label)"]
     page.get_by_label("Filter by label").select_option("a tag 7")
     assert page.inner_text("#legend [aria-pressed=true]") == "a tag 7"
-    page = visit(compared, width=1280)
-    before = page.locator("#map").bounding_box()
-    page.select_option("#colour", "label")
-    assert page.locator("#map").bounding_box() == before
+
+
+@pytest.mark.parametrize("height", [800, 950])
+def test_fifty_labels_are_in_the_window_or_a_button_leads_to_the_rest(visit, compared, height):
+    page = visit(compared, "colour=label", width=1280, height=height)
+    legend, rest, entries = page.locator("#legend"), page.locator("#rest"), "#legend button"
+    box = page.locator("#key").bounding_box()
+    assert box["y"] + box["height"] <= height
+    assert rest.is_visible() == (height == 800) != is_inside(page.locator(entries).last, legend)
+    if rest.is_visible():
+        rest.click()
+        assert is_inside(page.locator(entries).last, legend)
 
 
 def test_a_lit_dot_is_never_under_a_faded_one(visit, compared):
@@ -582,12 +623,66 @@ def test_an_audit_is_shown_among_the_library_with_its_rivals_and_suspects(
         assert words in page.inner_text("#detail")
     assert {"needs a look", "partly unchecked"} <= set(page.inner_text("#legend").splitlines())
     assert page.locator(".way").count() == 1
+    assert page.locator(".neighbour a").first.inner_text() == "one"
     page.get_by_role("link", name="ambiguous: 1").click()
     assert (listed(page), page.locator(".rivals canvas").count()) == (["mine"], 2)
     assert str(suspect) in page.inner_text("#detail")
     assert page.get_by_role("img", name="1 cell marked").count() == 1
     with pytest.raises(RulevecError, match="audited with another model"):
         rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html")
+
+
+def test_a_copy_is_shown_beside_its_original_with_how_it_was_made(visit, tiny, tmp_path):
+    """The model has no library, so the public original is not among its known rules."""
+    public, own = rulevec.load_tasks("arc1/train")["d037b0a7"], mirror_task("own", 3, side=5)
+    colours = np.array([0, 1, 3, 2, *range(4, 10)])
+
+    def copy(id, task, change):
+        return Task(id, [Pair(*(change(np.array(g)) for g in p.grids)) for p in task.train[::-1]])
+
+    tasks = [copy("turned", public, lambda g: colours[np.rot90(g, -1)]), own]
+    tasks.append(copy("flipped", own, np.flipud))
+    with pytest.warns(RulevecWarning, match="no library"):
+        rulevec.audit(tiny, tasks, out=tmp_path / "audit", embed_steps=1, views=1)
+    with pytest.warns(RulevecWarning, match="no library"):
+        rulevec.report(tmp_path / "audit", out=tmp_path / "audit.html", model=tiny)
+    page = visit(tmp_path / "audit.html", "task=flipped", width=390)
+    assert "pairs of it, mirrored top to bottom." in page.inner_text(".original")
+    assert page.inner_text(".neighbour figcaption >> nth=0").startswith("own similarity")
+    page.fill("#search", "turned")
+    how = "3 pairs of it, turned a quarter clockwise and recoloured: 2 → 3, 3 → 2."
+    assert how in page.inner_text(".original")
+    left, right = page.locator(".beside").first.locator("figure").all()
+    assert (left.inner_text()[:19], middle(left)[1]) == ("train 2 of d037b0a7", middle(right)[1])
+    page.click(".original a")
+    assert (title(page), page.locator("#detail canvas").count()) == (public.id, 8)
+
+
+@pytest.mark.parametrize("number", range(8))
+def test_each_symmetry_of_a_copy_has_its_right_name(number):
+    name, change = [
+        ("", np.array),
+        ("mirrored left to right", np.fliplr),
+        ("mirrored top to bottom", np.flipud),
+        ("turned a quarter anticlockwise", np.rot90),
+        ("turned by half a turn", lambda g: np.rot90(g, 2)),
+        ("turned a quarter clockwise", lambda g: np.rot90(g, 3)),
+        ("mirrored along the main diagonal", np.transpose),
+        ("mirrored along the other diagonal", lambda g: np.rot90(g, 2).T),
+    ][number]
+    grid = np.arange(6).reshape(2, 3)
+    copy, original = (
+        Row(number=0, id="", task=Task("a", [Pair(g, g)])) for g in (change(grid), grid)
+    )
+    assert how_copied(copy, original).items() >= {"turn": name}.items()
+
+
+def test_submissions_alone_have_their_own_tasks_and_no_map(visit, tmp_path):
+    submission = {t.id: [{"attempt_1": p.output.tolist()} for p in t.test] for t in EVAL[:3]}
+    rulevec.report(submission, out=tmp_path / "page.html", tasks=EVAL)
+    page = visit(tmp_path / "page.html")
+    assert listed(page) == list(EVAL.ids[:3])
+    assert page.locator(":is(#map, #room, #colour):visible").count() == 0
 
 
 def test_the_command_maps_public_sets_and_takes_a_submission_with_its_tasks(visit, tmp_path):

@@ -1,4 +1,4 @@
-"""The report's maps: a place for each embedding, its nearest rules, and the way that it came."""
+"""The report's maps: a place for each embedding, its nearest rules, and the path of its fit."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -10,14 +10,14 @@ from rulevec.model.embeddings import Vectors, unit
 from rulevec.model.model import Model
 from rulevec.storage.formats import Content
 from rulevec.tools.report.sources import Row, Rows, Source
-from rulevec.tools.similar.library import Library
+from rulevec.tools.similar.library import Library, closeness
 from rulevec.tools.similar.public import of_results
 from rulevec.tools.similar.search import nearest
 
-_NEAREST = 5
-_SAME = 0.995  # the similarity from which embeddings share a dot
-_SHARPNESS = 20  # of the weights that place a waypoint among its nearest dots
-_BLOCK = 1024  # rows of a similarity matrix
+_NEIGHBOURS = 5
+_MIN_SIMILARITY_TO_SHARE_A_DOT = 0.995
+_WAYPOINT_SHARPNESS = 20  # The higher it is, the closer a waypoint lies to its nearest dot.
+_ROWS_AT_ONCE = 1024
 
 
 Near = tuple[int, float, str | None, float | None]
@@ -27,7 +27,7 @@ Near = tuple[int, float, str | None, float | None]
 class _Point(NamedTuple):
     row: Row
     vector: Vectors
-    """Less the model's mean, as are the waypoints."""
+    """The embedding minus the model's mean. The same holds for the waypoints in `path`."""
     source: Source | None = None
     path: Vectors | None = None
 
@@ -72,6 +72,7 @@ def _mapped(
     vectors = unit(np.array([point.vector for point in points]))
     firsts, dots = np.unique(_first_alike(vectors), return_inverse=True)
     spots, places = vectors[firsts], _layout(vectors[firsts])
+    by_row = {point.row: vector for point, vector in zip(points, vectors, strict=True)}
     return {
         "dots": places.round(4).tolist(),
         "points": [
@@ -79,7 +80,7 @@ def _mapped(
                 "row": point.row.number,
                 "source": point.source and sources.index(point.source),
                 "dot": dot,
-                "near": others,
+                "near": _originals_first(point, others, by_row),
                 "path": [] if point.path is None else _way(point.path[:-1], spots, places),
             }
             for point, others, dot in zip(points, near, dots.tolist(), strict=True)
@@ -88,9 +89,10 @@ def _mapped(
 
 
 def _first_alike(vectors: Vectors) -> NDArray[np.intp]:
-    """Dots that are all but equal would hide one another."""
-    blocks = np.split(vectors, range(_BLOCK, len(vectors), _BLOCK))
-    return np.concatenate([(block @ vectors.T >= _SAME).argmax(axis=1) for block in blocks])
+    """For each vector, the first that is nearly equal to it. Two dots would hide one another."""
+    blocks = np.split(vectors, range(_ROWS_AT_ONCE, len(vectors), _ROWS_AT_ONCE))
+    alike = (block @ vectors.T >= _MIN_SIMILARITY_TO_SHARE_A_DOT for block in blocks)
+    return np.concatenate([each.argmax(axis=1) for each in alike])
 
 
 def _near_known(
@@ -100,43 +102,58 @@ def _near_known(
     known: Library,
     rules: Mapping[str, Row],
 ) -> Iterator[list[Near]]:
-    """As `similar` names them. Only an audit tells a public task that it is itself."""
+    """The neighbours that `similar` names. Only in an audit is a public task its own neighbour."""
     queries = {None: known} | {s: of_results(model, s.results.values()) for s in sources}
-    found = {source: nearest(each, [known], _NEAREST + 1) for source, each in queries.items()}
+    found = {source: nearest(each, [known], _NEIGHBOURS + 1) for source, each in queries.items()}
     for row, _, source, _ in points:
         others = [
             n for n in found[source][row.id] if rules[n.id] is not row or (source and source.audits)
         ]
+        kept = sorted(others, key=closeness, reverse=True)[:_NEIGHBOURS]
         yield [
-            (rules[n.id].number, n.similarity, n.relation, n.looks_alike) for n in others[:_NEAREST]
+            (rules[n.id].number, n.similarity, n.relation, n.looks_alike)
+            for n in others
+            if n in kept
         ]
 
 
+def _originals_first(point: _Point, near: list[Near], vectors: Mapping[Row, Vectors]) -> list[Near]:
+    """An audit also finds copies within its set and by test pairs, which no search names."""
+    listed = {each[0]: each for each in near}
+    originals: list[Near] = [
+        listed.pop(row.number, None)
+        or (row.number, float(vectors[row] @ unit(point.vector)), "copy", None)
+        for row in point.row.originals
+        if row in vectors
+    ]
+    return [*originals, *listed.values()]
+
+
 def _near_each_other(points: Sequence[_Point]) -> Iterator[list[Near]]:
-    """By cosine, where the model is not at hand."""
+    """The nearest other tasks by cosine, for a map whose model is not at hand."""
     vectors = unit(np.array([point.vector for point in points]))
     for point, vector in zip(points, vectors, strict=True):
         found, cosines = dict[int, float](), vectors @ vector
         for other in np.argsort(-cosines, kind="stable"):
             if points[other].row is not point.row:
                 found.setdefault(points[other].row.number, float(cosines[other]))
-            if len(found) == _NEAREST:
+            if len(found) == _NEIGHBOURS:
                 break
         yield [(row, cosine, None, None) for row, cosine in found.items()]
 
 
 def _way(waypoints: Vectors, spots: Vectors, places: NDArray[np.float64]) -> list[list[float]]:
-    """t-SNE cannot place a new vector, so each lies among the dots that it resembles.
+    """t-SNE cannot place a new vector, so each waypoint lies among the dots that it resembles.
 
     The training mean resembles all alike, and so lies in the middle.
     """
-    weights = np.exp(_SHARPNESS * unit(waypoints) @ spots.T)
+    weights = np.exp(_WAYPOINT_SHARPNESS * unit(waypoints) @ spots.T)
     way: list[list[float]] = (weights @ places / weights.sum(axis=1)[:, None]).round(3).tolist()
     return way
 
 
 def _layout(vectors: Vectors) -> NDArray[np.float64]:
-    """t-SNE, which keeps neighbours together and needs no extra package, in the unit square."""
+    """Places the vectors in the unit square with t-SNE, which keeps neighbours together."""
     from sklearn.manifold import TSNE  # slow to import
 
     if len(vectors) < 4:

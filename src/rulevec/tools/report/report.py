@@ -17,11 +17,12 @@ from rulevec.model.model import Model
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.tasks import larc
 from rulevec.tasks.labels import warn_of_unmatched
-from rulevec.tasks.sets import PUBLIC, tasks_at_hand, training_tasks
+from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Labels, Task, TaskSet, as_tasks
 from rulevec.tools.audit.checks import UNCHECKED
 from rulevec.tools.judging.answers import Submission
 from rulevec.tools.judging.scores import UNLABELLED
+from rulevec.tools.report.copies import find_originals
 from rulevec.tools.report.maps import maps
 from rulevec.tools.report.scores import scores
 from rulevec.tools.report.sources import Row, Rows, read_sources
@@ -30,7 +31,7 @@ from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import public_sets, training_library
 
-# Each uses only those before it as it loads.
+# While it loads, a script uses only those before it.
 _SCRIPTS = (
     "vendor/stemmer dom address tasks columns words search pictures scores table colours map "
     "panel keys main"
@@ -52,7 +53,7 @@ def report(
     `runs` may also hold audit folders and other solvers' submissions, and `tasks` supplies the
     tasks or answers that they lack. The map shows the training rules of `model`, by default the
     bundled one, or else the sets of its library that `among` names. `training` holds the training
-    tasks if they are not ARC's.
+    tasks if they are not public. A report of submissions alone has no map.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
@@ -67,13 +68,18 @@ def report(
 
     names = [among] if isinstance(among, str) else list(among or ())
     names = ["all"] if any(source.audits for source in sources) else names
-    known, pictured = _known(model, names, training)
-    if backbones and known.embeddings.backbone not in backbones:
-        if names:
-            raise RulevecError("among needs the model that the runs were made with")
-        known = Library.of(known.embeddings.subset([]), "")
+    known = _known(model, names)
+    if names and backbones and known.embeddings.backbone not in backbones:
+        raise RulevecError("among needs the model that the runs were made with")
+    # Known rules are shown only beside embeddings of their backbone, or where they are asked for.
+    if sources and not names and known.embeddings.backbone not in backbones:
+        known = known.within([])
+    pictured = [tasks_at_hand(name) for name in PUBLIC if any(name == s[0] for s in known.sets)]
+    pictured = [training, *pictured] if training else pictured
     tasks_of = {task.id: task for each in reversed(pictured) for task in each}
     known_rows = {id: rows.row(id, tasks_of.get(id)) for id in known.embeddings}
+    for source in sources:
+        find_originals(source, rows)
 
     warn_of_unmatched(labels or {}, [row.id for row in rows.rows])
     labelled = {id: x for each in (*pictured, given) for id, x in each.labels.items()}
@@ -87,17 +93,10 @@ def report(
     write_bytes(path, _page(data).encode())
 
 
-def _known(
-    model: Model, names: Sequence[str], training: TaskSet | None
-) -> tuple[Library, list[TaskSet]]:
-    """The rules of the map, and the sets in which their grids may be found."""
-    if not names:
-        return training_library(model), [training or training_tasks(model.embeddings.ids)]
+def _known(model: Model, names: Sequence[str]) -> Library:
     if unknown := [name for name in names if name not in ("all", *PUBLIC)]:
         raise RulevecError(f"among must be all or some of {', '.join(PUBLIC)}, not {unknown[0]!r}")
-    library = public_sets(model, names)
-    sets = PUBLIC if "all" in names else names
-    return library, [tasks_at_hand(name) for name in sets]
+    return public_sets(model, names) if names else training_library(model)
 
 
 def _sets(rows: Rows, known: set[Row]) -> dict[Row, Sequence[str]]:

@@ -1,4 +1,4 @@
-"""The scores of a report's solvers, and each against each."""
+"""The scores of a report's solvers, and their paired comparisons."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,12 +11,12 @@ from rulevec.tools.judging.comparisons import paired
 from rulevec.tools.judging.scores import UNLABELLED, by_label, scores_of
 from rulevec.tools.report.sources import Rows, Source
 
-_ALL_PAIRS = 4  # solvers; any more are each held against the first only
+_MAX_SOLVERS_FOR_ALL_PAIRS = 4  # With more, each is compared with the first only.
 
 
 def scores(sources: Sequence[Source], rows: Rows, labels: Labels) -> Content:
     solvers = [source for source in sources if source.answers and rows.scored_by([source])]
-    few = len(solvers) <= _ALL_PAIRS
+    few = len(solvers) <= _MAX_SOLVERS_FOR_ALL_PAIRS
     pairs = [(a, b) for a, b in combinations(solvers, 2) if few or a is solvers[0]]
     return {
         "sources": [_about(source, rows) for source in sources],
@@ -40,7 +40,7 @@ def _about(source: Source, rows: Rows) -> Content:
 
 
 def _own_parts(run: Run) -> Content:
-    """A user's code by its description. `on_step` only watches."""
+    """Describes a user's own code, apart from `on_step`, which changes no result."""
     return {name: about for name, about in run.custom.items() if name != "on_step"}
 
 
@@ -49,23 +49,23 @@ def _scores(source: Source, tasks: Sequence[Task]) -> Content | None:
 
 
 def _compared(a: Source, b: Source, rows: Rows, sources: Sequence[Source]) -> Iterator[Content]:
-    """On all tasks that either tried, and if those are not the same, on the shared ones too."""
+    """Compares them on the tasks that both tried and then, if there are more, on all."""
     assert a.answers
     assert b.answers
     about, shared = {"sources": [sources.index(a), sources.index(b)]}, rows.scored_by([a, b])
     if not shared:
         yield about | {"tasks": 0}
         return
+    yield about | paired(a.answers, b.answers, shared, attempted=True).to_json()
     either = list(dict.fromkeys(rows.scored_by([a]) + rows.scored_by([b])))
     if len(either) > len(shared):
         yield about | paired(a.answers, b.answers, either).to_json()
-    yield about | paired(a.answers, b.answers, shared, attempted=True).to_json()
 
 
 def _by_label(
     solvers: Sequence[Source], rows: Rows, labels: Labels, sources: Sequence[Source]
 ) -> Content | None:
-    """On the tasks that all solvers share. If there are none, each has its own."""
+    """Scores each label on the tasks that all solvers share, or else on each solver's own."""
     shared = rows.scored_by(solvers)
     found: dict[str, dict[int, Content | None]] = defaultdict(dict)
     for solver in solvers:

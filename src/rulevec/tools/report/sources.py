@@ -19,6 +19,9 @@ from rulevec.tools.audit.explain import AUDIT_FILE
 from rulevec.tools.audit.tables import most_urgent_first
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
+DRAWN_PAIRS = 10
+"""The page draws so many of a task's demonstrations, and as many of its test pairs."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Source:
@@ -26,7 +29,7 @@ class Source:
 
     name: str
     results: Mapping[str, Result]
-    """By id. Those of a submission hold only the task."""
+    """The results by id. A submission's results hold only the task."""
     answers: Answers | None = None
     run: Run | None = None
     audits: Mapping[str, Audit] = field(default_factory=dict)
@@ -41,6 +44,8 @@ class Row:
     task: Task | None
     """None for a known rule whose grids are not at hand."""
     sources: list[Source] = field(default_factory=list)
+    originals: list["Row"] = field(default_factory=list)
+    """The tasks of which an audit found this one to be a copy."""
 
 
 class Rows:
@@ -65,7 +70,7 @@ class Rows:
             self.row(id, result.task).sources.append(source)
 
     def tasks(self) -> list[Task]:
-        """The first of each id."""
+        """The first task of each id."""
         return [rows[0].task for rows in self._by_id.values() if rows[0].task]
 
     def scored_by(self, sources: Sequence[Source]) -> list[Task]:
@@ -83,7 +88,7 @@ def _agree(one: Task, other: Task) -> bool:
 def read_sources(
     runs: Sequence[Submission], model: Model, given: TaskSet, rows: Rows
 ) -> list[Source]:
-    """Entered in `rows`. Submissions are read last, as they need the others' tasks."""
+    """Reads the sources and enters them in `rows`. Submissions need the tasks of the others."""
     named: dict[str, Submission] = {}
     for number, run in enumerate(runs, 1):
         name = f"{'run' if isinstance(run, Run) else 'submission'} {number}"
@@ -92,7 +97,7 @@ def read_sources(
     found = {name: source for name, run in named.items() if (source := _own(name, run, model))}
     for source in found.values():
         rows.enter(source)
-    for task in given:  # for its answers; one that no source holds gets no row
+    for task in given:  # They supply answers. A task that no source holds gets no row.
         if not named or any(task.id in source.results for source in found.values()):
             rows.row(task.id, task)
     tasks = TaskSet(({task.id: task for task in (*rows.tasks(), *given)}).values())
@@ -111,7 +116,7 @@ def read_sources(
 
 
 def _own(name: str, run: Submission, model: Model) -> Source | None:
-    """A run or an audit, which hold their tasks."""
+    """Reads a run or an audit, which hold their own tasks. A submission gives None."""
     table = model.embeddings
     if isinstance(run, str | os.PathLike):
         folder = Path(run).expanduser()
@@ -124,7 +129,7 @@ def _own(name: str, run: Submission, model: Model) -> Source | None:
         run = load_run(folder) if is_run(folder) else run
     if not isinstance(run, Run):
         return None
-    if run.backbone == table.backbone:  # not every run has a record of its own
+    if run.backbone == table.backbone:  # An older run does not record what was trained on.
         run = replace(run, exposure=run.exposure | model.exposure)
     answers = answers_of(run) if run.answers else None
     space: Content = {"backbone": run.backbone, "centre": run.centre}

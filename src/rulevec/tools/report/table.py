@@ -13,10 +13,10 @@ from rulevec.tools.audit.audit import Audit
 from rulevec.tools.audit.checks import overall
 from rulevec.tools.audit.explanation import MEANINGS, VERDICTS
 from rulevec.tools.judging.scores import UNLABELLED
-from rulevec.tools.report.sources import Row, Source
+from rulevec.tools.report.copies import how_copied
+from rulevec.tools.report.sources import DRAWN_PAIRS, Row, Source
 
-_PAIRS = 10  # of a task that are drawn
-_CURVE = 50  # points of a loss curve
+_CURVE_POINTS = 50
 
 
 def table(
@@ -34,6 +34,7 @@ def table(
             "labels": names_in(labels.get(row.id, UNLABELLED)),
             "words": words.get(row),
             "grids": row.task and _grids(row.task),
+            "originals": [how_copied(row, original) for original in row.originals],
             "results": {sources.index(source): _result(row, source) for source in row.sources},
         }
         for row, key in zip(rows, _keys(rows), strict=True)
@@ -60,7 +61,8 @@ def _result(row: Row, source: Source) -> Content:
         if task.has_answers:
             found["outcome"] = "solved" if all(marks(task, attempts, 2)) else "not solved"
         found["attempts"] = [
-            [grid and {"grid": _grid(grid)} for grid in tried[:2]] for tried in attempts[:_PAIRS]
+            [grid and {"grid": _grid(grid)} for grid in tried[:2]]
+            for tried in attempts[:DRAWN_PAIRS]
         ]
     if source.run:
         found |= _of_run(result, source.run)
@@ -87,7 +89,7 @@ def _of_run(result: Result, run: Run) -> Content:
                 }
                 for c in ranked[:2]
             ]
-            for ranked in result.candidates[:_PAIRS]
+            for ranked in result.candidates[:DRAWN_PAIRS]
         ]
     return found
 
@@ -111,16 +113,16 @@ def _audit(audit: Audit) -> Content:
 
 
 def _thinned(stage: str, curve: Sequence[float]) -> Content:
-    parts = np.array_split(curve, min(len(curve), _CURVE))
+    parts = np.array_split(curve, min(len(curve), _CURVE_POINTS))
     values = [float(f"{part.mean():.3g}") for part in parts]
     return {"stage": stage, "steps": len(curve), "values": values}
 
 
 def _grids(task: Task) -> Content:
     return {
-        part: [[_grid(p.input), p.output and _grid(p.output)] for p in pairs[:_PAIRS]]
+        part: [[_grid(p.input), p.output and _grid(p.output)] for p in pairs[:DRAWN_PAIRS]]
         for part, pairs in (("train", task.train), ("test", task.test))
-    } | {"more": max(0, len(task.train) - _PAIRS) + max(0, len(task.test) - _PAIRS)}
+    } | {"more": max(0, len(task.train) - DRAWN_PAIRS) + max(0, len(task.test) - DRAWN_PAIRS)}
 
 
 def _grid(grid: Grid) -> str:

@@ -1,5 +1,6 @@
 // What the dots' colours can stand for, and the legend.
 const KNOWN = "known rule", GREY = "#b4bcc5";
+const LEGEND_LINES = 12, LEGEND_CHARACTERS = 52;  // A longer legend gets as many columns as fit this width.
 const HUES = ["#0072b2", "#e69f00", "#009e73", "#d7301f", "#8856c9", "#56c8e9", "#8c5a2b", "#f27fbf", "#222", "#a6c72b"];
 const SHAPES = [
   "M0,-1A1,1 0 1 1 0,1A1,1 0 1 1 0,-1Z",
@@ -66,11 +67,26 @@ function showLegend(colouring, styles, drawnGroups, only) {
     const button = {class: "plain", value: name, "aria-pressed": name === only, onclick};
     return choices.includes(name) ? html("button", button, entry) : html("span", {}, entry);
   }));
+  const widths = [...byId("legend").children].map(entry => entry.textContent.length + 4);
+  const columns = Math.min(Math.ceil(widths.length / LEGEND_LINES), Math.floor(LEGEND_CHARACTERS / Math.max(...widths)));
+  byId("legend").style.setProperty("--columns", columns || 1);
   byId("legend").scrollTop = scrolled;
+  showRestOfLegend();
   [...byId("legend").children].find(entry => focused && entry.value === focused)?.focus();
 }
 
+// Scroll bars are often invisible, so a button says how many entries are out of view, and leads to them.
+function showRestOfLegend() {
+  const legend = byId("legend"), {top, bottom} = legend.getBoundingClientRect();
+  const boxes = [...legend.children].map(entry => entry.getBoundingClientRect());
+  const above = boxes.filter(box => box.top < top - 1).length, below = boxes.filter(box => box.bottom > bottom + 1).length;
+  put("rest", below ? `▼ ${below} more` : `▲ ${above} more`);
+  byId("rest").style.visibility = above + below ? "visible" : "hidden";
+  byId("rest").onclick = () => legend.scrollBy(0, below ? legend.clientHeight - 20 : -legend.scrollTop);
+}
+
 function startLegend() {
+  byId("legend").onscroll = showRestOfLegend;
   put("colour", COLOURINGS.map(({key}) => option(key)));
   byId("colouring").hidden = COLOURINGS.length < 2;
   byId("colour").onchange = ({target}) => go({colour: target.value});

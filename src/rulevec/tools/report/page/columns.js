@@ -74,12 +74,12 @@ function valueOf(column, row, map) {
 }
 
 const filterKeys = column => column.number ? [`min:${column.key}`, `max:${column.key}`] : column.choices ? [column.key] : [];
-const NO_FILTERS = Object.fromEntries(["q", ...COLUMNS.flatMap(filterKeys)].map(key => [key, null]));
+const NO_FILTERS = Object.fromEntries(["q", "compared", "only", ...COLUMNS.flatMap(filterKeys)].map(key => [key, null]));
 
 // Shows only the tasks with these values, and opens the first.
 const filterLink = (values, text, afterwards) => link(() => ({...NO_FILTERS, ...values, task: null}), text, afterwards);
 
-// Each filter in the address, in words and as a test of a row. What no control could show is passed over.
+// Each filter in the address, in words and as a test of a row. A value that no control offers is ignored.
 function filters(view, map) {
   return present(COLUMNS.map(column => {
     const [low, high] = filterKeys(column).map(key => parseFloat(view.get(key))), name = view.get(column.key);
@@ -92,6 +92,18 @@ function filters(view, map) {
       !isNaN(high) && {text: `${column.name} ≤ ${high}`, test: row => shown(row) <= high},
     ];
   }));
+}
+
+// The tasks of one line of the comparisons or, with `only`, those of them that only this source solves.
+function comparisonFilter(view) {
+  const comparison = data.comparisons[parseInt(view.get("compared"))];
+  if (!comparison?.tasks) return null;
+  const [a, b] = comparison.sources.map(number => sources[number]), winner = [a, b].find(({name}) => name === view.get("only"));
+  const tried = row => [a, b].filter(source => ["solved", "not solved"].includes(resultOf(row, source)?.outcome)).length;
+  return {
+    text: `tried by ${a.name} ${comparison.attempted ? "and" : "or"} ${b.name}${winner ? `, and solved by ${winner.name} alone` : ""}`,
+    test: row => tried(row) >= (comparison.attempted ? 2 : 1) && (!winner || [a, b].every(source => isSolved(row, source) === (source === winner))),
+  };
 }
 
 // `sort` is a column's key, with a minus for the reverse. Empty cells come last either way.

@@ -52,6 +52,24 @@ function findingsSection(row, source) {
   ];
 }
 
+const swatch = colour => html("span", {class: "swatch", style: `background:${data.palette[colour]}`});
+
+// How the open task was made from its original, as the end of a sentence.
+function changesOf({turn, colours, sameColoursThroughout}) {
+  const replaced = colours.map(([old, now], n) => [n && ", ", html("span", {class: "unbroken"}, swatch(old), `${old} → `, swatch(now), String(now))]);
+  const recoloured = colours.length && (sameColoursThroughout ? ["recoloured: ", replaced] : "recoloured, though not every pair alike");
+  return turn || recoloured ? [turn, turn && recoloured && " and ", recoloured] : "neither turned nor recoloured";
+}
+
+function originalSection(row, copy) {
+  const original = rows[copy.row], heading = html("h3", {}, "A copy of ", asideLink(original), dim(` ${original.sets[0]}`));
+  if (!copy.pairs.length) return html("div", {class: "original"}, heading, pairsSection(original));
+  const picture = (task, [part, n]) => figure(`${part} ${n} of ${task === row ? "this task" : original.id}`, pairPicture(task.grids[part][n], 72));
+  return html("div", {class: "original"}, heading,
+    html("p", {}, `This task has ${counted(copy.pairs.length, "pair")} of it, `, changesOf(copy), "."),
+    copy.pairs.map(([own, other]) => html("div", {class: "beside"}, picture(original, other), picture(row, own))));
+}
+
 function auditSection(row, source) {
   const {verdict, meaning, margin, reproduced: [right, all], checks, rivals} = resultOf(row, source).audit;
   const rivalPicture = rival => {
@@ -95,16 +113,18 @@ const showTask = onChange((row, key, map) => {
   put("detail",
     html("p", {class: "dim", id: "about"}, `Set: ${row.sets.join(", ")}`, hasLabel(row) && ` · Label: ${row.labels.join(", ")}`),
     own.map(source => source.kind === "audit" && findingsSection(row, source)),
+    row.originals.map(copy => originalSection(row, copy)),
+    row.originals.length && html("h3", {}, "All its pairs"),
     wordsOf(row),
     pairsSection(row),
     own.map(source => source.kind === "audit" ? auditSection(row, source) : resultSection(row, source, scale)),
     neighboursSection(row, map));
 });
 
-// Back from a task outside the table is the row that was left. The open task itself is passed over.
+// The task one step on or back. From a task that is not listed, a step back leads to the row that was left.
 function beside(step) {
-  const {listed} = selection(), index = placeInTable() - Number(step < 0);
-  return listed[index] === openRow() ? listed[index + step] : listed[index];
+  const {listed, members} = selection(), index = placeInTable() - 1;
+  return listed[step < 0 && !members.has(openRow()) ? index : index + step];
 }
 
 function turn(step) {

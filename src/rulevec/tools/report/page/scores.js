@@ -1,36 +1,42 @@
 // The scores. Where solvers share tasks, their comparison comes first.
+const PAIRS_IN_VIEW = 3;
 const percent = (value, low, high) => [html("b", {}, `${value.toFixed(1)}%`), " ", dim(`${low.toFixed(1)}–${high.toFixed(1)}`)];
 const estimate = (scores, pass, kind = "task") =>
   scores ? percent(scores[pass][kind], ...scores.intervals[pass][kind]) : dim("not scored");
 const signed = points => `${points > 0 ? "+" : points < 0 ? "−" : ""}${Math.abs(points).toFixed(1)}`;
 
-// Each cell carries its heading, which a narrow window shows beside it.
-function figuresTable(id, headings, lines) {
+// A table's headings and lines. Each cell carries its heading, which a narrow window shows beside it.
+function figuresPart(headings, lines) {
   const cell = (content, n) => html("td", {"data-heading": headings[n]}, html("span", {}, content));
-  return html("table", {id, class: "figures"},
-    html("thead", {}, html("tr", {}, headings.map(heading => html("th", {}, heading)))),
-    html("tbody", {}, lines.map(cells => html("tr", {}, cells.map(cell)))));
+  return html("tbody", {},
+    html("tr", {class: "headings"}, headings.map(heading => html("th", {scope: "col"}, heading))),
+    lines.map(cells => html("tr", {}, cells.map(cell))));
 }
+
+const figuresTable = (id, headings, lines) => html("table", {id, class: "figures"}, figuresPart(headings, lines));
 
 const folded = (summary, ...content) => html("details", {}, html("summary", {}, summary), content);
 
-function comparisonsTable(comparisons) {
-  const only = (winner, loser, ids) => ids.length
-    ? filterLink({[`outcome:${winner.name}`]: "solved", [`outcome:${loser.name}`]: "not solved"},
-      counted(ids.length, "task"), () => byId("tasks").scrollIntoView({block: "nearest"}))
+function comparisonLine(found) {
+  const [a, b] = found.sources.map(number => sources[number]), {value, low, high} = found.difference;
+  const countLink = (count, only) => count
+    ? filterLink({compared: String(data.comparisons.indexOf(found)), only}, counted(count, "task"), () => byId("tasks").scrollIntoView({block: "nearest"}))
     : "none";
-  const headings = ["A against B", "tasks", "pass@2 of A", "pass@2 of B", "A − B, in points", "the gap is", "only A solves", "only B solves"];
-  return figuresTable("comparisons", headings, comparisons.map(found => {
-    const [a, b] = found.sources.map(number => sources[number]), {value, low, high} = found.difference;
-    return [
-      [a.name, dim(" against "), b.name],
-      [String(found.tasks), found.attempted ? " that both tried" : " that either tried; missing is wrong"],
-      ...[found.a, found.b].map(each => percent(each.value, each.low, each.high)),
-      [html("b", {}, signed(value)), " ", dim(`${signed(low)} to ${signed(high)}`)],
-      [found.p_value < 0.05 ? "significant " : "not significant ", dim(found.p_value < 0.001 ? "p < 0.001" : `p = ${found.p_value.toFixed(3)}`)],
-      ...[[a, b, found.only_a], [b, a, found.only_b]].map(([winner, loser, ids]) =>
-        found.attempted ? only(winner, loser, ids) : counted(ids.length, "task")),
-    ];
+  return [
+    [countLink(found.tasks), found.attempted ? " that both tried" : " that either tried"],
+    ...[found.a, found.b].map(each => percent(each.value, each.low, each.high)),
+    [html("b", {}, signed(value)), " ", dim(`${signed(low)} to ${signed(high)}`)],
+    [found.p_value < 0.05 ? "significant " : "not significant ", dim(found.p_value < 0.001 ? "p < 0.001" : `p = ${found.p_value.toFixed(3)}`)],
+    countLink(found.only_a.length, a.name),
+    countLink(found.only_b.length, b.name),
+  ];
+}
+
+// Each two solvers get their own headings. `pairs` holds the two numbers of each, as text.
+function comparisonsTable(id, pairs) {
+  return html("table", {id, class: "figures"}, pairs.map(pair => {
+    const lines = data.comparisons.filter(found => String(found.sources) === pair), [a, b] = lines[0].sources.map(number => sources[number].name);
+    return figuresPart(["pass@2 on", a, b, "gap in points", "the gap is", `only ${a} solves`, `only ${b} solves`], lines.map(comparisonLine));
   }));
 }
 
@@ -63,7 +69,7 @@ function otherScores(solvers) {
   return folded("Other scores", figuresTable("other", ["", ...solvers.map(source => source.name)], lines));
 }
 
-// Each as its name and then each run's value: those that differ, and those that all share.
+// The settings that differ, and those that all runs share. Each is its name, followed by every run's value.
 function settingsOf(runs) {
   const lines = distinct(runs.flatMap(run => Object.keys(run.settings)))
     .map(name => [name, ...runs.map(run => String(run.settings[name] ?? "not set"))]);
@@ -94,19 +100,20 @@ function auditSummary(source) {
 
 function showScores() {
   const solvers = sources.filter(source => source.kind !== "audit");
-  const paired = data.comparisons.filter(found => found.tasks);
+  const paired = distinct(data.comparisons.filter(found => found.tasks).map(found => String(found.sources)));
   const runs = solvers.filter(source => source.settings), [differing, shared] = settingsOf(runs);
   put("scores",
     runs.length > 1 && differences(runs, differing),
-    solvers.length && (paired.length ? comparisonsTable(paired) : totalsTable(solvers)),
+    solvers.length && (paired.length ? comparisonsTable("comparisons", paired.slice(0, PAIRS_IN_VIEW)) : totalsTable(solvers)),
     sources.filter(source => source.kind === "audit").map(auditSummary),
     solvers.length && html("div", {class: "controls folds"},
+      paired.length > PAIRS_IN_VIEW && folded("More comparisons", comparisonsTable("more", paired.slice(PAIRS_IN_VIEW))),
       paired.length && folded("Each on all its own tasks", totalsTable(solvers)),
       data.byLabel && labelsTable(data.byLabel),
       solvers.some(source => source.scores) && otherScores(solvers),
       runs.length && settingsTables(runs, differing, shared),
       solvers.some(source => source.scores) && dim(
-        "A task counts if every test input is right. Ranges are 95% intervals.",
+        "A task counts if every test input is right, and one that was not tried is wrong. Ranges are 95% intervals.",
         paired.length && " A gap is significant if McNemar's p is below 0.05.",
         data.comparisons.length && !paired.length && " These share no scored task, so they cannot be compared.")));
 }

@@ -10,18 +10,24 @@ function wordTest(term) {
   return [...vocabulary().values()].some(words => words.some(whole)) ? whole : word => word.startsWith(term);
 }
 
-// The tasks that `SET:ID,ID` names, as on the command line, or `ID,ID`, or the path of a task's file.
-// A path may stand for a set that is not public.
+// The tasks that a query names in full: by `SET:ID`, by ids between commas or spaces, or by the paths of their files.
+// What stands before a colon may also be a path, for a set that is not public.
 function named(query) {
   const [, set, ids] = query.match(/^(?:(.*):)?([^:]*)$/), isSet = rows.some(row => row.sets.includes(set));
-  const wanted = ids.split(",").map(id => id.trim()).flatMap(id => [id, id.replace(/^(.*[/\\])?(.*)\.json$/, "$2")]);
-  if (set === undefined && !/,|\.json$/.test(ids)) return [];  // a single word may also be searched for
-  return rows.filter(row => wanted.includes(row.id.toLowerCase()) && (!isSet || row.sets.includes(set)));
+  const withName = name => {
+    const forms = [name, name.replace(/^(.*[/\\])?(.*)\.json$/, "$2")];
+    return rows.filter(row => forms.includes(row.id.toLowerCase()) && (!isSet || row.sets.includes(set)));
+  };
+  const whole = query ? rows.filter(row => row.id.toLowerCase() === query) : [];
+  const bySpaces = ids.split(/[\s,]+/).filter(Boolean).map(withName);
+  if (whole.length) return whole;
+  return distinct(bySpaces.every(found => found.length) ? bySpaces.flat() : ids.split(",").flatMap(id => withName(id.trim())));
 }
 
 const search = onChange(text => {
   const query = text.trim().toLowerCase(), exact = named(query);
-  if (!query || exact.length) return {found: query ? exact : rows, tests: []};
+  const isOneId = exact[0]?.id.toLowerCase() === query;  // It may also be a word, or begin other ids.
+  if (!query || (exact.length && !isOneId)) return {found: query ? exact : rows, tests: []};
   const tests = wordsIn(query).map(wordTest);
   const rank = row => row.id.toLowerCase() === query ? 3 : row.id.toLowerCase().startsWith(query) ? 2
     : Number(row.sets.includes(query) || (tests.length > 0 && tests.every(test => vocabulary().get(row).some(test))));
@@ -51,18 +57,18 @@ function snippet(text, tests) {
 // The tasks that the table lists and the map lights. It is the same object until they change.
 const selectionAt = onChange(hash => {
   const view = new URLSearchParams(hash.slice(1)), map = currentMap();
-  const {found, tests} = search(view.get("q") ?? ""), active = filters(view, map);
+  const {found, tests} = search(view.get("q") ?? ""), active = present([comparisonFilter(view), filters(view, map)]);
   const listed = sorted(found.filter(row => active.every(({test}) => test(row))), view.get("sort"), map);
   const hidden = found === rows ? 0 : found.length - listed.length;
   return {listed, members: new Set(listed), tests, map, active, hidden, narrowed: found !== rows || active.length > 0};
 });
-const OF_NO_SELECTION = {task: null, row: null, colour: null, hide: null, room: null};
-const selection = () => selectionAt(address(OF_NO_SELECTION));
+const NOT_OF_THE_SELECTION = {task: null, row: null, colour: null, hide: null, room: null};
+const selection = () => selectionAt(address(NOT_OF_THE_SELECTION));
 
 function startSearch() {
   byId("search").oninput = ({target: {value}}) => {
     const exact = named(value.trim().toLowerCase());
-    go({q: value, ...exact.length === 1 && {task: exact[0].key}}, {field: "q"});
+    go({q: value, ...value.trim() && exact.length && {task: (exact.includes(openRow()) ? openRow() : exact[0]).key}}, {field: "q"});
   };
   byId("search").onkeydown = ({key}) => {
     if (key === "Enter" && selection().listed.length) openTask(selection().listed[0]);

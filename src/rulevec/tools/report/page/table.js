@@ -27,8 +27,8 @@ function heading(column) {
 function rowElements(row, {map, tests}) {
   const cells = COLUMNS.map(column => {
     const value = valueOf(column, row, map);
-    if (value === undefined) return html("td", {});
-    return column.number ? html("td", {}, decimals(value)) : html("td", {title: value, "data-column": column.key}, column.cell?.(row, value) ?? value);
+    const content = value !== undefined && (column.number ? decimals(value) : column.cell?.(row, value) ?? value);
+    return html("td", {"data-column": column.key, title: column.number ? undefined : value}, content);
   });
   const onclick = () => openTask(row), words = tests.length ? reasons(row, tests) : [];
   drawn.set(row, html("tr", {class: "task", onclick}, cells));
@@ -81,7 +81,8 @@ function renderTable(view) {
     const {column} = cell.dataset, sort = view.get("sort");
     cell.setAttribute("aria-sort", sort === column ? "ascending" : sort === `-${column}` ? "descending" : "none");
   }
-  document.body.classList.toggle("no-map", view.has("room"));
+  document.body.classList.toggle("no-map", view.has("room") || !hasMap);
+  byId("room").hidden = !hasMap;
   put("room", view.has("room") ? "Show the map" : "Hide the map");
   listRows(selection());
   markRow(openRow());

@@ -18,9 +18,11 @@ for (const map of maps) {
   }
 }
 
+const hasMap = maps.some(map => map.points.length);
 const currentMap = () => maps.find(map => map.key === state().get("map")) ?? maps[0];
 const resultOf = (row, source) => row.results[source.number];
 const outcomeOf = result => result.error ? "failed" : result.outcome;
+const isSolved = (row, source) => resultOf(row, source)?.outcome === "solved";
 const auditOf = row => Object.values(row.results).find(result => result.audit)?.audit;
 const flawsOf = audit => audit.checks.filter(check => check.status === "found").map(check => check.name);
 const STATUSES = {found: "needs a look", unchecked: "partly unchecked", passed: "all passed"};
@@ -51,18 +53,15 @@ function openTask(row) {
 
 const taskLink = row => link(() => ({task: row.key}), row.id || row.key, showTitle);
 
-// From outside the table, which keeps its place: Next then leads on from the row that was left.
-const asideLink = row => link(() => ({task: row.key, row: String(placeInTable())}), row.id || row.key, showTitle);
+// A link from outside the table. If its task is not listed, Next leads on from the row that was left.
+const asideLink = row => link(() => ({task: row.key, row: selection().members.has(row) ? null : String(placeInTable())}), row.id || row.key, showTitle);
 
-// The number of the row, from 1, that Next and Previous start from. It is 0 above the first.
-function placeInTable() {
-  const {listed} = selection(), stated = parseInt(state().get("row"));
-  return stated >= 0 && stated <= listed.length ? stated : listed.indexOf(openRow()) + 1;
-}
+// The open task's number in the table, from 1. For a task that is not listed, it is the row that was left, or 0.
+const placeInTable = () => selection().listed.indexOf(openRow()) + 1 || parseInt(state().get("row")) || 0;
 
-// Another task is the new place. Another list or order leaves the open task, and starts at its top.
+// What else must change with `changes`. The open task stays open when the table is filtered or sorted.
 function placeAfter(changes) {
   if ("task" in changes) return {row: null};
-  const isSame = address({...OF_NO_SELECTION, ...changes}) === address(OF_NO_SELECTION);
-  return isSame || Object.keys(changes).every(name => name in OF_NO_SELECTION) ? {} : {task: openRow()?.key, row: "0"};
+  const isSameTable = address({...changes, ...NOT_OF_THE_SELECTION}) === address(NOT_OF_THE_SELECTION);
+  return isSameTable ? {} : {task: openRow()?.key, row: null};
 }
