@@ -312,3 +312,20 @@ def test_under_a_time_limit_a_complete_submission_exists_at_every_moment(tiny, t
 def test_an_impossible_plan_is_refused(tiny, options):
     with pytest.raises(RulevecError, match=next(iter(options))):
         solve(tiny, **options)
+
+
+@pytest.mark.parametrize("job", [explain, rerank])
+def test_other_jobs_resume_in_the_precision_that_they_began_with(tiny, tmp_path, monkeypatch, job):
+    def stop(done, total):
+        raise KeyboardInterrupt
+
+    def watched(self, *given):
+        used.add(self.model.precision)
+        return fit(self, *given)
+
+    used, fit = set(), Fitter.fit
+    monkeypatch.setattr(Fitter, "fit", watched)
+    with pytest.raises(KeyboardInterrupt):
+        job(tiny, tmp_path, precision="bfloat16", progress=stop)
+    job(tiny, tmp_path)
+    assert used == {"bfloat16"}

@@ -1,4 +1,4 @@
-"""What the commands that fit tasks share: their flags, and keeping work that no one else keeps."""
+"""What the commands that fit tasks share: their flags, their model, and a folder for the work."""
 
 import math
 import os
@@ -36,8 +36,10 @@ class Fitting:
     device: Device = "auto"
     settings: SettingsFlags = field(default_factory=SettingsFlags)
 
-    def load_model(self) -> "Model":
-        return load_model(self.model, self.backbone, self.device)
+    def load_model(self, *stored: Any) -> "Model":
+        """Without `--model`, take the model of the work in `--out`, `--among` or `stored`."""
+        stored = (getattr(self, "out", None), *getattr(self, "among", ()), *stored)
+        return load_model(self.model, self.backbone, self.device, *stored)
 
     def options(self, **own: Any) -> dict[str, Any]:
         return {"preset": self.preset, **own} | given(*filter(is_dataclass, vars(self).values()))
@@ -52,24 +54,23 @@ class OnTasks(Fitting):
     def working(
         self, label: str, printed: float = math.inf, **own: Any
     ) -> Iterator[tuple["Model", TaskSet, dict[str, Any]]]:
-        """The model, the tasks and the keywords. Work on more than `printed` tasks is kept."""
-        tasks = rulevec.load_tasks(self.tasks)  # first, so that a slip does not wait for torch
+        """Yield the model, the tasks and the keywords for the library, and show a progress bar.
+
+        Without `--out`, work on more than `printed` tasks is kept in the cache.
+        """
+        tasks = rulevec.load_tasks(self.tasks)  # first, to report a mistake before torch loads
         model, options, note = self.load_model(), self.options(**own), ""
         out = getattr(self, "out", None)
         if not out and len(tasks) > printed:
             cache = import_module("rulevec.runner.cache")  # only now, as it imports torch
             command, source = type(self).__name__.lower(), os.path.abspath(self.tasks)
-            out = cache.spare_folder(command, source, model, tasks, options | self.like(model))
+            out = cache.spare_folder(command, source, model, tasks, options)
             note = f"keeping the work in {out}"
         with progress_bar(label, first=note) as progress:
             try:
                 yield model, tasks, options | {"out": out, "progress": progress}
             except UnusableTasksError as error:
                 raise RulevecError(f"{self.tasks}: {error}") from error
-
-    def like(self, model: "Model") -> dict[str, Any]:
-        """What else its results depend on."""
-        return {}
 
     def tell_failures(self, errors: Mapping[str, str | None]) -> None:
         failures = [f"task {id!r}: {error}" for id, error in errors.items() if error]

@@ -1,7 +1,9 @@
 """The flags that commands share. Those for settings are made from the fields of `Settings`."""
 
+import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
@@ -9,8 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
 import tyro
 
 import rulevec
+from rulevec.checkpoints import bundled
 from rulevec.errors import RulevecError
 from rulevec.pretraining.recipes import FIXED, Recipe
+from rulevec.storage.files import read_json
 from rulevec.tasks.labels import load_labels
 from rulevec.tasks.task import Label
 from rulevec.ttt.settings import Method, Preset, Settings
@@ -24,8 +28,15 @@ def flag(help: str, metavar: str | None = None, *, default: bool = False) -> Any
 T = TypeVar("T")
 Positional = Annotated[T, tyro.conf.Positional]
 
+# The manifest of each kind of folder, and its key for the hash of the backbone.
+_MANIFESTS = dict.fromkeys(("run.json", "audit.json", "reranking.json"), "backbone")
+_MANIFESTS["pretraining.json"] = "start"
+
 _TASKS = "A file, folder, zip or named set, such as arc1/eval. Add :ID,ID to pick tasks."
-_MODEL = "A folder, a VARC .pt, varc, or hf:OWNER/REPO[/FILE]. Default: the bundled one."
+_MODEL = (
+    "A bundled model's name, a folder, a VARC .pt file, varc, or hf:OWNER/REPO[/FILE]. "
+    "Default: the bundled model that made the given run, or else the default one."
+)
 _BACKBONE = "The class or function that makes your own backbone, such as looped.py:Looped."
 _METHOD = (
     "embed trains the embedding alone, full trains it together with the backbone, and two-step "
@@ -63,8 +74,28 @@ def own_backbone(name: str | None, seed: int = 0) -> Any:
     return None if name is None else rulevec.import_backbone(name, seed)
 
 
-def load_model(source: str | None, backbone: str | None, device: str) -> "Model":
+def load_model(source: str | None, backbone: str | None, device: str, *stored: Any) -> "Model":
+    """Load the model that `--model` names, or else the one that the `stored` paths came from."""
+    source = source or model_of(*stored)
     return rulevec.load_model(source, device=device, backbone=own_backbone(backbone))
+
+
+def model_of(*stored: Any) -> str | None:
+    """Name the bundled model of the first of these folders or exported files that has one."""
+    for path in (Path(each).expanduser() for each in stored if each):
+        with suppress(RulevecError):  # the command itself reports a damaged file
+            if name := bundled.name_of(_backbone_of(path)):
+                return name
+    return None
+
+
+def _backbone_of(path: Path) -> str:
+    if path.suffix.lower() == ".npz":
+        return rulevec.read_embeddings(path).backbone
+    for name, key in _MANIFESTS.items():
+        if os.path.isfile(path / name) and isinstance(manifest := read_json(path / name), dict):
+            return str(manifest.get(key))
+    return ""
 
 
 def _flags_for(options: Any, without: Collection[str] = ()) -> type:

@@ -17,6 +17,7 @@ from rulevec.cli.flags import (
     flag,
     load_model,
     merged_labels,
+    model_of,
 )
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.errors import counted
@@ -76,9 +77,7 @@ class Rerank(Fitting):
 
     submissions: Annotated[Positional[tuple[Path, ...]], flag(_SOURCE, "SUBMISSION…")]
     tasks: _Tasks
-    out: Annotated[Path, flag("The submission to write.", "FILE", default=True)] = Path(
-        "reranked.json"
-    )
+    out: Annotated[Path, flag("The file to write.", "FILE", default=True)] = Path("reranked.json")
     replace: Annotated[bool, flag("Replace an earlier submission of that name.")] = False
     method: OwnMethodFlag = None
 
@@ -86,8 +85,9 @@ class Rerank(Fitting):
         check_not_input(self.out.expanduser(), split_source(self.tasks)[:1])
         tasks = rulevec.load_tasks(self.tasks)
         options = self.options(out=self.out, replace=self.replace, method=self.method)
+        model = self.load_model(f"{self.out}.work")
         with progress_bar("reranking") as progress:
-            rulevec.rerank(self.load_model(), self.submissions, tasks, progress=progress, **options)
+            rulevec.rerank(model, self.submissions, tasks, progress=progress, **options)
         show(f"Wrote the best two attempts at {counted(len(tasks), 'task')} to {self.out}.")
 
 
@@ -97,18 +97,15 @@ class Report:
 
     runs: Annotated[Positional[tuple[Path, ...]], flag("Runs, audits or submissions.", "RUN…")] = ()
     out: Annotated[Path, flag("The page to write.", "FILE", default=True)] = Path("report.html")
-    tasks: Annotated[
-        str | None, flag("The tasks, if the runs lack them or their answers.", "TASKS")
-    ] = None
+    tasks: Annotated[str | None, flag("The tasks, if the runs lack them.", "TASKS")] = None
     labels: LabelSources = ()
-    among: Annotated[
-        tuple[str, ...], flag("Add these public sets to the map, or all.", "SET…")
-    ] = ()
+    among: Annotated[tuple[str, ...], flag("Public sets to map, or all.", "SET…")] = ()
     model: ModelSource = None
     backbone: Backbone = None
     training: Annotated[str | None, flag("Your model's training tasks.", "TASKS")] = None
 
     def run(self) -> None:
+        source = self.model or model_of(*self.runs)
         rulevec.report(
             *self.runs,
             out=self.out,
@@ -116,6 +113,6 @@ class Report:
             tasks=None if self.tasks is None else rulevec.load_tasks(self.tasks),
             among=self.among,
             training=None if self.training is None else rulevec.load_tasks(self.training),
-            model=None if self.model is None else load_model(self.model, self.backbone, "cpu"),
+            model=None if source is None else load_model(source, self.backbone, "cpu"),
         )
         show(f"Wrote {self.out}; open it in a browser.")

@@ -148,7 +148,7 @@ class Apply:
 
     def run(self) -> None:
         grids = load_grids(self.to)
-        model = load_model(self.model, self.backbone, self.device)
+        model = load_model(self.model, self.backbone, self.device, self.among)
         known = model.embeddings
         if self.among:
             known = known.updated(rulevec.load_run(self.among).embeddings)
@@ -162,7 +162,7 @@ class Apply:
 
 
 def _weights(rules: tuple[str, ...], known: Embeddings) -> dict[str, float]:
-    """Parts without a weight share 1 evenly."""
+    """Read `ID=WEIGHT` for each rule. Rules without a weight share a weight of 1 evenly."""
     plain = Counter(rule for rule in rules if rule in known or "=" not in rule)
     weights = {id: count / plain.total() for id, count in plain.items()}
     for rule in rules:

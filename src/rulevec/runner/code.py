@@ -39,19 +39,19 @@ def identify_code(value: Any, *, without_weights: bool = False, warns: bool = Tr
     except Exception as error:  # pickling an unknown object can raise anything
         if warns:
             warn(
-                f"this work cannot be resumed, as {name_of(value)} cannot be compared with a later "
+                f"this work cannot be resumed, as {code_name(value)} cannot be compared with a later "
                 f"version of itself ({first_line(error)}); let it refer only to values that can "
                 "be pickled, and to modules that are imported at the top of its file"
             )
         digest = uuid.uuid4().hex
-    return f"{name_of(value)} {digest[:16]}"
+    return f"{code_name(value)} {digest[:16]}"
 
 
-def name_of(value: object) -> str:
+def code_name(value: object) -> str:
     if isinstance(value, Callback):
-        return name_of(value.function)
+        return code_name(value.function)
     if isinstance(value, tuple):
-        return ", ".join(map(name_of, value))
+        return ", ".join(map(code_name, value))
     return getattr(value, "__name__", type(value).__name__)
 
 

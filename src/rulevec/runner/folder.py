@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rulevec.arguments import public
+from rulevec.checkpoints import bundled
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.options import ONLY_ROUNDING
 from rulevec.runner.results import Run
@@ -67,11 +68,21 @@ def open_run(folder: Path, wanted: Run, *, merging: bool = False) -> Iterator[Ru
             RUN.write(folder / RUN_FILE, content | shard, indent=1)
         found = load_run(folder)
         if not merging:
+            check_model(folder, found.backbone, wanted.backbone)
             found.check_resumable(folder)
         _check_same_run(folder, found, wanted)
         if found.exposure != wanted.exposure:
             wanted.exposure.write(folder)
         yield replace(found, exposure=wanted.exposure)
+
+
+def check_model(folder: Path, found: str, wanted: str) -> None:
+    """If another bundled model began the work, name it. Both are hashes of a backbone."""
+    if found != wanted and (name := bundled.name_of(found)):
+        raise RulevecError(
+            f"{folder} was started with the model {name}; resume it with load_model({name!r}) or "
+            f"--model {name}, or choose another folder"
+        )
 
 
 def _check_same_run(folder: Path, found: Run, wanted: Run, *remedy: str) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 from rulevec.model.backbones import is_as_built
 from rulevec.model.model import Model
 from rulevec.options import ONLY_ROUNDING
-from rulevec.runner.code import identify_code, name_of
+from rulevec.runner.code import code_name, identify_code
+from rulevec.runner.folder import check_model
 from rulevec.storage import upgrade
 from rulevec.storage.folders import check_code, check_same, claimed
 from rulevec.storage.formats import Content, Format
@@ -52,6 +53,7 @@ def resuming(
         if found is None:
             format.write(folder / manifest, wanted | {"custom": custom})
         else:
+            check_model(folder, found["backbone"], backbone)
             upgrade.check_resumable(folder, found)
             check_code(folder, found["custom"], custom)
             check_same(folder, found, wanted, ONLY_ROUNDING)
@@ -90,7 +92,7 @@ def custom_parts(fitter: Fitter, *, warns: bool = True) -> dict[str, str]:
     if not is_as_built(backbone):
         found["backbone"] = identify_code(backbone, without_weights=True, warns=warns)
     if loop.on_step:  # it only observes, so it may change
-        found["on_step"] = name_of(loop.on_step)
+        found["on_step"] = code_name(loop.on_step)
     if loop.start is not None:
         found["start"] = f"vector {hashlib.sha256(loop.start.tobytes()).hexdigest()[:8]}"
     return found
