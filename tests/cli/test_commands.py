@@ -153,3 +153,15 @@ def test_solve_and_score_say_that_the_model_saw_a_task(cli, cli_json, tmp_path):
     for command in (solving, ("score", tmp_path, tasks)):
         assert "trained on 1 of these: 070dd51e" in cli(*command)[1]
     assert cli_json(*solving)["tasks"]["070dd51e"]["seen"]
+
+
+def test_rerank_reads_a_weight_after_a_files_name(cli, tmp_path, monkeypatch):
+    given = {}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(rulevec, "rerank", lambda _, paths, *__, **k: given.update(k, paths=paths))
+    (tmp_path / "lr=0.1").touch()
+    tasks = f"--tasks={INPUTS}/mirror.json"
+    assert cli("rerank", "a.json=0.6", "lr=0.1", "b.json", tasks)[0] == 0
+    assert list(map(str, given["paths"])) == ["a.json", "lr=0.1", "b.json"]
+    assert given["weights"] == [0.6, None, None]
+    assert "'high' is not a weight" in cli("rerank", "a.json=high", tasks)[2]

@@ -1,5 +1,6 @@
 """The commands that judge answers: `score`, `compare`, `rerank` and `report`."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -20,11 +21,12 @@ from rulevec.cli.flags import (
     model_of,
 )
 from rulevec.cli.output import progress_bar, show, show_json
-from rulevec.errors import counted
+from rulevec.errors import RulevecError, counted
 from rulevec.storage.files import check_not_input
 from rulevec.tasks.sets import split_source
 
 _SOURCE = "A run folder, a submission file, or a folder with a file for each task."
+_WEIGHTED = f"{_SOURCE} FILE=0.6 says that you expect 60% of its first attempts to be right."
 _STAGE = "Score a run as it stood after this stage, such as embedding."
 _Tasks = Annotated[str, flag("The tasks that were answered.", "TASKS")]
 
@@ -75,7 +77,7 @@ class Compare:
 class Rerank(Fitting):
     """Pool solvers' attempts, and keep the two that are most likely right."""
 
-    submissions: Annotated[Positional[tuple[Path, ...]], flag(_SOURCE, "SUBMISSION…")]
+    submissions: Annotated[Positional[tuple[Path, ...]], flag(_WEIGHTED, "SUBMISSION…")]
     tasks: _Tasks
     out: Annotated[Path, flag("The file to write.", "FILE", default=True)] = Path("reranked.json")
     replace: Annotated[bool, flag("Replace an earlier submission of that name.")] = False
@@ -86,9 +88,22 @@ class Rerank(Fitting):
         tasks = rulevec.load_tasks(self.tasks)
         options = self.options(out=self.out, replace=self.replace, method=self.method)
         model = self.load_model(f"{self.out}.work")
+        found = list(map(_with_weight, self.submissions))
+        paths, weights = [path for path, _ in found], [weight for _, weight in found]
         with progress_bar("reranking") as progress:
-            rulevec.rerank(model, self.submissions, tasks, progress=progress, **options)
+            rulevec.rerank(model, paths, tasks, weights=weights, progress=progress, **options)
         show(f"Wrote the best two attempts at {counted(len(tasks), 'task')} to {self.out}.")
+
+
+def _with_weight(given: Path) -> tuple[Path, float | None]:
+    """Split `FILE=WEIGHT`, unless a file has that whole name."""
+    name, _, weight = str(given).rpartition("=")
+    if not name or os.path.exists(given.expanduser()):
+        return given, None
+    try:
+        return Path(name), float(weight)
+    except ValueError as error:
+        raise RulevecError(f"no file {given}, and {weight!r} is not a weight") from error
 
 
 @dataclass(frozen=True, kw_only=True)

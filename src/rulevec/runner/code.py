@@ -39,9 +39,9 @@ def identify_code(value: Any, *, without_weights: bool = False, warns: bool = Tr
     except Exception as error:  # pickling an unknown object can raise anything
         if warns:
             warn(
-                f"this work cannot be resumed, as {code_name(value)} cannot be compared with a later "
-                f"version of itself ({first_line(error)}); let it refer only to values that can "
-                "be pickled, and to modules that are imported at the top of its file"
+                f"this work cannot be resumed, as {code_name(value)} cannot be compared with a "
+                f"later version of itself ({first_line(error)}); let it refer only to values that "
+                "can be pickled, and to modules that are imported at the top of its file"
             )
         digest = uuid.uuid4().hex
     return f"{code_name(value)} {digest[:16]}"

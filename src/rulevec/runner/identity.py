@@ -126,7 +126,3 @@ def check_manifest(path: Path, stored: Content, fitter: Fitter, _: Content, **mo
 
 def _identity(fitter: Fitter) -> Content:
     return {"backbone": fitter.model.embeddings.backbone[:12], **asdict(fitter.settings)}
-
-
-def behaviour_of(fitter: Fitter) -> Content:
-    return {}

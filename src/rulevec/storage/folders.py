@@ -12,8 +12,6 @@ from rulevec.errors import RulevecError
 from rulevec.storage.cache import is_spare
 from rulevec.storage.files import explained
 
-Behaviour = dict[str, float]
-
 
 @contextmanager
 def claimed(folder: Path, manifest: str) -> Iterator[None]:
