@@ -16,9 +16,9 @@ from rulevec.errors import RulevecError
 
 @public
 def import_backbone(name: str, seed: int = 0) -> torch.nn.Module:
-    """Call `MODULE:FUNCTION`, whose first weights then follow from `seed`.
+    """Make a backbone by calling `MODULE:FUNCTION`. Its initial weights depend on `seed`.
 
-    The module is sought in the current folder too, or given as the path of its file.
+    `MODULE` is the path of a `.py` file, or a module's name, which may be in the current folder.
     """
     module, _, function = name.rpartition(":")
     file = Path(module).expanduser().absolute()

@@ -17,21 +17,21 @@ from rulevec.tasks import larc
 
 
 def show(*parts: Part) -> None:
-    """A plain line is never folded, so that a path in it can be copied."""
+    """Print to stdout. A plain line is never wrapped, so that a path in it can be copied."""
     console = Console(highlight=False)
     for part in parts:
         console.print(render(part), soft_wrap=isinstance(part, str))
 
 
 def show_words(ids: Iterable[str]) -> None:
-    """What people said these tasks' rules are, if LARC is fetched."""
+    """Print people's descriptions of these tasks' rules, if LARC has been fetched."""
     words = larc.descriptions()
     if rows := [(id, words[id]) for id in ids if id in words]:
         show(Table(("rule", f"in words, from {larc.CREDIT}"), rows))
 
 
 def described(found: NeighboursByTask) -> dict[str, list[dict[str, Any]]]:
-    """As JSON, with those words."""
+    """Turn neighbours into JSON, with LARC's descriptions of them."""
     words = larc.descriptions()
     extra = {id: {"description": text, "credit": larc.CREDIT} for id, text in words.items()}
     return {id: [asdict(n) | extra.get(n.id, {}) for n in each] for id, each in found.items()}
@@ -47,7 +47,10 @@ def tell(message: str) -> None:
 
 @contextmanager
 def progress_bar(label: str, unit: str = "tasks", first: str = "") -> Iterator[Callable[..., None]]:
-    """A bar on a terminal. In a log, a line for each tenth. `first` is told as the work begins."""
+    """Show a bar on a terminal, or else a line for each tenth of the work.
+
+    `first` is a message to print when the work begins.
+    """
     console = Console(stderr=True)
     bar = Progress(
         TextColumn(label),

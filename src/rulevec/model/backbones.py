@@ -34,12 +34,12 @@ def device_of(backbone: nn.Module) -> torch.device:
 
 
 def backend_of(backbone: nn.Module) -> Backend:
-    """A user's own is called as it is, in float32."""
+    """A user's own backbone is called as it is, in float32."""
     return backbone.backend if isinstance(backbone, ViT) else Backend()
 
 
 def stored_weights(backbone: nn.Module) -> dict[str, Tensor]:
-    """The live tensors under their names in files, where the ViT's blocks are not nested."""
+    """Return the backbone's tensors, not copies, under the names that they have in files."""
     state = backbone.state_dict()
     if not isinstance(backbone, ViT):
         return dict(state)
@@ -47,7 +47,7 @@ def stored_weights(backbone: nn.Module) -> dict[str, Tensor]:
 
 
 def filled(backbone: nn.Module, weights: Mapping[str, Tensor]) -> nn.Module:
-    """`backbone` itself, frozen and with these weights, which must be all that it has."""
+    """Load `weights` into `backbone` and freeze it. They must match its own weights exactly."""
     own = stored_weights(backbone.float())
     if extra := weights.keys() - own.keys():
         raise RulevecError(f"the weight {min(extra)!r} has no place in the architecture")
@@ -62,7 +62,7 @@ def filled(backbone: nn.Module, weights: Mapping[str, Tensor]) -> nn.Module:
 
 
 def frozen_copy(backbone: nn.Module) -> nn.Module:
-    """On the CPU. The ViT is built anew, without what compiling and its device added."""
+    """Copy a backbone to the CPU. The ViT is built anew, so that the copy is not compiled."""
     empty = ViT(backbone.config) if is_as_built(backbone) else copy.deepcopy(backbone).cpu()
     return filled(empty, stored_weights(backbone))
 
@@ -82,7 +82,10 @@ def is_as_built(backbone: nn.Module) -> TypeGuard[ViT]:
 
 @torch.no_grad()
 def signature_of(backbone: nn.Module, canvas: int, width: int, known: Signature = ()) -> Signature:
-    """It is `known`, if that differs only by rounding. The ViT as it is built needs none."""
+    """Compute a backbone's signature, or keep the `known` one if they differ only by rounding.
+
+    An unchanged ViT has none, as its config describes it.
+    """
     if is_as_built(backbone):
         return ()
     if next(backbone.parameters(), None) is None:
@@ -109,7 +112,7 @@ def signature_of(backbone: nn.Module, canvas: int, width: int, known: Signature 
 
 
 def hash_backbone(backbone: nn.Module, signature: Signature = ()) -> str:
-    """The same for the same weights, whatever file or device they came from. Runs store it."""
+    """Hash the weights and the architecture, whatever file or device they came from."""
     about = astuple(backbone.config) if isinstance(backbone, ViT) and not signature else signature
     digest = hashlib.sha256(repr(about).encode())
     for _, weight in sorted(stored_weights(backbone).items()):

@@ -114,7 +114,7 @@ def _client(plan: Plan) -> Iterator[Any]:
 
 @dataclass
 class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
-    """What each Dask worker keeps, also one that joins later: its model is loaded once."""
+    """Holds the model on each Dask worker, even one that joins later, so it is sent only once."""
 
     fitter: Fitter
     device: str
@@ -124,7 +124,7 @@ class Resident(distributed.WorkerPlugin):  # type: ignore[misc]
 
     @classmethod
     def of(cls, fitter: Fitter, local_workers: int, *, compiles: bool) -> "Resident":
-        """With `auto`, workers on this machine use our kind of device, and others their best."""
+        """With the device `auto`, local workers follow this process, and remote ones choose."""
         model, asked = fitter.model, fitter.model.asked_device
         device = model.device.type if local_workers and asked == "auto" else asked
         on_cpu = replace(model, backbone=copy.deepcopy(model.backbone).cpu())

@@ -1,4 +1,4 @@
-"""Tasks in, a run out: `solve` and `embed`."""
+"""`solve` and `embed`, which fit a set of tasks and return a run."""
 
 import math
 import os
@@ -115,7 +115,7 @@ def _run(
 ) -> Run:
     folder = None if out is None else Path(out).expanduser()
     remote = plan.scheduler is not None
-    if folder and is_run(folder):  # it goes on as it began
+    if folder and is_run(folder):  # a run resumes as it began, even if defaults have changed
         with RUN.read(folder / RUN_FILE) as began:
             options = resumed_options(began["settings"], model, options, remote=remote)
             model = model if upgrade.run(began)["uses_defaults"] else replace(model, defaults={})

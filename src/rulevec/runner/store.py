@@ -18,7 +18,7 @@ RESULTS = "tasks"
 
 @dataclass
 class Store:
-    """Without a folder, the results stay in memory."""
+    """A job's results by task id. Without a folder, they are kept only in memory."""
 
     folder: Path | None
     format: Format
@@ -30,7 +30,7 @@ class Store:
         self.results[result.task.id] = result
 
     def read(self, parse: Callable[[Task, Content], Result]) -> "Store":
-        """In the order of their ids. `parse` makes the result of a task that did not fail."""
+        """Read the results in the order of their ids. `parse` reads those that did not fail."""
         found = []
         for path in (self.folder / RESULTS).glob("[!.]*.json") if self.folder else ():
             with self.format.read(path) as data:
@@ -40,7 +40,7 @@ class Store:
 
 
 def file_name(id: str) -> str:
-    """Readable, yet safe and distinct for any id, also where file names ignore letter case."""
+    """Make a readable name that is safe and distinct for any id, even if case is ignored."""
     digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
     return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
 

@@ -1,4 +1,4 @@
-"""One process's part of a job: some tasks in, their results out, whatever goes wrong."""
+"""Fitting a group of tasks in one process, with a result for each task even if it fails."""
 
 import contextvars
 import math

@@ -1,1 +1,1 @@
-"""Files that are written whole or not at all, their formats, and folders of long work."""
+"""Files that are written whole or not at all, their formats, and folders of work that resumes."""

@@ -14,12 +14,15 @@ from rulevec.storage import files
 from rulevec.storage.files import check_size, explained, fetched, read_bytes
 
 Files = Mapping[PurePath, Callable[[], bytes]]
-"""Each with the function that reads it. A gzipped file appears unpacked, also in its name."""
+"""Maps each path to a function that reads it. A gzipped file is unpacked, and loses its `.gz`."""
 
 
 @contextmanager
 def files_at(path: Path, suffixes: Collection[str], within: str | None = None) -> Iterator[Files]:
-    """Of a folder or zip, those with one of `suffixes`; only those in `within`, if it is there."""
+    """Find the files with one of `suffixes` in a folder or a zip, or take a single file as it is.
+
+    If some of them lie in a subfolder named `within`, the others are left out.
+    """
 
     def wanted(names: Iterable[PurePath]) -> list[PurePath]:
         visible = (n for n in names if not any(p[0] == "." or p == "__MACOSX" for p in n.parts))
@@ -54,7 +57,7 @@ def without_gz(path: PurePath) -> PurePath:
 
 
 def unzipped(found: Files) -> Files:
-    """Where a file lies beside its own gzip, the plain one is read."""
+    """Unpack the gzipped files, except those that lie beside an unpacked copy."""
     packed = {
         without_gz(p): partial(_gunzip, read, p) for p, read in found.items() if p != without_gz(p)
     }

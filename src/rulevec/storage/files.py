@@ -13,7 +13,7 @@ from rulevec.errors import RulevecError
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_ITEMS = 8_000_000
-"""Of a file. A list or a text can take 2 bytes there, and 30 times as many once it is read."""
+"""The most lists and strings in a file. Each can take 30 times its 2 bytes once it is read."""
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def fetched(data: bytes, path: PurePath) -> bytes:
 
 
 def decode(data: bytes, where: str) -> str:
-    """Bytes as text, the way `json.loads` does it: UTF-8, -16 or -32, with or without a mark."""
+    """Decode UTF-8, -16 or -32, with or without a byte order mark, as `json.loads` does."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -130,14 +130,14 @@ def remove(path: Path) -> None:
 
 
 def check_not_input(out: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """An output never replaces an input. A link counts as what it leads to."""
+    """Refuse an output that is one of the inputs, also through a link."""
     sources = filter(os.path.exists, map(os.path.expanduser, inputs))
     if os.path.exists(out) and any(os.path.samefile(source, out) for source in sources):
         raise RulevecError(f"{out} is an input, which would be lost; choose another --out")
 
 
 def check_replaceable(path: Path, kind: str, is_one: Callable[[Path], bool]) -> None:
-    """Refuse a file that holds something else than `kind`. Where `is_one` fails, it does."""
+    """Refuse to write over a file with content, unless `is_one` finds that it is of this `kind`."""
     with explained("write", path):
         if not os.path.isfile(path) or not path.stat().st_size:
             return

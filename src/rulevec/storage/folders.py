@@ -1,4 +1,4 @@
-"""Folders of long work: one command at a time, and resumed only with the same settings."""
+"""Folders of resumable work. One command uses each at a time, and only with the same settings."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""A stored file states its format and version, and one that is damaged says how to mend it."""
+"""Files that state their format and version, and errors that say how to mend a damaged one."""
 
 import io
 import json
@@ -32,7 +32,10 @@ _WRONG_BYTES = (
 
 @dataclass(frozen=True)
 class Format:
-    """Its readers are context managers: what fails inside is reported as damage to the file."""
+    """A kind of stored file.
+
+    Its readers are context managers, and report an error inside them as damage to the file.
+    """
 
     name: str
     version: int
@@ -65,7 +68,7 @@ class Format:
         write_bytes(path, safetensors.numpy.save(tensors, metadata))
 
     def read_tensors(self, path: Path) -> AbstractContextManager[Content]:
-        """The metadata, and under `tensors` the arrays."""
+        """Read the metadata, with the arrays under the key `tensors`."""
 
         def load() -> Content:
             with safetensors.safe_open(path, "np") as file:

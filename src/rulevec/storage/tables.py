@@ -12,13 +12,13 @@ from rulevec.storage.files import check_items, write_bytes
 
 class Table(NamedTuple):
     headings: list[str]
-    """In lower case, with only their letters and digits."""
+    """The headings in lower case, with only their letters and digits."""
     rows: list[tuple[int, list[str]]]
-    """Each with its number in the file, and a cell for each heading."""
+    """Each row's number in the file, and its cells, one for each heading."""
 
 
 def read_table(text: str, is_heading: Callable[[list[str]], bool], separators: str) -> Table | None:
-    """The heading settles both the separator and where the table begins."""
+    """Try each separator until `is_heading` accepts a row. The table begins at that row."""
     check_items(text, "the table", lines=True)
     for separator in separators:
         reader = csv.reader(io.StringIO(text, ""), delimiter=separator, skipinitialspace=True)
