@@ -44,7 +44,7 @@ LEGS = {
     "train": ["--seed=1", "--warmup=0.003", "--cooldown=0"],
     "finish": ["--seed=2", "--warmup=0.004", "--cooldown=1", "--finish"],
 }
-MARGIN = 12.0  # seconds, to write a model, and again to pack it
+MARGIN = 16.0  # seconds, to write a model, and again to pack it
 
 
 def fetch_wheels(folder: Path, *more: Path) -> None:
@@ -124,6 +124,7 @@ class Rental:
             zipfile.ZipFile(wheel).extractall(scratch / "site")
         sys.path[:0] = paths = [str(ROOT / "src"), str(scratch / "site")]
         os.environ.update(PYTHONPATH=os.pathsep.join(paths), PYTHONUNBUFFERED="1")
+        os.environ["OMP_NUM_THREADS"] = "1"  # the cores are busy making batches
 
     @property
     def seconds(self) -> float:

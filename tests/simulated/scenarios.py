@@ -12,6 +12,7 @@ import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.cli.main import main
 from rulevec.tools.audit.rivals import find_rivals
+from rulevec.ttt.confidence import UNCALIBRATED
 from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import AS_IN_VARC
@@ -25,12 +26,9 @@ BRIEF = {"embed_steps": 4, "backbone_steps": 4, "variants": 2, "views": 2, "back
 BRIEF |= {"preset": "standard", "backbone_rate": 1e-3, "token_budget": 512}
 BRIEF |= {"turned_views": 2, "backbone_augment": 0}  # judging the changes is slow here
 RECIPE = {"canvas": 12, "patch": 2, "width": 32, "depth": 2, "heads": 1, "mlp": 16, "batch": 6}
-pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
-
-
-@pytest.fixture(autouse=True)
-def only_the_devices_warnings(monkeypatch):
-    monkeypatch.setattr("rulevec.ttt.confidence.is_calibrated", lambda _: True)
+pytestmark = pytest.mark.filterwarnings(
+    "error::rulevec.RulevecWarning", f"ignore:{UNCALIBRATED[:20]}:rulevec.RulevecWarning"
+)
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +164,15 @@ def test_pretraining_learns_as_on_the_cpu_and_resumes(tmp_path, card):
         model = rulevec.pretrain("small", TASKS, out=tmp_path / "gpu", minutes=minutes, **recipe)
     assert (model.device.type, model.backbone.backend.pads) == ("cuda", True)
     assert_same_metrics(tmp_path / "gpu", tmp_path / "cpu")
+
+
+def test_the_family_is_learnt_as_on_the_cpu_from_batches_that_workers_make(tmp_path, monkeypatch):
+    monkeypatch.setattr("rulevec.pretraining.trainer._workers", lambda _: 1)
+    data, recipe = [rulevec.TaskSet(TASKS), rulevec.Family()], RECIPE | {"steps": 4, "held_out": 4}
+    for device in ("cpu", "cuda"):
+        out = tmp_path / device
+        rulevec.pretrain("small", data, out=out, device=device, smoothing=0, **recipe)
+    assert_same_metrics(tmp_path / "cuda", tmp_path / "cpu")
 
 
 def test_finetuning_learns_as_on_the_cpu(tmp_path):
