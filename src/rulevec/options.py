@@ -11,7 +11,7 @@ from rulevec.errors import RulevecError
 Precision = Literal["auto", "float32", "bfloat16"]
 
 ONLY_ROUNDING = {"precision", "token_budget"}
-"""Settings that may differ within one piece of work, as it may go on on another machine."""
+"""Settings that change only the rounding. They may differ when work resumes on another machine."""
 
 
 def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> Any:
@@ -20,7 +20,7 @@ def option(default: Any, help: str, low: float = 0, high: float = math.inf) -> A
 
 @dataclass(frozen=True)
 class Options:
-    """A length is given as `…steps`, `…epochs` or perhaps `…tokens`, and the others are 0."""
+    """Checked settings. Of a stage's `steps`, `epochs` and `tokens`, exactly one is above 0."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -34,7 +34,7 @@ class Options:
 
     @classmethod
     def check(cls, name: str, value: Any, called: str | None = None) -> Any:
-        """`value`, held to the type and the range of the field `name`."""
+        """Check `value` against the type and the range of the field `name`, and return it."""
         field = cls.__dataclass_fields__[name]
         if get_args(field.type):
             return checked(called or name, value, field.type)
@@ -42,7 +42,7 @@ class Options:
         return bounded(called or name, value, low, high, field.type)
 
     def but(self, /, **changes: Any) -> Self:
-        """A changed copy. A length in one unit drops the old one in the other."""
+        """Return a changed copy. A new length in one unit replaces the old one in any unit."""
         known = self.__dataclass_fields__
         if unknown := changes.keys() - known.keys():
             (close,) = difflib.get_close_matches(min(unknown), known, n=1, cutoff=0)

@@ -76,7 +76,7 @@ class Baseline:
         return F.cross_entropy(*self.logits(samples), ignore_index=BACKGROUND)
 
     def logits(self, samples: Sequence[Sample]) -> tuple[Tensor, Tensor]:
-        """And the targets."""
+        """Return the logits and the targets."""
         canvases = np.stack([paint(sample, self.canvas) for sample in samples])
         inputs, targets = torch.tensor(canvases, device=self.device).unbind(1)
         rows = torch.tensor([sample.row for sample in samples], device=self.device)

@@ -35,7 +35,7 @@ MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
 def bench(
     models: Sequence[str], chosen: Sequence[str], seconds: float, device_name: str, precision: str
 ) -> Iterator[tuple[str, str, dict[str, float]]]:
-    """The figures of each model and work, each timed for about `seconds`."""
+    """Time each kind of work on each model for about `seconds`, and yield its figures."""
     device = pick_device(device_name)
     for name in models:
         model = in_precision(_model(name, device), precision)
@@ -48,7 +48,7 @@ def bench(
 
 
 def _solving(model: Model, precision: str, seconds: float) -> float:
-    """A task of middling size, by the preset `quick`."""
+    """Time the preset `quick` on a task of medium size."""
     task, times = load_tasks("arc1/eval")[SOLVED], list[float]()
     while sum(times) < seconds:
         act = partial(solve, model, task, preset="quick", precision=precision)
@@ -57,7 +57,7 @@ def _solving(model: Model, precision: str, seconds: float) -> float:
 
 
 def steady_rate(model: Model, work: Work, seconds: float) -> float:
-    """Samples a second, once all is compiled and recorded."""
+    """Measure the samples per second, once everything is compiled and recorded."""
     model = in_precision(model, "auto")
     corpus, recipe = _data(work, model, "auto")
     clock = _Clock(workloads.step_of(work, model, corpus, recipe), model.device)
@@ -68,7 +68,7 @@ def steady_rate(model: Model, work: Work, seconds: float) -> float:
 
 
 def _model(name: str, device: torch.device) -> Model:
-    """Time does not depend on the weights' values, so VARC-18M's are drawn, not downloaded."""
+    """Load a model. VARC-18M gets random weights, as their values do not affect the time."""
     if name != "varc-18m":
         return load_model(name, device=str(device))
     learner = Learner(resolve_recipe("varc-18m", "cpu"), load_tasks("arc1/train").ids, None)
@@ -78,12 +78,12 @@ def _model(name: str, device: torch.device) -> Model:
 
 
 def _vit(model: Model) -> ViT:
-    assert isinstance(model.backbone, ViT)  # no other loads without its module
+    assert isinstance(model.backbone, ViT)  # any other backbone needs its module to load
     return model.backbone
 
 
 def _data(work: Work, model: Model, precision: str) -> tuple[data.Corpus, Recipe]:
-    """A model that is fitted by VARC's recipe has its dropout and its batch sizes here too."""
+    """Prepare the batches. A model that follows VARC's recipe gets its dropout and batch sizes."""
     varc = model.defaults.get("preset") == "paper"
     config = model.shape | {"precision": precision}
     size = workloads.batch_size(work, model.device, varc=varc)
@@ -114,7 +114,7 @@ class _Clock:
 
     def take_turn(self) -> None:
         numbers = [len(self.numbers) + n for n in range(self.turn)]
-        if self.device.type == "cuda":  # the batches of the warm-up, which are prepared anew
+        if self.device.type == "cuda":  # reuse the warm-up's shapes, so that nothing is compiled
             numbers = [number % (2 * self.turn) for number in numbers]
         self.seconds += _timed(lambda: [self.step(number) for number in numbers], self.device)
         self.numbers += numbers
@@ -166,7 +166,7 @@ def _baseline(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> 
 
 
 def _host_rate(model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float) -> float:
-    """Tokens a second that one core prepares for a GPU's pre-training, whatever the device here."""
+    """Measure how many tokens per second one core can prepare for pre-training on a GPU."""
     recipe, config = replace(recipe, batch=Recipe().batch), _vit(model).config
     tokens, spent, step = 0, 0.0, 0
     while spent < seconds:
@@ -187,7 +187,7 @@ def _timed(act: Callable[[], object], device: torch.device) -> float:
 
 
 def _limit(device: torch.device, dtype: torch.dtype) -> float:
-    """The best rate of any way to multiply that this precision allows."""
+    """Find the best rate of any matrix product that this precision allows."""
     if device.type != "cpu":
         return _matmul_rate(torch.mm, device, dtype)
     ways: set[tuple[Product, torch.dtype]] = {(torch.mm, torch.float32), (product_in(dtype), dtype)}
@@ -197,7 +197,7 @@ def _limit(device: torch.device, dtype: torch.dtype) -> float:
 
 
 def _matmul_rate(product: Product, device: torch.device, dtype: torch.dtype) -> float:
-    """Operations a second in a large product: best of 3.
+    """Measure the operations per second in a large product, as the best of three.
 
     The numbers are random, as a GPU multiplies equal ones faster.
     """

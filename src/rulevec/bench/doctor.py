@@ -16,7 +16,7 @@ from rulevec.engine.selfcheck import check
 
 
 def diagnose(device_name: str, seconds: float) -> dict[str, Any]:
-    """The paths are those of a long run, so on CUDA this compiles, which takes a while."""
+    """Check and time the code that a long run uses. On CUDA it is compiled, which is slow."""
     device = find_device(device_name)
     start, found = time.perf_counter(), check(device)
     backend, took = found.backend, time.perf_counter() - start

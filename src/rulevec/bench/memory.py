@@ -9,7 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def peak_megabytes(step: Callable[[], object], device: torch.device) -> float:
-    """On top of weights and optimizer state. It must not be a graph, which allocates nothing."""
+    """Measure the memory that a step takes beyond the weights and the optimizer's state.
+
+    The step must not replay a CUDA graph, because a replay allocates nothing.
+    """
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)

@@ -26,9 +26,9 @@ from rulevec.ttt.settings import resolve
 
 Work = Literal["embedding", "backbone", "pretraining", "prediction"]
 Step = Callable[[int], object]
-"""Does the batch with this number."""
+"""Runs one step on the batch with this number."""
 
-# What a step holds: on a CPU, with `standard` on a GPU, and with VARC's own recipes on a GPU.
+# Batch sizes on a CPU, with `standard` on a GPU, and with VARC's own recipes on a GPU.
 _BATCH_SIZES = {
     "embedding": (16, 1008, 408),
     "backbone": (3, 16, 8),
@@ -42,7 +42,7 @@ def batch_size(work: Work, device: torch.device, *, varc: bool) -> int:
 
 
 def step_of(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> Step:
-    """Each step builds its batch too, from `corpus` as `recipe` says."""
+    """Make the step for a kind of work. It also builds its batch, from `corpus`."""
     if work == "pretraining":
         return Trainer(corpus, recipe, model, World(device=model.device)).step
     backbone = copy.deepcopy(compiled(model.backbone)).requires_grad_(work == "backbone")

@@ -168,7 +168,7 @@ class Run(Displayed):
 
     @public
     def neighbours(self, known: Rows, k: int = 5) -> NeighboursByTask:
-        """Each task's `k` nearest embeddings in `known`, by cosine; none for a task that failed."""
+        """Find each task's `k` nearest embeddings in `known` by cosine. A failed task has none."""
         fitted, known = self.embeddings, as_table(known, "known")
         found = (
             known.nearest(fitted[id], k) if id in fitted else Neighbours() for id in self.results
@@ -234,7 +234,7 @@ class Run(Displayed):
         upgrade.check_resumable(folder, settings, answers=self.answers)
 
     def submission(self) -> dict[str, Entries]:
-        """The attempts in Kaggle's format, with a placeholder where there is no answer."""
+        """List the attempts in Kaggle's format, with a placeholder where there is no answer."""
         self.check_answers()
         return {
             id: [entry([c.grid for c in ranked]) for ranked in result.ranked()]

@@ -1,4 +1,4 @@
-"""A backbone on the whole canvas, with a user's functions between its layers."""
+"""Running a backbone on the whole canvas, with a user's functions between its layers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +28,10 @@ Seen = dict[str, list[Tensor]]
 
 @dataclass(frozen=True)
 class Hooked:
-    """In a chain of two the ViT runs twice, and the second run's blocks are numbered on."""
+    """A backbone with hooks.
+
+    For a chain of two embeddings the ViT runs twice, and the numbers of its blocks continue.
+    """
 
     backbone: nn.Module
     hooks: Hooks
@@ -51,7 +54,7 @@ class Hooked:
             expect(f"hooks[{name!r}]", function, Callable)
 
     def __call__(self, canvas: Tensor, chain: Tensor) -> tuple[Tensor, Seen]:
-        """From one canvas to its logits (row, column, symbol)."""
+        """Compute one canvas's logits (row, column, symbol), and record the activations."""
         seen: Seen = defaultdict(list)
         if isinstance(self.backbone, ViT):
             return self._of_vit(self.backbone, canvas[None], chain, seen), seen
@@ -78,7 +81,7 @@ class Hooked:
             kind, _, block = name.partition(".")
             name = f"{kind}.{run * len(vit.blocks) + int(block)}" if block else name
             if kind == "attention" and (self.attention or name in self.hooks):
-                # It is shown square, with a weight of 0 on each token that is no key.
+                # A hook sees a square matrix, with zeros for the tokens that are not keys.
                 square = x.new_zeros(*x.shape[:2], config.slots).index_copy(2, keys, x)
                 seen[kind].append(self._replaced(name, square))
                 return seen[kind][-1].index_select(2, keys)

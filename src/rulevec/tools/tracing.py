@@ -1,4 +1,4 @@
-"""One forward pass, opened up."""
+"""Tracing one forward pass: its logits, hidden states and attention."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -35,12 +35,12 @@ class Trace(Displayed):
     answer: Grid | None
     """None if the backbone drew no border and no shape was given."""
     probabilities: Tensor = field(repr=False)  # (row, column, colour)
-    """Over the answer's cells; without an answer, over the input's."""
+    """For each cell of the answer, or of the input if there is no answer."""
     logits: Tensor = field(repr=False)  # (row, column, symbol), over the canvas
     hidden: tuple[Tensor, ...] = field(repr=False)  # each block's output, (token, width)
     attention: tuple[Tensor, ...] | None = field(repr=False)  # each block's (head, query, key)
     tokens: Tensor | None = field(repr=False)  # (row, column)
-    """For each cell of `probabilities`, the token that holds its first pixel. Only for the ViT."""
+    """For each cell of `probabilities`, the token that holds its first pixel, if it is a ViT."""
 
     def display(self) -> Iterator[Part]:
         sure = self.probabilities.detach().amax(-1)

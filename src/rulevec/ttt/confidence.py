@@ -22,7 +22,7 @@ CEILING = 0.9
 
 
 def loss_ratio(losses: Losses) -> float:
-    """Divide the loss at the start of fitting into the loss at its end.
+    """Divide the loss at the end of fitting by the loss at its start.
 
     A single step's loss is noisy, so both ends are means over several steps.
     """

@@ -19,7 +19,7 @@ from rulevec.ttt.overrides import overridden, overrides
 from rulevec.ttt.settings import Optimiser
 from rulevec.ttt.starts import Trained, best_of_starts
 
-Batch = tuple[Batches, Tensor]  # the samples of each row, and the noise on each
+Batch = tuple[Batches, Tensor]  # each row's samples, and the noise on its embedding
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -108,7 +108,7 @@ class Fitted(Displayed):
     @public
     @in_default_modes
     def log_probability(self, input: Grid | ArrayLike, output: Grid | ArrayLike) -> float:
-        """The log of the probability that the views give to `output`, its size and all its cells.
+        """Compute the log-probability that the views give to the size and cells of `output`.
 
         It is the mean over a stage's views. Where several stages vote, their probabilities are
         averaged. Further answers of the same size to the same input cost next to nothing.
@@ -171,7 +171,7 @@ class Fitted(Displayed):
         return [self, *(self.earlier.history() if self.earlier else ())]
 
     def unused_name(self, name: str) -> str:
-        """A stage that runs again is numbered: `embedding`, `embedding-2` and so on."""
+        """Number a stage that runs again: `embedding`, `embedding-2` and so on."""
         names = (name if number == 1 else f"{name}-{number}" for number in count(1))
         return next(name for name in names if name not in self.losses)
 

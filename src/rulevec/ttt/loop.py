@@ -73,7 +73,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Loop:
-    """What all stages of one call share. A stage hands it on to those that it is built from."""
+    """The settings and the user's functions that all stages share, and their training loop."""
 
     settings: Settings
     start: NDArray[np.float32] | None = None

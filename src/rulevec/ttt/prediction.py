@@ -31,7 +31,7 @@ class Voting:
 
     views: int
     max_scale: int
-    """Views are placed as the last stage's pairs were."""
+    """The largest scale factor of a view. It is that of the last stage's pairs."""
     turned_views: int = 0
     seed: int = 0
     pools: bool = True
@@ -52,7 +52,7 @@ class Voting:
 
 @dataclass(frozen=True, eq=False)
 class Solver:
-    """A backbone under one task's embeddings. Of the demonstrations it needs only the sizes."""
+    """A backbone with one task's embeddings. It uses the demonstrations only for their sizes."""
 
     passes: Passes
     embeddings: Tensor  # (variant, depth, width)
@@ -140,5 +140,5 @@ class Solver:
 
 
 def _blank(shape: Shape) -> Grid:
-    """Stands in for the unknown answer, to say which logits are wanted."""
+    """Make a stand-in for the unknown answer, whose size says which logits are needed."""
     return Grid(np.zeros(shape, np.uint8))

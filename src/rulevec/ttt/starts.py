@@ -33,7 +33,7 @@ def first_vectors(model: Model, loop: Loop, shown: Demonstrations) -> Tensor:
 def best_of_starts(
     fits: Sequence[Fitted], train: Callable[[Sequence[Fitted], Loop], list[Trained]], loop: Loop
 ) -> list[Fitted]:
-    """`train` each fit from all its starts at once, as if they were other tasks."""
+    """Train all starts of each fit together, as if they were separate tasks, and keep the best."""
     starts = loop.settings.starts
     trained = train([_from_start(fit, n, loop) for fit in fits for n in range(starts)], loop)
     if starts == 1:
