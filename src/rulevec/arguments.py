@@ -75,12 +75,12 @@ def _accepted(annotation: Any, has_items: bool) -> tuple[Any, ...]:
 
 
 class CallbackError(Exception):
-    """Carries a user's exception past the handlers and generators that would change or keep it."""
+    """Wraps an exception from a user's function, so that our own handlers do not catch it."""
 
 
 @dataclass(frozen=True)
 class Callback(Generic[P, R]):
-    """A user's function. What it raises leaves the public function as it was raised."""
+    """A user's function. An exception that it raises reaches the user unchanged."""
 
     function: Callable[P, R]
 

@@ -1,4 +1,4 @@
-"""Mistakes that a user can mend, doubts that a user should know of, and the words for them."""
+"""The package's errors and warnings, and helpers for wording their messages."""
 
 import inspect
 import traceback
@@ -16,11 +16,11 @@ class ArgumentError(RulevecError, TypeError):
 
 
 class UnusableTasksError(RulevecError):
-    """Not one of the given tasks can run. The caller knows where they came from."""
+    """None of the given tasks can run. The caller adds where they came from."""
 
 
 class DivergedError(RulevecError):
-    """A fit whose loss or weights are no longer numbers. It fails its task, and no other."""
+    """A fit's loss or weights became NaN or infinite. Only that task fails."""
 
 
 class RulevecWarning(UserWarning):
@@ -28,7 +28,7 @@ class RulevecWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """The warning names the user's line, which called the outermost function of rulevec."""
+    """Issue a warning that points at the user's line which called rulevec."""
     frames = traceback.walk_stack(inspect.currentframe())
     packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
     ours = [level for level, package in enumerate(packages, 1) if package == "rulevec"]
@@ -40,13 +40,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def some(names: Sequence[str], most: int = 5, joint: str = ", ") -> str:
-    """The first few of a list that a message names."""
+    """List the first few names for a message, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return joint.join(names[:most]) + more
 
 
 def first_line(error: BaseException) -> str:
-    """torch's messages run over many lines, of which the first names the cause."""
+    """Shorten an error to its first line, which in torch's long messages names the cause."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
@@ -61,7 +61,7 @@ def at(place: str, joint: str = ": ") -> Iterator[None]:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the import of an optional package."""
+    """Turn the failed import of an optional package into advice on which extra to install."""
     try:
         yield
     except ImportError as error:

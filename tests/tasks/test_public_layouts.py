@@ -236,7 +236,7 @@ def test_a_rare_label_and_a_row_with_a_gap_are_left_out_aloud(cli):
     assert (
         status,
         "on 11 tasks" in out,
-        "1 label with tasks too few for 5 folds (odd)" in err,
+        "1 label with too few tasks for 5 folds (odd)" in err,
     ) == (0, True, True)
     with pytest.warns(RulevecWarning, match="2 rows with an empty number: 025d127b, 045e512c"):
         labels = load_labels(PUBLIC / "labels-gap.csv")

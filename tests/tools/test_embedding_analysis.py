@@ -74,7 +74,7 @@ def test_probes_find_what_is_there_and_nothing_else(fit_on):
     ("labels", "options", "message"),
     [
         ({"x": "y"}, {}, "no embedding has a label"),
-        (NUMBERS, {}, "too few for 5 folds"),
+        (NUMBERS, {}, "too few tasks for 5 folds"),
         (CLASSES, {"regression": True}, "task 'a0' has the label 'left'"),
         (CLASSES, {"folds": 1}, "folds must be from 2"),
         (dict.fromkeys(CLASSES, "same"), {}, "two different labels"),

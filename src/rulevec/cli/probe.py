@@ -48,16 +48,16 @@ class Probe:
     embeddings: Source
     labels: LabelSources = ()
     regression: Annotated[bool, flag("The labels are numbers, not classes.")] = False
-    fit_on: Annotated[str | None, flag("Fit on these, with no folds.", "EMBEDDINGS")] = None
-    hold_out: Annotated[HoldOut, flag("What a fold holds out.", default=True)] = "tasks"
-    tasks: Annotated[str | None, flag("Their grids, unless a run's or public.", "TASKS")] = None
+    fit_on: Annotated[str | None, flag("Fit on these instead of by folds.", "EMBEDDINGS")] = None
+    hold_out: Annotated[HoldOut, flag("Hold out tasks, or whole labels.", default=True)] = "tasks"
+    tasks: Annotated[str | None, flag("The tasks, for the grid statistics.", "TASKS")] = None
     folds: Annotated[int, flag("Folds of the cross-validation.", default=True)] = 5
     seed: Annotated[int, flag("Seed of the folds.", default=True)] = 0
     json: Json = False
 
     def run(self) -> None:
         if not self.labels and self.embeddings not in PUBLIC:
-            raise RulevecError("give --labels; only a public set may bring its own")
+            raise RulevecError("give --labels, as these embeddings have no labels of their own")
         labels = merged_labels(self.labels or (self.embeddings,))
         table = _embeddings(self.embeddings)
         fit_on = None if self.fit_on is None else _embeddings(self.fit_on)
@@ -74,11 +74,11 @@ class Probe:
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval:
-    """Measure whether tasks find themselves in another table of embeddings."""
+    """Measure how often a task's nearest embedding in another table is its own."""
 
     embeddings: Source
     among: Annotated[str, _SOURCE] = "default"
-    k: Annotated[tuple[int, ...], flag("Neighbours.", "K…", default=True)] = (1, 5, 10)
+    k: Annotated[tuple[int, ...], flag("Numbers of neighbours.", "K…", default=True)] = (1, 5, 10)
     json: Json = False
 
     def run(self) -> None:

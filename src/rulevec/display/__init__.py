@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 PALETTE = "#000000 #0074d9 #ff4136 #2ecc40 #ffdc00 #aaaaaa #f012be #ff851b #7fdbff #870c25".split()  # noqa: SIM905
 PICTURED = 3
-"""Up to this many tasks are drawn. More are listed."""
+"""The largest number of tasks that are drawn. Larger sets are listed in a table."""
 
 Cells = Iterable[Sequence[int]]
 Marks = Collection[tuple[int, int]]  # (row, column)
@@ -27,14 +27,14 @@ class Table(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """Grids side by side, each leading to the next, under lines of caption."""
+    """Grids side by side with arrows between them, under a caption of one or more lines."""
 
     caption: Sequence[str | Text]
     grids: Sequence[Cells] = ()
     svg: str = ""
     """A further picture, which only a notebook shows."""
     marks: Marks = ()
-    """Cells of the last grid."""
+    """The cells to mark in the last grid."""
 
 
 class Gallery(NamedTuple):
@@ -46,5 +46,5 @@ Part = str | Text | Heading | Table | Gallery
 
 
 def printable(text: str) -> str:
-    """A user's text with no control code left in it."""
+    """Escape the control characters in a user's text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -12,7 +12,7 @@ from rulevec.storage.files import check_replaceable, write_bytes
 
 
 def panels(rows: int, columns: int, size: tuple[float, float] = (3.4, 3.2)) -> tuple[Figure, Any]:
-    """A figure and its (row, column) array of axes, each `size` inches."""
+    """Make a figure and its (row, column) array of axes. `size` is one panel's, in inches."""
     figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
 
@@ -22,7 +22,7 @@ def save(figure: Figure, path: Path, dpi: int = 90) -> None:
     if kind not in ("png", "svg", "pdf"):
         raise RulevecError(f"{path}: the name of a figure must end in .png, .svg or .pdf")
     buffer = io.BytesIO()
-    with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default kind of font
+    with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
         figure.savefig(buffer, format=kind, dpi=dpi)
     check_replaceable(path, "a plot", lambda other: b"matplotlib.org" in other.read_bytes())
     write_bytes(path, buffer.getvalue())

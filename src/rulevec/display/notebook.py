@@ -1,16 +1,16 @@
-"""A description as HTML. All text is escaped."""
+"""Draws a result's description as HTML, for notebooks. All text is escaped."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from rulevec.display import PALETTE, Figure, Gallery, Heading, Marks, Part, Table, Text
 
-_LISTED = 50  # rows of a table
+_MAX_ROWS = 50
 _STYLES = {"bold": "font-weight:bold", "dim": "opacity:0.7", "yellow": "color:#b58900"}
 
 
 class Displayed:
-    """A notebook shows its `display` in place of its `repr`."""
+    """A base for results that a notebook shows by their `display`, in place of their `repr`."""
 
     __slots__ = ()
 
@@ -29,8 +29,8 @@ def _part(part: Part) -> str:
             style = "display:flex;flex-wrap:wrap;gap:24px;margin:8px 0"
             return f'<div style="{style}">{"".join(map(_figure, figures))}</div>'
         case Table(headings, rows):
-            body = _row("th", headings) + "".join(_row("td", row) for row in rows[:_LISTED])
-            more = f"{len(rows) - _LISTED:,} more are not shown." if len(rows) > _LISTED else ""
+            body = _row("th", headings) + "".join(_row("td", row) for row in rows[:_MAX_ROWS])
+            more = f"{len(rows) - _MAX_ROWS:,} more are not shown." if len(rows) > _MAX_ROWS else ""
             return f"<table>{body}</table>{more}"
         case _:
             return f"<div>{_text(part)}</div>"
@@ -76,7 +76,7 @@ def squares(fills: Sequence[Sequence[str]], marks: Marks = ()) -> str:
 
 
 def curve(values: Sequence[float], peak: float) -> str:
-    """From 0 at the bottom to `peak` at the top."""
+    """Draw a loss curve as SVG, with 0 at the bottom and `peak` at the top."""
     points = " ".join(
         f"{240 * step / max(1, len(values) - 1):.1f},{78 - 76 * value / (peak or 1):.1f}"
         for step, value in enumerate(values)

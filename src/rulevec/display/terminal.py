@@ -1,4 +1,4 @@
-"""A description in the terminal. Grids have ARC's colours, or are digits where there is none."""
+"""Draws a result's description in the terminal. Without colours, grids are shown as digits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,14 +46,14 @@ def render(part: Part) -> RenderableType:
 
 
 def _line(text: str | Text) -> Line:
-    """A user's text stays text: it is never markup."""
+    """Make a line of plain text, so that rich never reads a user's text as markup."""
     words, style = Text(text) if isinstance(text, str) else text
     return Line(printable(words), style)
 
 
 @dataclass(frozen=True)
 class _Figures:
-    """In rows. Cells are two columns wide if all fits in one row, and else half as large."""
+    """A gallery, wrapped into rows. Cells are drawn at half size unless it fits in one row."""
 
     gallery: Gallery
 
@@ -98,7 +98,7 @@ def _draw(figure: Figure, cell: int, colour: bool, width: int, arrows: str) -> L
 
 
 def _lines(grid: Cells, cell: int, colour: bool, marks: Marks = ()) -> list[Line]:
-    """A marked cell gets a cross, or where there is no room for one, it is white."""
+    """Draw one grid. A marked cell gets a cross, or is white where a cross would not fit."""
     cells = [[(c, (y, x) in marks) for x, c in enumerate(row)] for y, row in enumerate(grid)]
     if not colour:
         digits = (

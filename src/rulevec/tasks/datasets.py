@@ -16,7 +16,7 @@ from rulevec.tasks.task import TaskSet
 class Dataset:
     url: str
     folder: str
-    """The one in the archive that holds the tasks."""
+    """The folder of the archive that holds the tasks."""
     checksum: str
     credit: str
 
@@ -79,7 +79,7 @@ def register(name: str, source: Path) -> TaskSet:
 
 
 def checksum(tasks: TaskSet) -> str:
-    """Of the content, so that it holds for any archive, checkout or line ending.
+    """Hash the tasks' content, which is the same for any archive, checkout or line ending.
 
     Pairs larger than ARC's 30×30 are left out. RE-ARC has 129, which copies of it often drop.
     """

@@ -1,4 +1,4 @@
-"""The record of what a model was trained on, which its runs carry too."""
+"""The record of what a model was trained on, which is also copied into its runs."""
 
 import os
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Task
 
 EXPOSURE, EXPOSURE_FILE = Format("rulevec-exposure", 1, "restore it, or delete it"), "exposure.json"
-_RECORDED = 10  # demonstrations of a task; generated tasks have thousands
+_MAX_PAIRS_RECORDED = 10  # generated tasks have thousands of pairs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +20,7 @@ class Exposure:
 
     @classmethod
     def of(cls, tasks: Iterable[Task]) -> "Exposure":
-        shown = [Task(task.id, task.train[:_RECORDED]) for task in tasks]
+        shown = [Task(task.id, task.train[:_MAX_PAIRS_RECORDED]) for task in tasks]
         found = frozenset[str]().union(*map(digests, shown))
         return cls(ids=frozenset(task.id for task in shown), digests=found)
 
@@ -28,8 +28,8 @@ class Exposure:
         return Exposure(ids=self.ids | other.ids, digests=self.digests | other.digests)
 
     def __contains__(self, task: Task) -> bool:
-        """By its id, or by a pair that it shares in any form."""
-        some = Task(task.id, task.train[:_RECORDED], task.test[:_RECORDED])
+        """Recognise a task by its id, or by one of its pairs, even if turned or recoloured."""
+        some = Task(task.id, task.train[:_MAX_PAIRS_RECORDED], task.test[:_MAX_PAIRS_RECORDED])
         return task.id in self.ids or bool(self.digests and self.digests & digests(some))
 
     def write(self, folder: Path) -> None:
@@ -38,7 +38,7 @@ class Exposure:
 
     @classmethod
     def read(cls, folder: Path) -> "Exposure":
-        """Empty for a folder that has no record."""
+        """Read a folder's record. A folder without one gives an empty record."""
         if not os.path.exists(folder / EXPOSURE_FILE):
             return cls()
         with EXPOSURE.read(folder / EXPOSURE_FILE) as data:

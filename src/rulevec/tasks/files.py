@@ -23,11 +23,13 @@ _UNREAD = {
     ".npy": "tokens in .npy arrays, as TRM and HRM build them; give the JSON that they came from",
 }
 _DATASET_PARTS = ("data-*-of-*.arrow", "*__inputs.npy")
-_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # no JSON begins so
+_LINES = re.compile(
+    r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{"
+)  # JSON Lines: two objects, one below the other
 
 
 def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = False) -> TaskSet:
-    """The tasks of a file or pack, or of every such file in a folder or zip.
+    """Read the tasks of a file or a pack, or of every task file in a folder or zip.
 
     If a folder named `within` is inside, only that is read.
     """
@@ -42,7 +44,7 @@ def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = Fal
 
 
 def _is_wanted(file: PurePath, source: Path) -> bool:
-    """The JSON beside the parts of a built dataset holds at most some of its tasks."""
+    """Whether to read `file`. Arrow and token datasets are refused, as their JSON lacks tasks."""
     kind, is_named = _UNREAD.get(file.suffix.lower()), file == without_gz(source)
     if kind and (is_named or any(map(file.match, _DATASET_PARTS))):
         raise RulevecError(f"{file}: tasks cannot be read from {kind}")
@@ -88,7 +90,7 @@ def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
 
 
 def _distinct(read: list[tuple[Task, PurePath]], source: Path) -> list[tuple[Task, PurePath]]:
-    """Each task once. Where folders reuse a file's name, the folder joins the id."""
+    """Keep each task once. Where folders reuse a file's name, the folder becomes part of the id."""
     versions: dict[str, list[tuple[Task, PurePath]]] = defaultdict(list)
     for task, path in read:
         # Kaggle's folder holds some tasks twice, once without their answers.
@@ -112,10 +114,10 @@ def _distinct(read: list[tuple[Task, PurePath]], source: Path) -> list[tuple[Tas
 
 
 def _is_faulty_task(data: bytes, content: Any, path: PurePath) -> bool:
-    """As opposed to other JSON, which a clone of a repository also holds."""
+    """Tell a broken task, which is an error, from a repository's other JSON, which is skipped."""
     if content is not None:
         return resembles_tasks(content)
-    letters = data.replace(b"\0", b"").lower()  # whatever its encoding
+    letters = data.replace(b"\0", b"").lower()  # UTF-16 and UTF-32 pad ASCII with zero bytes
     has_keys = re.search(rb"\b(input|output|train)\W{0,3}:", letters)
     return path.suffix.lower() == ".parquet" or bool(has_keys) or not letters.strip()
 

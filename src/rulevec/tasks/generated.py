@@ -32,9 +32,9 @@ def generate(
     pairs: int = 10,
     seed: int = 0,
 ) -> TaskSet:
-    """`tasks` tasks for each rule, labelled with its key, of `pairs` + `pairs` pairs each.
+    """Make `tasks` tasks for each rule, labelled with the rule's key.
 
-    Each `split` name gives other pairs.
+    A task has `pairs` demonstrations and as many test pairs. Each `split` name gives other pairs.
 
     >>> def mirror(rng):
     ...     grid = rng.integers(0, 10, (3, 3))
@@ -76,9 +76,10 @@ class MoveColour(NamedTuple):
 
 @public
 def rule_family(name: Family, split: Literal["train", "test"] = "train") -> dict[Label, Rule]:
-    """The paper's rules by label. Each acts on one blue cell of a 10×10 grid.
+    """Return the paper's rules by label. Each acts on one blue cell of a 10×10 grid.
 
-    The splits differ only for `move-colour`: moves or switches to train, both at once to test.
+    The splits differ only for `move-colour`: a training rule either moves the cell or recolours
+    it, and a test rule does both.
     """
     checked("family", name, Family)
     checked("split", split, Literal["train", "test"])
@@ -96,7 +97,7 @@ def _move(right: int, up: int, colour: int) -> Rule:
 
 
 def _lucd(name: str) -> Cells:
-    """Nothing, left, up, and growing to a cross or a square. They commute."""
+    """Compose two steps: Nothing, Left, Up, or growing to a Cross or a square (D). They commute."""
     square = list(product((-1, 0, 1), (-1, 0, 1)))
     cross = [(y, x) for y, x in square if not (y and x)]
     steps = {"N": [(0, 0)], "L": [(0, -1)], "U": [(-1, 0)], "C": cross, "D": square}
@@ -107,7 +108,7 @@ def _lucd(name: str) -> Cells:
 def _stamp(
     cells: Cells, colour: int, rng: np.random.Generator, side: int = _SIDE
 ) -> tuple[ArrayLike, ArrayLike]:
-    """One cell, placed so that what it becomes stays on the grid."""
+    """Draw a pair: one blue cell, placed so that all the output's cells are on the grid."""
     steps = np.array([(0, 0), *cells])
     origin = rng.integers(-steps.min(axis=0), side - steps.max(axis=0))
     source, target = np.zeros((2, side, side), np.uint8)

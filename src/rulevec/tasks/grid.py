@@ -16,13 +16,13 @@ MAX_SIDE = 256
 
 Shape = tuple[int, int]
 
-# Editors export colours as 3, 3.0 or "3". The first two are one key.
+# Editors export colours as 3, 3.0 or "3". In a dict, 3 and 3.0 are the same key.
 _SPELLINGS: dict[object, int] = {key: c for c in range(COLOURS) for key in (c, str(c))}
 
 
 @dataclass(frozen=True, order=True, init=False, repr=False, slots=True)
 class Grid(Displayed):
-    """A rectangle of colours 0-9, from nested lists or an array. Hashable, so voting is counting.
+    """A rectangle of colours 0-9, from nested lists or an array. It is immutable and hashable.
 
     >>> grid = Grid([[1, 0, 0], [2, 2, 0]])
     >>> grid.shape, grid[1], grid == Grid(np.asarray(grid))
@@ -31,7 +31,7 @@ class Grid(Displayed):
 
     shape: Shape
     cells: bytes
-    """One byte a cell, row after row."""
+    """One byte for each cell, row after row."""
 
     def __init__(self, rows: "Grid | ArrayLike") -> None:
         if isinstance(rows, np.ndarray) and _is_clean(rows):
@@ -77,13 +77,13 @@ class Grid(Displayed):
 
 
 def as_grid(value: Grid | ArrayLike, name: str) -> Grid:
-    """An argument as a grid, with its name in any complaint."""
+    """Convert an argument to a grid. An error message begins with `name`."""
     with at(name):
         return value if isinstance(value, Grid) else Grid(value)
 
 
 def trusted_grid(shape: Shape, cells: bytes) -> Grid:
-    """A grid from cells that were already checked, for reading them by the million."""
+    """Make a grid without checking its cells, for speed where they are known to be valid."""
     return object.__new__(Grid)._set(shape, cells)
 
 

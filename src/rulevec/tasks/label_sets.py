@@ -64,9 +64,9 @@ def _read(name: str) -> dict[str, Label]:
 
 
 def read_script(path: Path) -> dict[str, Label]:
-    """The published form, which is JavaScript: `const NAME = {label: [ids]};`.
+    """Read labels in their published form, which is JavaScript: `const NAME = {label: [ids]};`.
 
-    Its object is a Python literal too, though with a trailing comma it is no JSON.
+    The object has a trailing comma, so it is parsed as a Python literal and not as JSON.
     """
     text = re.sub(r"(?<!\S)//[^\r\n]*", "", decode(read_bytes(path), str(path)))
     try:
@@ -75,13 +75,14 @@ def read_script(path: Path) -> dict[str, Label]:
         raise RulevecError(f"{path}: expected const NAME = {{label: [ids]}};") from error
     found = defaultdict(list)
     for label, ids in content.items():
-        for id in ids if isinstance(ids, list) else ():
-            found[str(id)].append(str(label))
+        if isinstance(ids, list):
+            for id in ids:
+                found[str(id)].append(str(label))
     return {id: Tags(names) for id, names in found.items()}
 
 
 def register(name: str, labels: Mapping[str, Label]) -> None:
-    """Keep those of the tasks that the set covers. A mended task's id ends in `_v2` or the like."""
+    """Cache the labels of the tasks that the set covers. A corrected task's id ends like `_v2`."""
     about, found = LABEL_SETS[name], defaultdict[str, set[str]](set)
     covered = {id for source in about.covers for id in load_tasks(source).ids}
     for id, label in labels.items():

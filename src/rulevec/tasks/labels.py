@@ -69,7 +69,7 @@ def warn_of_unmatched(labels: Mapping[str, Label], ids: Collection[str]) -> None
 
 
 def _tidy(label: Label) -> Label:
-    """Names that look the same are the same, whatever their spaces and accents are made of."""
+    """Normalise spaces and accents, so that names that look the same are equal."""
     if isinstance(label, tuple):
         return type(label)(map(_tidy, label))  # type: ignore[arg-type]
     return " ".join(normalize("NFC", label).split()) if isinstance(label, str) else label
@@ -105,7 +105,7 @@ def _from_table(text: str, path: Path, column: str | None) -> list[tuple[str, La
     rows = [row for row in rows if any(row[2])]
     if unnamed := [number for number, id, _ in rows if not id]:
         raise RulevecError(f"row {unnamed[0]} has a label but no id")
-    # Numbers mean what their columns say, so they must not close up over an empty cell.
+    # A number's meaning depends on its column, so a row with an empty cell cannot be used.
     numeric = all(_NUMBER.fullmatch(cell) for _, _, cells in rows for cell in cells if cell)
     if gaps := [id for _, id, cells in rows if numeric and not all(cells)]:
         warn(f"{path}: left out {counted(len(gaps), 'row')} with an empty number: {some(gaps)}")
@@ -139,7 +139,7 @@ def _named_columns(headings: list[str], chosen: str) -> list[int]:
 
 
 def _from_json(content: Any) -> list[tuple[str, Label]]:
-    """`{id: label}` or `{label: [ids]}`; or `{id: [tags]}`, if the keys are ARC's ids."""
+    """Read `{id: label}` or `{label: [ids]}`, or `{id: [tags]}` if the keys are ARC's ids."""
     values = list(content.values()) if isinstance(content, dict) else [{}]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     if not all(item is None or isinstance(item, str | int | float) for item in items):

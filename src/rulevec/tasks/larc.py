@@ -21,7 +21,7 @@ URL = (
     "https://github.com/samacqua/LARC/raw/068abeaa4563c2ff56cd5276e09fd99e8c17cfec/dataset/summary"
 )
 CHECKSUM = "35af4be3a495ebdc2d2d100f41603c28662934f6997fe0bef69870e8720adb7a"
-"""Of the chosen descriptions, so that it holds for any line ending."""
+"""The hash of the chosen descriptions, which is the same for any line ending."""
 
 _TABLES = ("task", "description", "build", "join")
 _PARTS = ("description_input", "description_output_grid_size", "description_output")
@@ -32,7 +32,7 @@ def cached() -> Path:
 
 
 def descriptions() -> dict[str, str]:
-    """By task id. Empty until LARC is fetched, which is never done unasked."""
+    """Return the descriptions by task id. There are none until the user fetches LARC."""
     if not os.path.exists(cached()):
         return {}
     with DESCRIPTIONS.read(cached()) as stored:
@@ -65,7 +65,7 @@ def checksum(best: dict[str, str]) -> str:
 
 
 def _best(folder: Path) -> dict[str, str]:
-    """For each task, the description from which most other people built the answer, if any did."""
+    """Choose for each task the description from which most people built the right answer."""
     tasks, texts, builds, links = (_rows(folder / f"{name}.csv") for name in _TABLES)
     ids = {row["task_id"]: row["task_name"].removesuffix(".json") for row in tasks}
     words = {row["description_id"]: " ".join(_sentence(row[p]) for p in _PARTS) for row in texts}
@@ -79,7 +79,7 @@ def _best(folder: Path) -> dict[str, str]:
 
 
 def _sentence(answer: str) -> str:
-    """People completed a prompt that ends in dots."""
+    """Join LARC's prompt, which ends in dots, and a person's answer into one sentence."""
     return " ".join(re.sub(r"\.{3,}", " ", answer, count=1).split()).rstrip(".") + "."
 
 

@@ -27,7 +27,7 @@ class Parser:
 
     def __init__(self, extra_pairs: bool = False) -> None:
         self.extra_pairs, self.null_cells = extra_pairs, 0
-        self.left_out: Counter[str] = Counter()  # pairs, by their key
+        self.left_out: Counter[str] = Counter()  # how many pairs under each unused key
         self.rule_keys: set[str] = set()
 
     def warnings(self) -> list[str]:

@@ -42,8 +42,10 @@ def group_rows(rows: list[Any], name: str) -> tuple[dict[str, Row], list[str]]:
 
 def _notes(row: Any) -> dict[str, str]:
     """Collect what a row says beside its grids, also inside an object such as `metadata`."""
+    if not isinstance(row, dict):
+        return {}
     found: dict[str, str] = {}
-    for key, value in row.items() if isinstance(row, dict) else ():
+    for key, value in row.items():
         key = re.sub(r"[ -]", "_", key.strip().lower())
         if isinstance(value, dict):
             found = _notes(value) | found

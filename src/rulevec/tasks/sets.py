@@ -26,12 +26,12 @@ _ARC = {
 }
 _GENERATED = [f"{family}/{split}" for family in get_args(Family) for split in ("train", "test")]
 _CLEAN = "arc2/clean"
-# Under other ids, they share pairs with ARC-AGI-1 evaluation and with ConceptARC.
+# These two training tasks share pairs with ARC-AGI-1 evaluation and ConceptARC, under other ids.
 _SHARING = ("caa06a1f", "ea786f4a")
 BUILT_IN = (*_ARC, _CLEAN, *_GENERATED)
 NAMED_SETS = (*BUILT_IN, *DATASETS)
 PUBLIC = (*_ARC, "conceptarc", "mini-arc")
-"""Those of a library. Where several hold a task with the same id, the first one's counts."""
+"""The sets that a library covers. If several have a task with the same id, the first counts."""
 
 
 @public
@@ -56,7 +56,7 @@ def load_tasks(source: str | os.PathLike[str], *, extra_pairs: bool = False) -> 
 
 
 def split_source(source: str) -> tuple[str, str | None]:
-    """A set's name or a path, and the ids after it. Either may hold colons too."""
+    """Split `SOURCE:IDS` into its two parts, either of which may contain colons too."""
     cuts = [len(source), *(i for i in reversed(range(len(source))) if source[i] == ":")]
     for cut in cuts:
         name = source[:cut]
@@ -69,19 +69,19 @@ def split_source(source: str) -> tuple[str, str | None]:
 
 
 def training_tasks(ids: Sequence[str]) -> TaskSet:
-    """A model's training tasks, to draw them. It keeps only their ids, so only ARC's are found."""
+    """Look up a model's training tasks. A model stores only ids, so only ARC-AGI-1's are found."""
     arc, wanted = load_tasks("arc1/train"), set(ids)
     return TaskSet(task for task in arc if task.id in wanted)
 
 
 def tasks_at_hand(name: str | None) -> TaskSet:
-    """A named set, to draw some of its tasks. That is not worth a download, so it may be empty."""
+    """Load a named set if that needs no download, and otherwise return an empty set."""
     ready = name in BUILT_IN or (name in DATASETS and os.path.exists(cached(name)))
     return load_tasks(name) if name and ready else TaskSet([])
 
 
 def load_grids(source: str) -> list[Grid]:
-    """One grid, as JSON or in a file of it; or the test inputs of tasks."""
+    """Load one grid from JSON text or a JSON file, or else the test inputs of tasks."""
     path, rows = Path(source).expanduser(), None
     if os.path.isfile(path):
         rows = read_json(path) if path.suffix.lower() in (".json", ".txt") else None
@@ -142,7 +142,7 @@ def _built_in(name: str) -> TaskSet:
 def _arckit(version: str) -> Any:
     from arckit.data import get_data_json  # slow to import
 
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # its open file
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # it leaks a file
         return get_data_json(version)
 
 

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
-from operator import ne
-from statistics import fmean
 from typing import Any, cast, overload
 
 from numpy.typing import ArrayLike
@@ -26,14 +24,14 @@ Labels = Mapping[str, Label]
 
 
 class Tags(tuple[str, ...]):
-    """A label of several names, each of which holds on its own."""
+    """A label of several independent names. The task counts under each of them."""
 
     def __str__(self) -> str:
         return ", ".join(self)
 
 
 def names_in(label: Label) -> tuple[str, ...]:
-    """The groups that a task with this label counts in."""
+    """Name the groups in which a task with this label is counted."""
     if isinstance(label, Tags):
         return label
     return (", ".join(map(str, label)) if type(label) is tuple else str(label),)
@@ -88,7 +86,7 @@ class Task(Displayed):
         return Task(self.id, self.train, (Pair(pair.input) for pair in self.test))
 
     def to_json(self) -> dict[str, Any]:
-        """The task in ARC's own layout."""
+        """Return the task in ARC's own JSON layout."""
         return {
             "train": [pair.to_json() for pair in self.train],
             "test": [pair.to_json() for pair in self.test],
@@ -111,13 +109,13 @@ class Demonstrations:
 
     @classmethod
     def of(cls, task: Task, longest_side: int = MAX_SIDE) -> "Demonstrations":
-        """Those whose grids are no larger than `longest_side`."""
+        """Take a task's demonstrations, except those with a side longer than `longest_side`."""
         pairs = [(p.input, p.output) for p in task.train if p.output is not None]
         return cls(tuple((x, y) for x, y in pairs if max(*x.shape, *y.shape) <= longest_side))
 
     @classmethod
     def read(cls, pairs: Any) -> "Demonstrations":
-        """From a task, or from `Pair`s or (input, output) tuples."""
+        """Accept a task, a list of `Pair`s, or a list of (input, output) tuples."""
         pairs = _from_arckit(pairs)
         if isinstance(pairs, Task):
             return cls.of(pairs)
@@ -129,18 +127,8 @@ class Demonstrations:
         return cls(tuple((as_grid(x, "pairs"), as_grid(y, "pairs")) for x, y in given))
 
     def sorted(self) -> "Demonstrations":
-        """In an order that depends on their content alone."""
+        """Put the pairs in an order that depends on their content alone."""
         return Demonstrations(tuple(sorted(self.pairs)))
-
-    def changed_share(self) -> float:
-        """Of an output's cells, those that are not its input's: at least one, and all if resized.
-
-        A loss is a mean over all cells, so where few change, merely copying already has a low one.
-        """
-        return fmean(
-            max(1, sum(map(ne, x.cells, y.cells))) / len(y.cells) if x.shape == y.shape else 1
-            for x, y in self.pairs
-        )
 
     def as_task(self, id: str) -> Task:
         return Task(id, starmap(Pair, self.pairs))
@@ -226,8 +214,8 @@ def _items(values: Any, name: str) -> Iterator[Any]:
 
 
 def _from_arckit(value: Any) -> Any:
-    """An arckit task as one of ours. Anything else stays as it is."""
-    arckit = sys.modules.get("arckit")  # it is slow to import, and whoever has its tasks did that
+    """Convert an arckit task to a `Task`, and return anything else as it is."""
+    arckit = sys.modules.get("arckit")  # slow to import, and already loaded if `value` is its task
     if arckit and isinstance(value, arckit.Task):
         return Task(value.id, starmap(Pair, value.train), starmap(Pair, value.test))
     return value

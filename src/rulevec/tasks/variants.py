@@ -35,12 +35,12 @@ class Variant:
         return trusted_grid((height, width), cells.tobytes().translate(self._table))
 
     def move(self, cells: NDArray[Any]) -> NDArray[Any]:
-        """The symmetry alone, on the first two axes."""
+        """Apply the symmetry to the first two axes of an array, without recolouring."""
         cells = cells.swapaxes(0, 1) if self.transpose else cells
         return cells[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
 
     def then(self, other: "Variant") -> "Variant":
-        """This one and then `other`, as one."""
+        """Compose two variants: this one is applied first, and then `other`."""
         flips = (self.flip_rows, self.flip_columns)
         rows, columns = reversed(flips) if other.transpose else flips
         turn = (
@@ -56,7 +56,7 @@ class Variant:
 
     @cached_property
     def code(self) -> bytes:
-        """Its 13 numbers: transpose, flip rows, flip columns, and the ten colours."""
+        """The variant as 13 bytes: transpose, flip rows, flip columns, and the ten colours."""
         return bytes((self.transpose, self.flip_rows, self.flip_columns, *self.colours))
 
     def inverse(self) -> "Variant":
@@ -73,12 +73,12 @@ class Variant:
 
 IDENTITY = Variant()
 SYMMETRIES = tuple(Variant(*turn) for turn in product((False, True), (False, True), (False, True)))
-"""The square's eight, from the identity."""
+"""The eight symmetries of a square. The first is the identity."""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """Some of the symmetries, by their numbers, and the colours that may change places."""
+    """The augmentations to draw from: indices into `SYMMETRIES`, and colours to permute."""
 
     symmetries: tuple[int, ...]
     colours: tuple[int, ...]
@@ -90,19 +90,24 @@ class Changes:
         return replace(symmetry, colours=tuple(colours.tolist()))
 
 
-_OF_VARC = [SYMMETRIES[number] for number in (1, 2, 6, 3, 5)]  # two flips and three rotations
+_VARC_SYMMETRIES = [
+    SYMMETRIES[number] for number in (1, 2, 6, 3, 5)
+]  # two flips and three rotations
 
 
 def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
-    """The identity, the five symmetries plain, then the five again and again recoloured.
+    """List the identity, then VARC's five symmetries, then those five with random recolourings.
 
-    51 gives VARC's set; `name` and `seed` choose the colours. A recolouring permutes all of 1-9,
-    so it also inverts on colours that only a test input uses.
+    A `count` of 51 gives VARC's set, and `name` and `seed` choose the colours. A recolouring
+    permutes all of 1-9, so it can also be undone on colours that only a test input uses.
     """
     variants = [IDENTITY]
     for index in range(1, count):
-        symmetry, colours = _OF_VARC[(index - 1) % len(_OF_VARC)], np.arange(COLOURS)
-        if index > len(_OF_VARC):
+        symmetry, colours = (
+            _VARC_SYMMETRIES[(index - 1) % len(_VARC_SYMMETRIES)],
+            np.arange(COLOURS),
+        )
+        if index > len(_VARC_SYMMETRIES):
             stream(seed, name, "colours", index).shuffle(colours[1:])
         variants.append(replace(symmetry, colours=tuple(colours.tolist())))
     return variants

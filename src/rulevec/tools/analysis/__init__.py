@@ -1,1 +1,1 @@
-"""What a table of embeddings holds: probes, neighbourhoods, projections and exports."""
+"""Analyses of a table of embeddings: probes, neighbourhoods and projections."""

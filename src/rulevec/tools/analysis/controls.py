@@ -1,4 +1,4 @@
-"""What a probe's figure is held against: shuffled labels, and counts that need no model."""
+"""A probe's controls: shuffled labels, and grid statistics, which need no model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,13 +16,14 @@ Splits = Sequence[tuple[Array, Array]]
 """The rows that are fitted on, and the rows that are predicted."""
 
 PERMUTATIONS = 199
-_PAIRS = 10  # of a task
+_MAX_PAIRS = 10
 
 
 def p_value(x: Array, y: Array, splits: Splits, groups: Array, seed: int | None) -> float:
-    """How often a ridge probe reads shuffled labels as well. A group's rows keep one label.
+    """Estimate how often a ridge probe predicts shuffled labels as well as the true ones.
 
-    Its predictions are linear in the labels, so each shuffle is refitted for two products.
+    The rows of a group are shuffled together. Ridge predictions are linear in the labels, so a
+    refit to a shuffle costs only two matrix products.
     """
     maps = []
     for known, new in splits:
@@ -45,7 +46,7 @@ def p_value(x: Array, y: Array, splits: Splits, groups: Array, seed: int | None)
 
 
 def grid_features(ids: Sequence[str], given: Mapping[str, Task]) -> Array | None:
-    """The grid statistics and colour histograms of each task, if all are given or public."""
+    """Compute each task's grid statistics and colour histograms, or None if a task is unknown."""
     from rulevec.tools.similar.statistics import counts  # slow to import
 
     found = dict(given)
@@ -56,7 +57,7 @@ def grid_features(ids: Sequence[str], given: Mapping[str, Task]) -> Array | None
         return None
     rows = []
     for id in ids:
-        shown = Demonstrations(Demonstrations.of(found[id]).sorted().pairs[:_PAIRS])
+        shown = Demonstrations(Demonstrations.of(found[id]).sorted().pairs[:_MAX_PAIRS])
         shares = [
             [g.cells.count(c) / len(g.cells) for c in range(COLOURS)]
             for p in shown.pairs

@@ -1,4 +1,4 @@
-"""How tables of embeddings lie: beside each other (the paper's section 4.1), and in a plane."""
+"""Comparing two tables of embeddings (the paper's section 4.1), and projecting them to a plane."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,7 +52,7 @@ def neighbourhood_overlap(one: Rows, other: Rows, ks: Iterable[int] = (10,)) -> 
 
 
 def _matched(**both: Rows) -> tuple[Embeddings, Embeddings, list[str]]:
-    """With the ids that they share. Their backbones may differ, if each is compared with itself."""
+    """Return both as tables, with their shared ids. Their backbones are not compared here."""
     named = next((list(rows) for rows in both.values() if isinstance(rows, Mapping)), None)
     one, other = (as_table(rows, name, named) for name, rows in both.items())
     if not (one.has_centre and other.has_centre):
@@ -66,10 +66,10 @@ def _matched(**both: Rows) -> tuple[Embeddings, Embeddings, list[str]]:
 def project(
     *tables: Rows, method: Projection = "pca", seed: int | None = 0
 ) -> list[NDArray[np.float64]]:
-    """One (task, 2) array for each table, all in one plane.
+    """Project the tables into one plane, and return a (task, 2) array for each.
 
-    It is fitted to the vectors' directions from the centre, or without one to the vectors as they
-    are.
+    The plane is fitted to the vectors' directions from the centre. Vectors that have no centre
+    are used as they are.
     """
     return plane([as_table(rows, "tables") for rows in tables], method, seed)[0]
 
@@ -77,7 +77,7 @@ def project(
 def plane(
     tables: Sequence[Embeddings], method: Projection, seed: int | None
 ) -> tuple[list[NDArray[np.float64]], list[str]]:
-    """The points, and a name for each axis."""
+    """Do the work of `project`, and also return a name for each axis."""
     checked("method", method, Projection)
     seed = seed and bounded("seed", seed, 0, 2**32 - 1)
     if sum(map(len, tables)) < 4:
@@ -99,7 +99,7 @@ def plane(
         neighbours = min(15, len(vectors) - 1)
         metric = "euclidean" if centre is None else "cosine"
         umap = UMAP(neighbours, metric=metric, random_state=seed, n_jobs=1)
-        umap.compatibility_layout = True  # the layout of 0.5, which itself has no such parameter
+        umap.compatibility_layout = True  # an attribute, as UMAP 0.5 lacks the parameter
         # Numba resets the OpenMP thread count, which torch shares. Leaving the block restores it.
         with threadpool_limits(1, "openmp"):
             points = umap.fit_transform(vectors)

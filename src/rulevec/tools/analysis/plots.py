@@ -21,14 +21,14 @@ from rulevec.tools.analysis.controls import Array
 from rulevec.tools.analysis.targets import numbers_of
 
 Points = Mapping[str, tuple[Sequence[str], Array]]
-"""By the name of a table, its ids and their (task, 2) places."""
+"""Each table's ids and their (task, 2) coordinates, by the table's name."""
 
 _MOST_IN_LEGEND, _MOST_PANELS = 20, 4
 _GREY = "0.75"
 
 
 def scatter(tables: Points, labels: Labels, axes_names: Sequence[str]) -> Figure:
-    """Labels of numbers get a continuous scale, and a panel for each number."""
+    """Draw the points. Numeric labels get a continuous scale, and a panel for each number."""
     own = {id: labels[id] for ids, _ in tables.values() for id in ids if id in labels}
     numbers: dict[str, list[float]] = {}
     with suppress(RulevecError):
@@ -75,7 +75,7 @@ def _colours(names: Sequence[str]) -> dict[str, Any]:
 
 
 def _scale(values: Array) -> tuple[Normalize, Any]:
-    """Numbers on both sides of 0 get a colour for each side."""
+    """Choose a colour scale: a diverging one if there are values on both sides of 0."""
     if values.min() < 0 < values.max():
         return CenteredNorm(halfrange=np.abs(values).max()), colormaps["coolwarm"]
     return Normalize(values.min(), values.max()), colormaps["viridis"]

@@ -24,16 +24,16 @@ HoldOut = Literal["tasks", "labels"]
 @dataclass(frozen=True, kw_only=True)
 class Probe(Displayed):
     metric: str
-    """`accuracy`, in percent, or `rmse`, over tasks and a label's numbers."""
+    """Either `accuracy`, in percent, or `rmse`, which averages over all of a label's numbers."""
     value: float
     interval: tuple[float, float]
-    """At 95%, over the tasks, or over the labels if whole labels are held out."""
+    """The 95% interval over the tasks, or over the labels if whole labels are held out."""
     chance: float
-    """What always answering the commonest label, or the mean of the known ones, would get."""
+    """The score of always answering the commonest label, or in regression the mean."""
     p_value: float
-    """Of a permutation test. It is at least 0.005."""
+    """The result of a permutation test, which is never below 0.005."""
     statistics: float | None
-    """The same probe on grid statistics and colour histograms, where the tasks are at hand."""
+    """The same probe's score on grid statistics and colour histograms, if the grids are known."""
     predictions: dict[str, Label] = field(repr=False)
     directions: dict[Label, Any] = field(default_factory=dict, repr=False, compare=False)
     """The probe's weights for each label, or in regression for the label's numbers 0, 1 and so on.
@@ -113,7 +113,7 @@ def probe(
 def _labelled(
     embeddings: Rows, fit_on: Rows | None, labels: Labels | Iterable[Any]
 ) -> tuple[list[Embeddings], Labels]:
-    """A list of labels is for the rows of `embeddings`, and then for those of `fit_on`."""
+    """Keep the rows that have a label. A list labels `embeddings` first, and then `fit_on`."""
     is_alone = fit_on is None and isinstance(labels, Mapping)
     tables = [as_table(embeddings, "embeddings", labels if is_alone else None)]
     if fit_on is not None:
@@ -134,7 +134,7 @@ class _Design:
 
     regression: bool
     tested: int | None
-    """With `fit_on`, so many first rows are predicted from the others."""
+    """With `fit_on`, the number of leading rows that are predicted from the rest."""
     groups: Array
     whole: bool
     folds: int
@@ -178,16 +178,17 @@ class _Design:
         return found[: self.tested]
 
     def guessed(self, y: Array) -> Array:
-        """Without looking. The mean of a label that is held out is not known to the probe."""
+        """Predict without the embeddings, for `chance`. Held-out labels stay out of the mean."""
         if not self.regression:
             return np.array([np.bincount(column).argmax() for column in y[: self.tested].T])
         found = np.broadcast_to(y.mean(0), y.shape).copy()
-        for known, new in self.splits(None) if self.whole or self.tested else ():
-            found[new] = y[known].mean(0)
+        if self.whole or self.tested:
+            for known, new in self.splits(None):
+                found[new] = y[known].mean(0)
         return found[: self.tested]
 
     def scores(self, predicted: Array, y: Array) -> Array:
-        """Each task's squared error, or its share of right parts."""
+        """Return each task's squared error, or the share of its label's parts that are right."""
         y = y[: self.tested]
         scores: Array = ((predicted - y) ** 2 if self.regression else predicted == y).mean(1)
         return scores
@@ -196,7 +197,7 @@ class _Design:
         return float(np.sqrt(max(score, 0)) if self.regression else 100 * score)
 
     def interval(self, scores: Array) -> tuple[float, float]:
-        """A label's tasks succeed or fail together, so where it is held out they count as one."""
+        """Compute the 95% interval. The tasks of a held-out label count as one sample."""
         groups, mean = self.groups[: self.tested], float(scores.mean())
         means = np.array([scores[groups == group].mean() for group in np.unique(groups)])
         if not self.regression and (np.isin(scores, (0, 1)).all() or not np.ptp(means)):
@@ -217,9 +218,9 @@ def _directions(
     x, y, weights = x[design.tested :], y[design.tested :], dict[Label, Array]()
     if design.regression:
         weights |= enumerate(np.atleast_2d(design.fitted(x, y).coef_))
-    for number, column in enumerate(() if design.regression else y.T):
-        if np.ptp(column):
-            model = design.fitted(x, column)
+    else:
+        for number in np.flatnonzero(np.ptp(y, axis=0)).tolist():  # the columns that vary
+            model = design.fitted(x, y[:, number])
             # Two classes share one vector, which points to the second.
             rows = [-model.coef_[0], model.coef_[0]] if len(model.coef_) == 1 else model.coef_
             weights |= targets.named(number, dict(zip(model.classes_, rows, strict=True)))

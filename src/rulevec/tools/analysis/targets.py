@@ -25,7 +25,7 @@ class Targets:
         return [list(dict.fromkeys(column)) for column in zip(*self.ids.values(), strict=True)]
 
     def rows(self, ids: Sequence[str]) -> Array:
-        """The numbers, or each class by its place in `classes`."""
+        """Return the tasks' targets: numbers as they are, and classes as indices into `classes`."""
         if self.kind == "numbers":
             return np.array([self.ids[id] for id in ids], float)
         return np.array([list(map(list.index, self.classes, self.ids[id])) for id in ids])
@@ -44,7 +44,7 @@ class Targets:
         return tuple(values) if self.kind == "parts" else values[0]
 
     def named(self, column: int, by_code: Mapping[int, Array]) -> dict[Label, Array]:
-        """A tag by itself, a class by itself, and a part by its place and its value."""
+        """Key a column's weights by the tag, by the class, or for a part by (column, value)."""
         found = {self.classes[column][code]: each for code, each in by_code.items()}
         if self.kind == "tags":
             return {self.tags[column]: found[True]}
@@ -54,7 +54,7 @@ class Targets:
 def targets_of(
     tables: Sequence[Collection[str]], labels: Labels, *, regression: bool, folds: int, whole: bool
 ) -> Targets:
-    """The probe is fitted on the last table. In folds, a class needs a task for each."""
+    """Turn labels into targets, leaving out any with fewer tasks than there are folds."""
     own = {id: labels[id] for table in tables for id in table}
     if regression:
         return Targets("numbers", numbers_of(own))
@@ -84,7 +84,7 @@ def targets_of(
 
 
 def _leave_out(names: list[str], folds: int, *, enough: bool) -> None:
-    cause = f"{counted(len(names), 'label')} with tasks too few for {folds} folds ({some(names)})"
+    cause = f"{counted(len(names), 'label')} with too few tasks for {folds} folds ({some(names)})"
     if not enough:
         raise RulevecError(
             f"there are {cause}; use fewer folds, fit on another table, or ask for regression"

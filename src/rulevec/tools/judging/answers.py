@@ -35,7 +35,10 @@ class Answers:
 
 
 def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> Answers:
-    """Held against `tasks`. All that does not count gets a warning, unless it is a `Run`'s."""
+    """Read a solver's answers to `tasks`, and warn of anything in its files that cannot count.
+
+    Without `scored`, the answers are only candidates, and the checks for a score are skipped.
+    """
     if isinstance(source, Run):
         known = _of_run(source, tasks)
         if scored:
@@ -52,7 +55,7 @@ def read_answers(source: Submission, tasks: TaskSet, *, scored: bool = True) -> 
             if not files:
                 raise RulevecError(f"{source} is neither a run nor a folder of attempts")
             attempts, name = reader.files(files), str(source)
-        if path.name == SUBMISSION:  # it may still lie in its run
+        if path.name == SUBMISSION:  # if it lies in a run's folder, the run's record applies
             known = replace(known, exposure=Exposure.read(path.parent))
 
     if scored:
@@ -119,7 +122,7 @@ def answers_of(run: Run) -> Answers:
         attempts={id: result.attempts() for id, result in run.results.items()},
         exposure=run.exposure,
         run=run,
-        confidences={  # older runs state up to 1
+        confidences={  # stored runs may state confidences above the ceiling
             (id, index): {c.grid: min(c.confidence or 0, CEILING) for c in ranked}
             for id, result in run.results.items()
             for index, ranked in enumerate(result.candidates)

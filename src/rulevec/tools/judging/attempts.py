@@ -28,7 +28,7 @@ _GRID_IN_TEXT = re.compile(f"{_NESTED_LIST}|{_LINES_OF_DIGITS}", re.MULTILINE)
 
 
 class Reader:
-    """It counts what it could not use, so that one warning can tell of it all."""
+    """Reads attempts, and collects what it could not use so that one warning can report it."""
 
     def __init__(self) -> None:
         self.faults: list[str] = []
@@ -46,7 +46,7 @@ class Reader:
         return found
 
     def files(self, files: Files) -> ByTask:
-        """One file for all tasks, or one for each."""
+        """Read one file that holds all tasks, or one file for each task."""
         found: ByTask = {}
         origins: dict[str, PurePath] = {}
         for path in sorted(files):
@@ -111,16 +111,17 @@ class Reader:
         ]
 
     def _votes(self, views: list[Any], place: str) -> Attempts:
-        """Ranked by count; of equals, the one that came first."""
+        """Rank the views' grids by their count. In a tie, the grid that came first wins."""
         grids = [self._grid(view, f"{place}, view {number}") for number, view in enumerate(views)]
         return [grid for grid, _ in Counter(filter(None, grids)).most_common()]
 
     def _first_competition(self, text: str) -> ByTask | None:
-        """Rows of `ID_INDEX` and up to three grids such as `|12|34|`."""
+        """Read Kaggle's table of 2020: rows of `ID_INDEX` and up to three grids like `|12|34|`."""
         table = read_table(text, lambda headings: {"outputid", "output"} <= set(headings), ",;\t")
+        if table is None:
+            return None
         found: dict[str, dict[int, Attempts]] = defaultdict(dict)
-        for number, row in table.rows if table else ():
-            assert table
+        for number, row in table.rows:
             name, output = (row[table.headings.index(column)] for column in ("outputid", "output"))
             id, _, index = name.rpartition("_")
             if not id or not _is_index(index):
@@ -133,7 +134,7 @@ class Reader:
                     f"row {number} gives {name!r} other attempts than an earlier one"
                 )
             self.further += len(grids[2:])
-        return table and {id: _in_order(attempts) for id, attempts in found.items()}
+        return {id: _in_order(attempts) for id, attempts in found.items()}
 
     def _grid(self, value: Any, place: str) -> Grid | None:
         rows = field(value, ("answer",)) if isinstance(value, dict) else value
@@ -163,7 +164,7 @@ def _last_grid(reply: str) -> list[list[str]]:
 
 
 def _numbered(entry: Any) -> dict[int, Any]:
-    """The values of `attempt_1`, `attempt_2` and so on."""
+    """Return the values of `attempt_1`, `attempt_2` and so on, by their number."""
     keys, name = entry if isinstance(entry, dict) else (), r"(?i)\s*attempt[_ ]?([1-9]\d{0,3})\s*"
     matches = (re.fullmatch(name, str(key)) for key in keys)
     return {int(match[1]): entry[match[0]] for match in matches if match}
@@ -179,7 +180,7 @@ def _is_index(value: Any) -> bool:
 
 
 def _is_votes(value: Any) -> bool:
-    """Every view's grid, by the number of the test input."""
+    """Whether `value` lists every view's grid by the number of the test input, as VARC does."""
     if not isinstance(value, dict) or not value or not all(map(_is_index, value)):
         return False
     return all(isinstance(each, list) and not any(map(_numbered, each)) for each in value.values())
