@@ -21,7 +21,6 @@ from rulevec.tasks import larc
 from rulevec.tasks.variants import Variant
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.similar.files import read_library
-from rulevec.ttt.profile import profile_of
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
