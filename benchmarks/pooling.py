@@ -166,9 +166,8 @@ def main(source: str = "arc1/eval", tasks: str = "2:4", outcomes_in: Outcomes = 
         f"{len(tests)} test inputs: best pass@1; pass@1 and @2 by vote, rerank and with weights"
     )
     for pool in POOLS:
-        draws = [figures(pool, tests, seed) for seed in range(DRAWS)]
-        below = sum(draw[4] < draw[0] for draw in draws)
-        print(pool, np.mean(draws, axis=0).round(1), f"below the best in {below} draws")
+        means = np.mean([figures(pool, tests, seed) for seed in range(DRAWS)], axis=0)
+        print("|", ", ".join(map(str, pool)), *(f"| {mean:.1f}" for mean in means), "|")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from rulevec.tasks import larc
 from rulevec.tasks.variants import Variant
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.similar.files import read_library
+from rulevec.ttt.settings import Settings
 
 FORMATS = FIXTURES / "formats"
 TASKS = [mirror_task("a", 0), mirror_task("b", 1).without_answers()]
@@ -70,6 +72,7 @@ def test_run_1_resumes(tmp_path):
 def test_run_1_resumes_with_the_settings_of_its_day_and_keeps_its_voters(tmp_path):
     folder = shutil.copytree(FORMATS / "run-1", tmp_path / "run")
     stated = json.loads((folder / "run.json").read_text())["settings"]
+    del stated["warmup"]
     model = rulevec.load_model(FORMATS / "pretraining-1")
     run = rulevec.solve(model, mirror_task("c", 2), out=folder, **stated)
     assert ("voters" in stated, run.settings["voters"]) == (False, "last")
@@ -91,17 +94,16 @@ def test_pretraining_1_restores_its_model_from_the_checkpoint(tmp_path):
     settings = {k: v for k, v in recipe.items() if k not in ("format", "version", "data", "start")}
     rulevec.pretrain("small", TASKS, out=folder, device="cpu", **settings)
     stored = files_of(FORMATS / "pretraining-1")
-    manifest = json.loads(stored.pop(Path("model.json"))) | {"version": 3}
+    manifest = json.loads(stored.pop(Path("model.json"))) | {"version": 4}
     assert files_of(folder).items() >= stored.items()
     assert json.loads((folder / "model.json").read_text()).items() >= manifest.items()
 
 
-def test_result_1_gets_the_confidences_that_a_new_fit_gives():
+def test_result_1_has_no_confidences_and_says_that_it_lacks_its_tallies():
     run = rulevec.load_run(FORMATS / "run-1")
-    model = rulevec.load_model(FORMATS / "pretraining-1", device="cpu")
-    (new,) = rulevec.solve(model, TASKS[0], **run.settings).results["a"].candidates
-    (old,) = run.results["a"].candidates
-    assert [c.confidence for c in old] == pytest.approx([c.confidence for c in new], rel=1e-2)
+    assert {c.confidence for c in run.results["a"].candidates[0]} == {None}
+    with pytest.raises(rulevec.RulevecError, match="lacks the votes of each stage for a, b"):
+        run.ranked(stage="embedding")
 
 
 def test_result_2_keeps_the_confidences_that_it_stored():
@@ -109,8 +111,7 @@ def test_result_2_keeps_the_confidences_that_it_stored():
     (path,) = (FORMATS / "run-1-result-2/tasks").iterdir()
     stored = json.loads(path.read_text())
     assert stored["version"] == 2
-    expected = [[c | {"rival": False} for c in ranked] for ranked in stored["candidates"]]
-    assert [[c.to_json() for c in ranked] for ranked in result.candidates] == expected
+    assert [[c.to_json() for c in ranked] for ranked in result.candidates] == stored["candidates"]
 
 
 def test_exposure_1_still_knows_its_tasks_under_other_ids():
@@ -179,18 +180,6 @@ def test_fitted_1_predicts_what_it_did():
     assert fitted.path.shape == (7, 8)
 
 
-def test_reranking_1_resumes(tmp_path):
-    path = shutil.copy(FORMATS / "reranking-1.json", tmp_path / "best.json.partial")
-    stored, steps = json.loads(path.read_text())["done"], []
-    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
-    answers = {id: mirror_task(id, n).test[0].output.tolist() for n, id in enumerate("ab")}
-    given = {id: [{"attempt_1": [[1]], "attempt_2": grid}] for id, grid in answers.items()}
-    options = {"embed_steps": 2, "backbone_steps": 2, "on_step": steps.append}
-    found = rulevec.rerank(model, [given], TASKS, out=tmp_path / "best.json", **options)
-    assert {step.task for step in steps} == {"b"}
-    assert sorted(found["a"][0].values()) == sorted(stored["a"][0].values())
-
-
 def test_labels_1_open(cache):
     shutil.copy(FORMATS / "labels-1.json", cache / "tags.json")
     assert rulevec.load_labels("tags") == {"a": "mirror", "b": ("crop", "mirror")}
@@ -205,7 +194,11 @@ def with_library_1(cache):
 
 
 def test_library_1_still_knows_its_tasks_and_their_statistics(with_library_1):
-    first, second = rulevec.similar(with_library_1, TASKS[1], among="all")["b"]
+    stored = read_library(FORMATS / "library-1.npz").settings
+    settings = {name: x for name, x in stored.items() if name.startswith("embed_")}
+    first, second = rulevec.similar(
+        with_library_1, TASKS[1], among="all", order="given", **settings
+    )["b"]
     assert (first.id, first.set, first.relation, second.id) == ("b", "mini-arc", "copy", "a")
     assert first.similarity == pytest.approx(1)
 
@@ -227,32 +220,37 @@ def test_model_3_opens_with_its_hash():
     assert model.defaults == rulevec.load_model(FORMATS / "model-2").defaults
 
 
-def test_run_3_and_asked_1_resume_only_with_code_that_does_the_same(tmp_path):
+def test_run_3_and_asked_1_open_but_do_not_resume_with_code_that_was_not_recorded(tmp_path):
     folder = shutil.copytree(FORMATS / "run-3", tmp_path / "run")
     run, model = rulevec.load_run(folder), rulevec.load_model(FORMATS / "model-3", device="cpu")
     assert (run.asked, list(run.results)) == ({"a", "b"}, ["a"])
 
-    def resume(top):
-        loss = partial(torch.nn.CrossEntropyLoss(torch.linspace(1, top, 12)))
-        return rulevec.embed(model, TASKS, out=folder, loss=loss, **run.settings)
-
-    with pytest.raises(rulevec.RulevecError, match="computes something else"):
-        resume(3)
-    assert list(resume(2).results) == ["a", "b"]
-
-
-def test_fitted_2_holds_the_fit_of_fitted_1():
-    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
-    one, two = (rulevec.load_fitted(FORMATS / f"fitted-{n}.safetensors", model) for n in (1, 2))
-    assert one.predict(TASKS[0].test[0].input) == two.predict(TASKS[0].test[0].input)
+    loss = partial(torch.nn.CrossEntropyLoss(torch.linspace(1, 2, 12)))
+    with pytest.raises(rulevec.RulevecError, match="cannot be compared"):
+        rulevec.embed(model, TASKS, out=folder, loss=loss, **run.settings)
 
 
 @pytest.mark.parametrize("version", [2, 3])
-def test_reranking_2_and_3_resume(tmp_path, version):
-    if version == 2:
-        shutil.copy(FORMATS / "reranking-2.json", tmp_path / "best.json.partial")
-    else:
-        shutil.copytree(FORMATS / "reranking-3", tmp_path / "best.json.work")
+def test_later_fitted_files_hold_the_fit_of_fitted_1(version):
+    model = rulevec.load_model(FORMATS / "model-2", device="cpu")
+    one, two = (
+        rulevec.load_fitted(FORMATS / f"fitted-{n}.safetensors", model) for n in (1, version)
+    )
+    assert one.predict(TASKS[0].test[0].input) == two.predict(TASKS[0].test[0].input)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_single_file_of_a_reranking_before_version_3_is_left_alone(tmp_path, version):
+    old = shutil.copy(FORMATS / f"reranking-{version}.json", tmp_path / "best.json.partial")
+    model, given = rulevec.load_model(FORMATS / "model-2"), {"a": [{"attempt_1": [[1]]}]}
+    found = rulevec.rerank(model, [given], TASKS[0], out=tmp_path / "best.json")
+    assert found["a"][0]["attempt_1"] == [[1]]
+    assert old.read_bytes() == (FORMATS / f"reranking-{version}.json").read_bytes()
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_reranking_3_and_4_resume(tmp_path, version):
+    shutil.copytree(FORMATS / f"reranking-{version}", tmp_path / "best.json.work")
     model, steps = rulevec.load_model(FORMATS / "model-2", device="cpu"), []
     given = [{id: [{"attempt_1": [[1]], "attempt_2": [[2, 2]]}] for id in "ab"}]
     options = {"embed_steps": 2, "backbone_steps": 2}
@@ -297,12 +295,76 @@ def test_run_3_keeps_its_turned_views():
     assert (run.views(result), result.stages[-1].kept[0].symmetries[0]) == (6, 0)
 
 
-def test_library_2_and_result_4_hold_the_profiles_that_their_model_computes():
-    model, library = (
-        rulevec.load_model(FORMATS / "model-2"),
-        read_library(FORMATS / "library-2.npz"),
-    )
+def test_a_run_that_voted_on_each_cell_keeps_its_attempts_and_is_not_resumed(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-3-turned-views", tmp_path / "run")
+    run, before = rulevec.load_run(folder), files_of(folder)
+    assert run.submission() == json.loads((folder / "submission.json").read_text())
+    assert run.settings["ranking"] == "by a vote on each cell"
+    with pytest.raises(rulevec.RulevecError, match=r"vote on each cell.*choose another folder"):
+        rulevec.solve(rulevec.load_model(FORMATS / "model-3"), TASKS, out=folder)
+    assert files_of(folder) == before
+
+
+def run_of_0_3(folder, **changes):
+    """Copy a run of 0.3.0, as if it had been started with other settings."""
+    shutil.copytree(FORMATS / "run-3-turned-views", folder)
+    shutil.rmtree(folder / "tasks")
+    stored = json.loads((folder / "run.json").read_text())
+    stored["settings"] |= {"reach": 7.0, "second_length": 0.0} | changes
+    (folder / "run.json").write_text(json.dumps(stored))
+    return rulevec.load_run(folder)
+
+
+PLAIN = {"turned_views": 0, "backbone_augment": 0.0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "gone"),
+    [
+        ({"method": "embed", "plain_steps": 40}, None),
+        (PLAIN, None),
+        ({"turned_views": 0}, "augmentation"),
+        (PLAIN | {"backbone_stop": 0.1}, "backbone_stop 0.1"),
+        (PLAIN | {"second_length": 4.0}, "second_length 4.0"),
+        (PLAIN | {"method": "auto", "backbone_tokens": 600, "backbone_steps": 0}, "reach 7.0"),
+        ({"method": "embed", "warmup": 0.5}, "warmup 0.5"),
+    ],
+)
+def test_a_run_of_0_3_resumes_only_if_its_settings_mean_the_same(tmp_path, changes, gone):
+    run, model = run_of_0_3(tmp_path / "run", **changes), rulevec.load_model(FORMATS / "model-3")
+    settings = {name: x for name, x in run.settings.items() if hasattr(Settings, name)}
+    with pytest.raises(rulevec.RulevecError, match=gone) if gone else nullcontext():
+        rulevec.solve(model, TASKS[0], out=tmp_path / "run", **settings)
+    assert list(rulevec.load_run(tmp_path / "run").results) == ([] if gone else ["a"])
+
+
+def test_a_run_that_gave_an_attempt_to_another_rule_opens_and_is_not_resumed(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-1-result-2", tmp_path / "run")
+    (path,) = (folder / "tasks").iterdir()
+    stored = json.loads(path.read_text())
+    rival = {"grid": [[1]], "votes": 0, "log_probability": 0, "confidence": 0.4, "rival": True}
+    stored["candidates"][0].insert(1, rival)
+    path.write_text(json.dumps(stored))
+    run = rulevec.load_run(folder)
+    assert run.submission()["a"][0]["attempt_2"] == [[1]]
+    with pytest.raises(rulevec.RulevecError, match="other known rules"):
+        run.check_resumable(folder)
+
+
+def test_library_2_and_result_4_open_although_they_hold_profiles():
+    library = read_library(FORMATS / "library-2.npz")
     result = rulevec.load_run(FORMATS / "run-3-result-4").results["a"]
-    computed = profile_of(model, result.vectors[0, -1], result.task)
-    assert result.profile == pytest.approx(computed, abs=2e-4)
-    assert library.profiles["a"] == pytest.approx(computed, abs=0.01)
+    assert library.embeddings["a"].vector == pytest.approx(result.vectors[0, -1], abs=0.01)
+
+
+def test_model_4_keeps_its_calibration():
+    weights = rulevec.load_model(FORMATS / "model-4").calibration["confidence"]
+    assert weights == {"intercept": -1.0, "share_of_votes": 2.0}
+
+
+def test_run_4_and_result_5_keep_each_stages_tally_and_resume(tmp_path):
+    folder = shutil.copytree(FORMATS / "run-4-result-5", tmp_path / "run")
+    run, model = rulevec.load_run(folder), rulevec.load_model(FORMATS / "model-4", device="cpu")
+    assert (run.calibrated, list(run.results["a"].tallies[0])) == (True, ["embedding", "backbone"])
+    assert run.ranked().submission() == json.loads((folder / "submission.json").read_text())
+    assert list(rulevec.solve(model, TASKS, out=folder, **run.settings).results) == ["a", "b"]

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import zipfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +12,15 @@ import backbones
 import confidence
 import errata
 import harness
+import numpy as np
 import offline
 import pooling
 import presets
 import pytest
-import rental
+import rankings
 import speed
 import suspects
+import tallies
 import verdicts
 from helpers import mirror_task
 
@@ -27,6 +28,7 @@ import rulevec
 from rulevec import load_model
 
 ROOT = Path(__file__).parents[1]
+OF_0_3 = ROOT / "benchmarks/outcomes/0.3.0"
 
 
 @pytest.fixture(autouse=True)
@@ -76,30 +78,43 @@ def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
 def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypatch):
     monkeypatch.setattr(rulevec, "solve", None)
     manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    choices = ["method=embed", re.search(r"backbone_steps=[^`]*", manual)[0], "preset=quick"]
-    accuracy.main("arc1/eval", choices, "2:4", ROOT / "benchmarks/outcomes")
+    choices = ["method=embed", "control", "preset=quick"]
+    accuracy.main("arc1/eval", choices, "2:4", OF_0_3)
     scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
     row = " | ".join(map("".join, scores))
     assert f"| 100 | {row} |" in manual
 
 
 def test_the_table_of_presets_follows_from_the_committed_outcomes(tmp_path, capsys):
-    presets.main(plot=tmp_path / "presets.png", outcomes_in=ROOT / "benchmarks/outcomes")
+    presets.main(plot=tmp_path / "presets.png", outcomes_in=OF_0_3)
     assert capsys.readouterr().out in (ROOT / "docs/results.md").read_text(encoding="utf-8")
     assert (tmp_path / "presets.png").stat().st_size
 
 
 def test_the_table_of_presets_names_the_outcomes_that_it_lacks(tmp_path):
-    with pytest.raises(SystemExit, match=r"tasks lack an outcome: .* method=auto"):
-        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=ROOT / "benchmarks/outcomes")
+    with pytest.raises(SystemExit, match=r"tasks lack an outcome: .* preset=thorough"):
+        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=OF_0_3)
 
 
-def test_confidence_gives_weights_in_the_shape_of_the_products(toy, tmp_path, capsys):
-    accuracy.main(toy, ["turned_views=4"], outcomes_in=tmp_path)
-    capsys.readouterr()
-    confidence.main(list(tmp_path.glob("*.jsonl")))
-    state, weights = capsys.readouterr().out.split(" ", 1)
-    assert len(json.loads(weights)) == len(rulevec.ttt.confidence.WEIGHTS[state])
+def test_an_outcome_ranks_as_its_fit_did(toy):
+    model, task = rulevec.load_model(), rulevec.load_tasks(toy)["noise"]
+    (result,) = rulevec.solve(model, task, embed_steps=2).results.values()
+    row = json.loads(json.dumps(tallies.row_of(result, plain_views=4)))
+    (again,) = tallies.ranked(row, ["embedding", "backbone"], model.calibration["confidence"])
+    for stored, fitted in zip(again[:2], result.candidates[0][:2], strict=True):
+        assert stored.votes == fitted.votes
+        assert stored.confidence == pytest.approx(fitted.confidence, rel=0.01)
+
+
+def test_confidence_recovers_the_weights_that_made_the_outcomes():
+    rng, rows = np.random.default_rng(0), []
+    for votes, log_nll, log_ratio in rng.uniform((1, -3, -6), (9, 3, 0), (3000, 3)):
+        log_odds = -3 + 4 * int(votes) / 8 - 0.5 * log_nll
+        number = int(rng.random() > 1 / (1 + np.exp(-log_odds)))
+        stage = {"views": 8, "loss ratio": np.exp(log_ratio)}
+        tests = [{"one": [(number, int(votes), -float(np.exp(log_nll)))]}]
+        rows.append({"stages": {"one": stage}, "tests": tests})
+    assert list(confidence.fit(rows).values()) == pytest.approx([-3, 4, -0.5, 0], abs=0.3)
 
 
 def test_suspects_plants_a_typo_only_in_solved_tasks(toy, tmp_path, capsys, monkeypatch):
@@ -133,7 +148,13 @@ def test_verdicts_are_measured_for_each_kind(tiny, tmp_path, capsys, monkeypatch
 
 def test_pooling_keeps_the_answers_of_a_perfect_solver(toy, tmp_path, capsys):
     pooling.main(toy, "0:2", tmp_path)
-    assert "(100, 'run') [100. 100. 100. 100. 100.] below the best in 0" in capsys.readouterr().out
+    assert "| 100, run |" + " 100.0 |" * 7 in capsys.readouterr().out
+
+
+def test_the_manuals_pooling_table_follows_from_the_committed_outcomes(capsys):
+    pooling.main(outcomes_in=ROOT / "benchmarks/outcomes")
+    table = capsys.readouterr().out.split("\n", 1)[1]
+    assert table in (ROOT / "docs/judging.md").read_text(encoding="utf-8")
 
 
 def test_speed_times_two_versions_in_turns(toy, tmp_path, capsys):
@@ -159,23 +180,6 @@ def test_the_offline_folder_holds_a_model_and_asks_for_rulevecs_wheel(
     saved = load_model(tmp_path / "model", device="cpu")
     assert saved.embeddings.backbone == bundled.embeddings.backbone
     assert {ROOT, "lazy_loader", f"--wheel-dir={tmp_path / 'wheels'}"} <= set(asked)
-
-
-def test_a_model_comes_back_from_a_rental_in_parts(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(rulevec, "load_model", load_model)
-    monkeypatch.setattr(rental, "PART", 2000)
-    monkeypatch.setattr(rental, "KIT", tmp_path / "kit")
-    monkeypatch.setattr(rental, "BUNDLED", tmp_path / "bundled")
-    monkeypatch.setattr(rental, "ROOT", tmp_path)
-    monkeypatch.setattr(rental, "fit_in_room", lambda: None)
-    monkeypatch.syspath_prepend(tmp_path)  # so that the path is put back
-    monkeypatch.setenv("PYTHONPATH", "")
-    rulevec.save_model(tiny, tmp_path / "trained")
-    rental.Rental(tmp_path / "out", 1, tmp_path / "scratch").hand_back(tmp_path / "trained")
-    assert not zipfile.is_zipfile(tmp_path / "out" / "model.zip.0")
-    rental.adopt(tmp_path / "out")
-    back = load_model(tmp_path / "bundled", device="cpu")
-    assert back.embeddings.vectors == pytest.approx(tiny.embeddings.vectors, abs=1e-3)
 
 
 def test_both_backbones_are_probed_and_trained_for_an_equal_time(tmp_path, capsys, step_clock):

@@ -59,7 +59,6 @@ class Result:
     """(variant, depth, width). The task's embedding is `vectors[0, -1]`."""
     path: Vectors | None = field(default=None, repr=False)
     """(waypoint, width). The embedding at a few of its steps, from the first to the last."""
-    profile: Vectors | None = field(default=None, repr=False)
     variants: tuple[Variant, ...] = field(default=(), repr=False)
     losses: dict[str, list[float]] = field(default_factory=dict, repr=False)
     """The loss at each step, by the name of the stage."""

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from rulevec.arguments import public
+from rulevec.checkpoints import bundled
 from rulevec.checkpoints.load import load_model
 from rulevec.engine.processor import in_precision
 from rulevec.errors import RulevecError
@@ -76,17 +77,19 @@ def load_fitted(
     Give the `model` that was adapted, unless it is bundled. A file holds no code, so if the fit had
     a `rank` of your own, give that again too.
     """
-    path, model = Path(path).expanduser(), model or load_model()
+    path = Path(path).expanduser()
     about, arrays = _read(path)
-    model.rehash()
     with FITTED.intact(path):
         if _checksum(about, arrays) != about["sha256"]:
             raise ValueError("its checksum differs")
-        if model.embeddings.backbone == about["backbone"]:
-            tensors = {key: torch.from_numpy(x) for key, x in arrays.items()}
-            return replace(_rebuilt(model, about, tensors), rank=rank)
-        name = about["model"]
-    raise RulevecError(f"{path}: it was fitted with the model {name!r}; pass that one")
+        backbone, name = str(about["backbone"]), about["model"]
+    model = model or load_model(bundled.name_of(backbone))
+    model.rehash()
+    if model.embeddings.backbone != backbone:
+        raise RulevecError(f"{path}: it was fitted with the model {name!r}; pass that one")
+    with FITTED.intact(path):
+        tensors = {key: torch.from_numpy(x) for key, x in arrays.items()}
+        return replace(_rebuilt(model, about, tensors), rank=rank)
 
 
 def _read(path: Path) -> tuple[Content, Content]:
