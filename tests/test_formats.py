@@ -196,9 +196,7 @@ def with_library_1(cache):
 def test_library_1_still_knows_its_tasks_and_their_statistics(with_library_1):
     stored = read_library(FORMATS / "library-1.npz").settings
     settings = {name: x for name, x in stored.items() if name.startswith("embed_")}
-    first, second = rulevec.similar(
-        with_library_1, TASKS[1], among="all", order="given", **settings
-    )["b"]
+    first, second = rulevec.similar(with_library_1, TASKS[1], among="all", **settings)["b"]
     assert (first.id, first.set, first.relation, second.id) == ("b", "mini-arc", "copy", "a")
     assert first.similarity == pytest.approx(1)
 
