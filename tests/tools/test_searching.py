@@ -12,13 +12,13 @@ from helpers import INPUTS, mirror_task, random_model
 
 import rulevec
 from rulevec import Embeddings, RulevecError, RulevecWarning, Task
-from rulevec.checkpoints import BUNDLED
 from rulevec.cli.similar import Similar
 from rulevec.optim import Optimizing
 from rulevec.tasks.task import Demonstrations
 from rulevec.tasks.variants import Variant
 from rulevec.tools.similar import statistics
 from rulevec.tools.similar.public import library_of
+from rulevec.ttt.methods import Fitter
 
 A, B, C = (mirror_task(id, seed, side=4) for seed, id in enumerate("abc"))
 FEW = {"embed_steps": 2}
@@ -196,6 +196,51 @@ def test_the_commands_build_and_search(tiny, cache, cli, cli_json, tmp_path, mon
     assert [n["id"] for n in found["a"]] == ["c"]
 
 
+def test_an_interrupted_search_fits_only_what_is_missing(tiny, built, cli, tmp_path, monkeypatch):
+    tasks = [A, *(mirror_task(str(n), n, side=3) for n in range(20, 25))]
+    rulevec.save_pack(tasks, tmp_path / "tasks.pack")
+    rulevec.save_model(tiny, tmp_path / "model")
+    fitted, fit = [], Fitter.fit
+
+    def interrupted(self, group, *stages):
+        if len(fitted) == 3:
+            fitted.append("interrupted")
+            raise KeyboardInterrupt
+        fitted.extend(task.id for task in group)
+        return fit(self, group, *stages)
+
+    monkeypatch.setattr(Fitter, "fit", interrupted)
+    command = ["similar", tmp_path / "tasks.pack", "--model", tmp_path / "model"]
+    command += ["--embed-steps=2", "--token-budget=1"]
+    assert cli(*command)[0] != 0
+    assert cli(*command)[0] == cli(*command, "--pairs", "--by=statistics")[0] == 0
+    assert sorted(fitted) == ["20", "21", "22", "23", "24", "interrupted"]
+
+
+def test_a_cache_that_cannot_be_written_gives_the_answer_and_a_warning(
+    tiny, cli, tmp_path, monkeypatch
+):
+    rulevec.save_pack([mirror_task(str(n), n) for n in range(6)], tmp_path / "tasks.pack")
+    rulevec.save_model(tiny, tmp_path / "model")
+    monkeypatch.setenv("RULEVEC_CACHE", str(tmp_path / "tasks.pack"))
+    flags = "--model", tmp_path / "model", "--embed-steps=1"
+    status, out, err = cli("similar", tmp_path / "tasks.pack", *flags, "--json")
+    assert (status, len(json.loads(out)), "set RULEVEC_CACHE" in err) == (0, 6, True)
+    status, _, err = cli("library", *flags, "--sets=arc2/eval")
+    assert (status, "cannot write" in err) == (2, True)
+
+
+def test_a_models_calibration_says_which_rules_are_related(tiny):
+    for least, relation in ((-1, "related"), (1.01, "distant")):
+        found = rulevec.similar(replace(tiny, calibration={"related": least}), A, **FEW)["a"]
+        assert {neighbour.relation for neighbour in found} == {relation}
+
+
+def test_embeddings_of_another_bundled_model_name_the_model_to_load(tiny):
+    with pytest.raises(RulevecError, match=r"load_model\('arc1-10m'\)"):
+        rulevec.similar(tiny, A, among=rulevec.read_embeddings("mini-arc"))
+
+
 def test_statistics_are_scaled_by_the_training_tasks_and_ignore_a_turn():
     counts = [statistics.counts(Demonstrations.of(t)) for t in rulevec.load_tasks("arc1/train")]
     assert np.mean(counts, axis=0) == pytest.approx(statistics.USUAL, abs=0.006)
@@ -210,7 +255,7 @@ def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
     sets = ("arc1/train", "arc1/eval", "arc2/train", "arc2/eval", "conceptarc", "mini-arc")
     sizes = [len(library.within([name]).embeddings) for name in sets]
     assert (len(library.embeddings), sizes) == (1456, [400, 400, 1000, 120, 160, 149])
-    assert (BUNDLED / "library.npz").stat().st_size < 3e6
+    assert (bundled.folder / "library.npz").stat().st_size < 3e6
     no_fitting()
     (found,) = rulevec.similar(bundled, rulevec.load_tasks("arc1/eval:070dd51e"), top=1).values()
     assert [(n.id, n.set, n.relation) for n in found] == [("40853293", "arc1/train", "copy")]

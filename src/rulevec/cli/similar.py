@@ -20,22 +20,22 @@ _AMONG = "Search these in place of the training tasks: all, public sets, runs, o
 
 @dataclass(frozen=True, kw_only=True)
 class Similar(OnTasks):
-    """Find the known rules nearest to each task's."""
+    """Find the known rules that are nearest to each task's rule."""
 
     among: Annotated[tuple[str, ...], flag(_AMONG, "WHERE…")] = ()
-    top: Annotated[int | None, flag("How many to show. Default: 5, or 20 pairs.", "K")] = None
+    top: Annotated[int | None, flag("Number to show. Default: 5, or 20 pairs.", "K")] = None
     pairs: Annotated[bool, flag("List the closest pairs of tasks.")] = False
-    by: Annotated[By, flag("What tasks are ranked by.", default=True)] = "rule"
+    by: Annotated[By, flag("Rank by the rules, or by how the grids look.", default=True)] = "rule"
     out: Out = None
     method: MethodFlag = "embed"
     cluster: Shards = field(default_factory=Shards)
 
     def run(self) -> None:
-        top = {} if self.top is None else {"top": self.top}
-        own: dict[str, Any] = {"method": self.method, "among": self.among or None, "by": self.by}
+        own: dict[str, Any] = {"among": self.among or None, "by": self.by}
+        own |= {} if self.top is None else {"top": self.top}
         search = rulevec.similar_pairs if self.pairs else rulevec.similar
-        with self.working("embedding", **own | top) as (model, tasks, options):
-            found = search(model, tasks, **options)
+        with self.working("embedding", PICTURED, method=self.method) as (model, tasks, options):
+            found = search(model, tasks, **options, **own)
         if isinstance(found, NeighboursByTask):
             self._show(found, tasks)
         elif self.json:
@@ -72,7 +72,7 @@ def _tasks_of(source: str | None) -> TaskSet:
 class Library(Fitting):
     """Embed the public tasks with your model, for similar and audit."""
 
-    sets: Annotated[tuple[str, ...], flag("Which. Default: all.", "SET…")] = PUBLIC
+    sets: Annotated[tuple[str, ...], flag("Sets to embed. Default: all.", "SET…")] = PUBLIC
     cluster: Cluster = field(default_factory=Cluster)
 
     def run(self) -> None:

@@ -56,7 +56,7 @@ class Context:
         return rulevec.pretrain(self.scale.recipe, tasks, device=self.device, **options)
 
     def finetune(self, tasks: TaskSet, **settings: Any) -> Model:
-        """The ARC model, with these rules too."""
+        """Fine-tunes the ARC model on these tasks."""
         model = replace(self.arc_model, defaults={**self.arc_model.defaults, **self.scale.arc_fit})
         settings |= self._keeping(self.work / self.name / "finetuned")
         settings |= {"old": self.arc_tasks("arc1/train"), "embed_progress": settings["progress"]}
@@ -65,14 +65,14 @@ class Context:
     def solve(
         self, model: Model, tasks: Iterable[Task], method: Method, part: str, **own: Any
     ) -> Run:
-        """With a model that this experiment pre-trained."""
+        """Solves tasks with a model that this experiment pre-trained."""
         options = self._fitting(method, self.work / self.name / f"{part}-{method}")
         return rulevec.solve(model, tasks, **options, **self.size.fit | own)
 
     def embed(
         self, model: Model, tasks: Iterable[Task], method: Method, part: str = "all"
     ) -> Embeddings:
-        """A model that was fine-tuned takes its own defaults."""
+        """Embeds tasks with the experiment's settings, or a fine-tuned model's own defaults."""
         options = self._fitting(method, self.work / self.name / f"{part}-{method}")
         own = {} if part == "finetuned" else self.size.fit
         return rulevec.embed(model, tasks, **options, **own).embeddings
@@ -86,7 +86,7 @@ class Context:
         tasks = rulevec.load_tasks(source)[:: self.scale.generated_every.get(source, 1)]
         tasks = smallest(tasks, self.scale.smallest)
         every = self.scale.backbone_every.get(source, 1) if sample else 1
-        # From 1, a sample of the evaluation set lies in the half on which nothing was tuned.
+        # A sample starts at task 1, to lie in the evaluation half on which nothing was tuned.
         return tasks[1 if every > 1 else 0 :: every]
 
     def arc_run(

@@ -40,7 +40,7 @@ SIZES = {
     ),
 }
 LONGER = {("cpu", "three"): {"steps": 4400}, ("toy", "three"): {"steps": 300}}
-"""By scale and split. The model with the most moves needs longer to learn them."""
+"""More steps for some (scale, split), as the model with the most moves learns them slowly."""
 
 
 def splits(reach: int, seed: int) -> dict[str, set[Move]]:
@@ -97,7 +97,7 @@ def run(context: Context) -> Iterator[Measure]:
 def _adding(
     context: Context, model: Model, train: TaskSet, test: TaskSet, ring: int
 ) -> Iterator[Measure]:
-    """Two ways to make one step more than the ring out of moves on it. The paper found none."""
+    """Tries to reach a move just outside the ring by adding vectors, and by a chain of two."""
     known = {train.labels[id]: embedding for id, embedding in model.embeddings.items()}
     tasks = {move: test[id] for id, move in test.labels.items()}
     beyond, sums, fit = [], [], context.size.fit
@@ -115,7 +115,10 @@ def _adding(
 
 
 def _aligned(move: Move, seen: set[Move]) -> tuple[int, bool]:
-    """The lesser count of training moves in its row and column; and if any two flank it."""
+    """Counts the training moves in a move's row and in its column, and returns the lower count.
+
+    The second value says whether the move lies between two of them.
+    """
     lines = [[m[axis] for m in seen if m[1 - axis] == move[1 - axis]] for axis in (0, 1)]
     inside = any(line and min(line) < move[axis] < max(line) for axis, line in enumerate(lines))
     return min(map(len, lines)), inside

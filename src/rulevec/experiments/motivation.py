@@ -24,19 +24,16 @@ def run(context: Context) -> Iterator[Measure]:
 
     yield from share("pass@2", "full", solved(full).values())
     fewer = tasks[:: context.size.control_every]
-    for name, start in (("random", "random"), ("zero", np.zeros_like(table.centre))):
-        frozen = context.arc_run(
-            SOURCE, "full", fewer, f"frozen-{name}", stages=[BackboneStage()], start=start
-        )
-        yield from share("pass@2", f"frozen at {name}", solved(frozen).values())
-        yield gain("pass@2 over full", f"frozen at {name}", frozen, full)
+    frozen = context.arc_run(
+        SOURCE, "full", fewer, "frozen-random", stages=[BackboneStage()], start="random"
+    )
+    yield from share("pass@2", "frozen at random", solved(frozen).values())
+    yield gain("pass@2 over full", "frozen at random", frozen, full)
 
 
 def _geometry(run: Run, table: Embeddings) -> Iterator[Measure]:
     """Lengths and cosines are taken from the origin, where a random start lies."""
     paths = [result.path for result in run.results.values() if result.path is not None]
-    if not paths:  # an older run
-        return
     starts, ends = (np.array([path[place] for path in paths]) for place in (0, -1))
     usual, method = np.linalg.norm(table.vectors, axis=1).mean(), run.settings["method"]
     yield mean("length_over_training", method, np.linalg.norm(ends, axis=1) / usual)

@@ -77,7 +77,10 @@ def _moves(tasks: TaskSet) -> Moves:
 
 
 def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
-    """For each diagonal move: are its two parts among the 2 nearest purely sideways and upright?"""
+    """For each diagonal move, whether both of its parts are near it.
+
+    Its horizontal part must be among the two nearest horizontal moves, and likewise its vertical.
+    """
     moves = _moves(tasks)
     hits = []
     for move, similarities in zip(moves, table.similarities(table), strict=True):
@@ -89,7 +92,10 @@ def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
 
 
 def similarity_to_parts(table: Embeddings, tasks: TaskSet) -> dict[str, list[float]]:
-    """Of moves by 2 or more each way: to their two atoms, and to the two steps of 1 along those."""
+    """The similarity of each move by 2 or more each way to its two parts, and to two unit moves.
+
+    The unit moves are one cell long, in the directions of the parts.
+    """
     moves, similarities = _moves(tasks), table.similarities(table)
     rows = {tuple(move): row for row, move in enumerate(moves)}
 

@@ -68,17 +68,15 @@ def run(context: Context) -> Iterator[Measure]:
 
 
 def _signals(unseen: Run, known: Run, ids: Sequence[str], right: Numbers) -> dict[str, Numbers]:
-    """What could tell, without a task's answer, whether `unseen` solved it."""
+    """The paper's predictors of success: distance, the neighbours' outcomes, and a classifier."""
     table, training = unseen.embeddings.subset(ids), known.embeddings
     right_before = np.array(list(map(solved(known).get, training.ids)))
     to_training, to_others = training.similarities(table), table.similarities(table)
     np.fill_diagonal(to_others, -np.inf)
-    best = ([(r[0].confidence or 0) if r else 0 for r in unseen.results[id].ranked()] for id in ids)
     found = {
         "": to_training.max(axis=1),
         "_training_outcomes": _among_nearest(to_training, right_before),
         "_other_outcomes": _among_nearest(to_others, right),
-        "_confidence": np.array(list(map(min, best))),
     }
     if min(right.sum(), (~right).sum()) >= _FOLDS:
         model, x = LogisticRegression(class_weight="balanced"), unit(table.vectors - table.centre)
@@ -89,13 +87,13 @@ def _signals(unseen: Run, known: Run, ids: Sequence[str], right: Numbers) -> dic
 
 
 def _among_nearest(similarities: Numbers, right: Numbers) -> Numbers:
-    """The share that was solved. The last is never taken, as it may be the task itself."""
+    """The share of the nearest tasks that was solved. The farthest may be the task itself."""
     nearest = np.argsort(-similarities, axis=1)[:, : max(1, min(_NEAREST, len(right) - 1))]
     return np.asarray(right[nearest].mean(axis=1))
 
 
 def auroc(metric: str, method: str, signal: Numbers, right: Numbers) -> Iterator[Measure]:
-    """With a 95% bootstrap interval. It needs both solved and unsolved tasks."""
+    """Yields the AUROC with a 95% bootstrap interval, if some tasks are solved and some not."""
 
     def area(above: Numbers, below: Numbers) -> float:
         return float(np.sign(above[:, None] - below).mean() + 1) / 2

@@ -48,11 +48,11 @@ def reproduce(
     if generated is not None and "relatedness" not in names:
         raise RulevecError("only the relatedness experiment reads generated pairs")
     if shared.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):
-        with needs_extra("umap"):  # now, not after an hour's work
+        with needs_extra("umap"):  # Fail now, and not after an hour's work.
             import_module("umap")
     folder, rows = Path(out).expanduser(), []
     with claimed(folder, table.RESULTS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", UNCALIBRATED)  # they serve here only to rank
+        warnings.filterwarnings("ignore", UNCALIBRATED)  # No experiment reads a confidence.
         table.store(folder, [])
         for experiment in names:
             module = import_module(f"rulevec.experiments.{experiment}")

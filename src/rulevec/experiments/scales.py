@@ -1,6 +1,6 @@
-"""What the experiments share at each scale: for a test, for a CPU, or as in the paper.
+"""The settings that all experiments share at each scale: `toy`, `cpu` and `paper`.
 
-Each experiment holds its own `SIZES`.
+Each experiment's module adds its own in `SIZES`.
 """
 
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ Name = Literal[
 # Settings that several of the experiments' own models begin from.
 SMALL = {"patch": 2, "canvas": 12, "muon_rate": 0.005, "task_rate": 0.004, "task_decay": 0.3}
 SCALED = SMALL | {"canvas": 24, "max_scale": 2, "task_rate": 0.003, "task_dropout": 0.1}
-_AS_IN_THE_PAPER = AS_IN_VARC | {"backbone_steps": 40}  # no augmentation, and a vote on grids
+_AS_IN_THE_PAPER = AS_IN_VARC | {"backbone_steps": 40}
 SMALL_FIT = _AS_IN_THE_PAPER | {
     "foreground": 10.0,
     "views": 1,
@@ -45,15 +45,15 @@ TOY_FIT = SMALL_FIT | _BRIEF | {"embed_rate": 0.25}
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
-    """One experiment's, at one scale. A name ending in `every` takes every n-th task."""
+    """One experiment's size at one scale. A name ending in `every` takes every n-th task."""
 
     seeds: int = 1
     training: dict[str, Any] = field(default_factory=dict)
-    """The recipe of its own model."""
+    """The recipe of the model that the experiment trains."""
     finetuning: dict[str, Any] | None = None
-    """The recipe by which the ARC model learns the same rules, where it does."""
+    """The recipe for fine-tuning the ARC model on the same rules, or None to leave that out."""
     fit: dict[str, Any] = field(default_factory=dict)
-    """The settings of test-time training on that model."""
+    """The settings of test-time training on the experiment's own model."""
     tasks: int = 1
     """Test tasks for each generated rule."""
     searched: int | None = None
@@ -61,8 +61,9 @@ class Size:
     reach: int = 5
     """The longest move."""
     every: int = 1
+    """Thins out the test tasks."""
     control_every: int = 1
-    """For Full-TTT, where it is only a control."""
+    """Thins them out further for Full-TTT, where that is only a control."""
 
 
 # The paper does not say how long its own models trained, so the steps are our guess.
@@ -76,19 +77,20 @@ class Scale:
     recipe: RecipeName = "varc-18m"
 
     # The runs on the ARC model, which experiments share.
-    model: str | None = "varc"
+    model: str = "varc"
     arc_fit: dict[str, Any] = field(default_factory=dict)
     smallest: int | None = None
     """Use only this many of a set's tasks, those with the fewest cells."""
     backbone_every: dict[str, int] = field(default_factory=dict)
-    """By set, for the methods that train the backbone."""
+    """For each set, methods that train the backbone run on every n-th task."""
     generated_every: dict[str, int] = field(default_factory=dict)
+    """For each generated set, all methods run on every n-th task."""
 
 
 _CPU = Scale(
     preset="quick",
     recipe="small",
-    model=None,
+    model="arc1-10m",
     arc_fit=_AS_IN_THE_PAPER | {"voters": "last"},
     backbone_every={
         "arc1/train": 25,
@@ -105,7 +107,7 @@ _CPU = Scale(
 SCALES: dict[ScaleName, Scale] = {
     "paper": Scale(),
     "cpu": _CPU,
-    # Seconds, to see that an experiment runs. Its figures mean little.
+    # This scale takes seconds, and shows that an experiment runs. Its figures mean little.
     "toy": replace(
         _CPU,
         projection="pca",

@@ -42,13 +42,13 @@ class Measure(NamedTuple):
 def share(
     metric: str, method: str, hits: Collection[float], paper: float | None = None
 ) -> Iterator[Measure]:
-    """The mean of one 0..1 outcome a task, in percent, with its 95% interval, if there are any."""
+    """Yields the mean of outcomes from 0 to 1 in percent, with its 95% interval, if any exist."""
     if len(hits):
         yield Measure.of(metric, method, wilson(fmean(hits), len(hits)), len(hits), paper)
 
 
 def mean(metric: str, method: str, values: ArrayLike) -> Measure:
-    """Of one number for each task, with its 95% interval."""
+    """The mean of one number for each task, with its 95% interval."""
     numbers = np.asarray(values, float)
     value, margin = float(numbers.mean()), 1.96 * float(numbers.std()) / len(numbers) ** 0.5
     return Measure(metric, method, value, len(numbers), interval=(value - margin, value + margin))
@@ -129,7 +129,7 @@ def cells(row: Row) -> list[str]:
 
 
 def probed(metric: str, method: str, probe: Probe, paper: float | None = None) -> Iterator[Measure]:
-    """With its controls. Chance and the grid statistics are the same for any method."""
+    """Yields a probe's figure and its controls: the p-value, chance and the grid statistics."""
     tasks = len(probe.predictions)
     yield Measure(metric, method, probe.value, tasks, paper, probe.interval)
     yield Measure(f"p {metric}", method, probe.p_value, tasks)

@@ -53,7 +53,7 @@ def run(context: Context) -> Iterator[Measure]:
 
 
 def _scores(name: str, run: Run, paper: Published) -> Iterator[Measure]:
-    """The task score, for which every test input must be right, and ConceptARC's by pair too."""
+    """Yields the score by task, and for ConceptARC also the score by test pair."""
     method = run.settings["method"]
     for k, published in enumerate(paper, 1):
         yield from share(f"{name} pass@{k}", method, solved(run, k).values(), published)

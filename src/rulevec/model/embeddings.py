@@ -31,7 +31,7 @@ class Embedding:
     method: str
     centre: Vectors | None = field(default=None, repr=False)
     first: Vectors | None = field(default=None, repr=False)
-    """Of a fit at depth 2, the vector that applies before this one."""
+    """In a chain of two, the vector that applies before this one."""
 
     __array_ufunc__ = None  # so that a NumPy number times an embedding is an embedding
 
@@ -50,7 +50,7 @@ class Embedding:
         return self._at(centre, self._offset(centre) + other._offset(centre))
 
     def __radd__(self, zero: int) -> "Embedding":
-        """For `sum`."""
+        """Lets `sum` start from 0."""
         return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
     def __sub__(self, other: "Embedding") -> "Embedding":
@@ -91,7 +91,7 @@ class Embeddings(Mapping[str, Embedding]):
         ids: Iterable[str],
         vectors: Any,
         *,
-        backbone: str = "",  # which goes with any other
+        backbone: str = "",  # Without a hash, they can be compared with those of any backbone.
         method: str = "",
         centre: Any = None,
     ) -> None:
@@ -101,7 +101,7 @@ class Embeddings(Mapping[str, Embedding]):
         self._rows = {id: row for row, id in enumerate(self.ids)}
         self._firsts: dict[str, Vectors] = {}
         self.tasks: Mapping[str, Task] = {}
-        """A run's, for the controls of a probe."""
+        """The tasks of the run that these came from. A probe's controls read them."""
         if self.vectors.ndim != 2 or not len(self._rows) == len(self.ids) == len(self.vectors):
             raise RulevecError("embeddings need one distinct id for each row of vectors")
         self._centre = None if centre is None else as_array(centre, "centre")
@@ -122,7 +122,7 @@ class Embeddings(Mapping[str, Embedding]):
         return _known(self._centre, "these embeddings have")
 
     def with_centre(self, centre: Vectors | None) -> "Embeddings":
-        """Unless they have one."""
+        """Gives them this centre, unless they have one already."""
         return self if self.has_centre or centre is None else self._but(_centre=centre)
 
     def of_backbone(self, backbone: str) -> "Embeddings":
@@ -165,7 +165,7 @@ class Embeddings(Mapping[str, Embedding]):
 
     @cached_property
     def _directions(self) -> Vectors:
-        """`unit` would hold a large table twice more."""
+        """The rows as unit vectors. It works in place, where `unit` would make two more copies."""
         rows: Vectors = self.vectors - self.centre
         rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1e-12)[:, None]
         return rows
@@ -178,13 +178,13 @@ class Embeddings(Mapping[str, Embedding]):
         factors = np.array(list(weights.values()), np.float32)
         if not len(factors) or not np.isfinite(factors).all():
             raise RulevecError("a mix needs at least one task, and weights that are finite")
-        if list(weights.values()) == [1]:  # it may be a chain
+        if list(weights.values()) == [1]:  # A single task may be a chain, which cannot be mixed.
             return replace(self[min(weights)], method="mix")
         offsets = np.array([self[id]._offset(self.centre) for id in weights])
         return self.embedding(self.centre + factors @ offsets, "mix")
 
     def updated(self, other: "Embeddings") -> "Embeddings":
-        """These and `other`, which wins where both have an id."""
+        """Adds the rows of `other`, which replace any with the same id."""
         self.check_backbone(other.backbone)
         rows = {id: each.chain for table in (self, other) for id, each in table.items()}
         return self.alike(rows, other.method)
@@ -195,7 +195,7 @@ class Embeddings(Mapping[str, Embedding]):
         return self.alike({id: self[id].chain for id in ids}, self.method)._but(tasks=self.tasks)
 
     def alike(self, rows: Mapping[str, Vectors], method: str) -> "Embeddings":
-        """Any vectors or chains by id, as a table for the same backbone."""
+        """Makes a table for the same backbone from vectors or chains by id."""
         chains = {id: np.reshape(row, (-1, self.width)) for id, row in rows.items()}
         vectors = np.reshape([chain[-1] for chain in chains.values()], (-1, self.width))
         table = Embeddings(
@@ -212,7 +212,7 @@ class Embeddings(Mapping[str, Embedding]):
             raise RulevecError(f"vectors of the widths {width} and {self.width} cannot be compared")
 
     def embedding(self, chain: Vectors, method: str) -> Embedding:
-        """Any vector, or a chain of them, as an embedding for the same backbone."""
+        """Makes an embedding for the same backbone from a vector, or from a chain of two."""
         *first, vector = np.atleast_2d(chain)
         space: dict[str, Any] = {"backbone": self.backbone, "centre": self._centre}
         return Embedding(vector=vector, method=method, first=first[0] if first else None, **space)

@@ -15,19 +15,19 @@ Relation = Literal["copy", "related", "distant"]
 TasksOf = Callable[[str | None], TaskSet]
 """The tasks of a neighbour's set, as far as they are at hand."""
 
-_DRAWN = 10  # neighbours; more are listed
+_MAX_DRAWN = 10  # More neighbours than this are listed without pictures.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
-    """A table of embeddings knows only its `id`, and takes the cosine for its `similarity`."""
+    """A known rule near a task. A plain table of embeddings gives only `id` and `similarity`."""
 
     id: str
     similarity: float
     set: str | None = None
     relation: Relation | None = None
     looks_alike: float | None = None
-    """By the statistics of the two tasks' grids, which say little of their rules."""
+    """The similarity of the two tasks' grid statistics, which says little about their rules."""
 
     def facts(self) -> list[str]:
         looks = "" if self.looks_alike is None else f"looks alike {self.looks_alike:.2f}"
@@ -41,7 +41,7 @@ class Neighbours(list[Neighbour], Displayed):
         self, title: str = "Nearest rules", tasks_of: TasksOf = tasks_at_hand
     ) -> Iterator[Part]:
         yield Heading(title, Text("nothing is close" if self._all_distant() else "", "yellow"))
-        if len(self) > _DRAWN:
+        if len(self) > _MAX_DRAWN:
             yield Table(("task", ""), [(n.id, ", ".join(n.facts())) for n in self])
             return
         figures = [

@@ -1,4 +1,4 @@
-"""Whatever a user passes where a table of embeddings goes."""
+"""Turns the arrays, tensors and mappings that a user passes into tables of embeddings."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -35,7 +35,7 @@ def as_table(rows: Rows, name: str, ids: Iterable[str] | None = None) -> Embeddi
 
 
 def in_one_space(*tables: Embeddings) -> list[Embeddings]:
-    """Those that lack a backbone or a centre take the others'."""
+    """Checks that the tables can be compared, and lends a centre to those that lack one."""
     backbone = next((table.backbone for table in tables if table.backbone), "")
     for table in tables:
         table.check_backbone(backbone)

@@ -10,6 +10,7 @@ from string import Template
 from typing import Any
 
 from rulevec.arguments import public
+from rulevec.checkpoints import bundled
 from rulevec.checkpoints.load import load_model
 from rulevec.display import PALETTE
 from rulevec.errors import RulevecError
@@ -25,7 +26,7 @@ from rulevec.tools.judging.scores import UNLABELLED
 from rulevec.tools.report.copies import find_originals
 from rulevec.tools.report.maps import maps
 from rulevec.tools.report.scores import scores
-from rulevec.tools.report.sources import Row, Rows, read_sources
+from rulevec.tools.report.sources import Row, Rows, read_sources, stored_backbone
 from rulevec.tools.report.table import table
 from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import Library
@@ -51,15 +52,16 @@ def report(
     """Write a page that works offline: scores, a table of the tasks, and a map of their rules.
 
     `runs` may also hold audit folders and other solvers' submissions, and `tasks` supplies the
-    tasks or answers that they lack. The map shows the training rules of `model`, by default the
-    bundled one, or else the sets of its library that `among` names. `training` holds the training
-    tasks if they are not public. A report of submissions alone has no map.
+    tasks or answers that they lack. The map shows the training rules of `model`, or else the sets
+    of its library that `among` names. By default that is the bundled model which made the runs.
+    `training` holds its training tasks if they are not public. Submissions alone have no map.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise RulevecError(f"{path}: the name of a report must end in .html")
     check_replaceable(path, "a report", lambda other: b"<title>rulevec" in head(other))
-    chosen, model = model, model or load_model(device="cpu")
+    makers = filter(None, (bundled.name_of(stored_backbone(run)) for run in runs))
+    chosen, model = model, model or load_model(next(makers, None), device="cpu")
     given, rows = as_tasks(() if tasks is None else tasks), Rows()
     sources = read_sources(runs, model, given, rows)
     backbones = {source.backbone for source in sources} - {None}

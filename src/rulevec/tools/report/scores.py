@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from rulevec.runner.results import Run
+from rulevec.runner.shortfall import cut_short, not_reached, shortfall_notes
 from rulevec.storage.formats import Content
 from rulevec.tasks.task import Labels, Task
 from rulevec.tools.judging.comparisons import paired
@@ -35,6 +36,7 @@ def _about(source: Source, rows: Rows) -> Content:
         "settings": run and {"model": run.model} | run.settings | _own_parts(run),
         "tasks": len(tasks),
         "seen": sum(task in run.exposure for task in tasks) if run and run.exposure.ids else None,
+        "notes": shortfall_notes(cut_short(run), not_reached(run)),
         "scores": _scores(source, rows.scored_by([source])),
     }
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from rulevec.errors import RulevecError, at
 from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
-from rulevec.runner.folder import is_run, load_run
+from rulevec.runner.folder import RUN, RUN_FILE, is_run, load_run
 from rulevec.runner.results import Result, Run
 from rulevec.storage.formats import Content
 from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.audit.audit import Audit, load_audit
-from rulevec.tools.audit.explain import AUDIT_FILE
+from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE
 from rulevec.tools.audit.tables import most_urgent_first
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
@@ -83,6 +83,16 @@ def _agree(one: Task, other: Task) -> bool:
     if one.has_answers and other.has_answers:
         return one == other
     return one.without_answers() == other.without_answers()
+
+
+def stored_backbone(run: Submission) -> str:
+    """The hash of the backbone that made a run or an audit. It is empty for a submission."""
+    if isinstance(run, str | os.PathLike):
+        for format, name in ((AUDIT, AUDIT_FILE), (RUN, RUN_FILE)):
+            if os.path.isfile(path := Path(run, name).expanduser()):
+                with format.read(path) as manifest:
+                    return str(manifest["backbone"])
+    return run.backbone if isinstance(run, Run) else ""
 
 
 def read_sources(

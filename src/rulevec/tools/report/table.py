@@ -78,15 +78,12 @@ def _of_run(result: Result, run: Run) -> Content:
         "losses": [_thinned(stage, curve) for stage, curve in result.losses.items() if curve],
     }
     if result.candidates:
-        best = [ranked[0].confidence or 0 if ranked else 0 for ranked in result.candidates]
-        found["confidence"] = min(best)
+        best = [ranked[0].confidence if ranked else 0 for ranked in result.candidates]
+        if None not in best:
+            found["confidence"] = min(each or 0 for each in best)
         found["attempts"] = [
             [
-                {
-                    "grid": _grid(c.grid),
-                    "votes": c.votes,
-                    "confidence": c.confidence or 0,
-                }
+                {"grid": _grid(c.grid), "votes": c.votes, "confidence": c.confidence}
                 for c in ranked[:2]
             ]
             for ranked in result.candidates[:DRAWN_PAIRS]

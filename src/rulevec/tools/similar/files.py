@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rulevec.checkpoints import BUNDLED
+from rulevec.checkpoints import bundled
 from rulevec.model.embeddings import Embeddings
 from rulevec.storage.formats import Format
 from rulevec.tools.similar.library import Library, Summary
@@ -53,4 +53,5 @@ def read_library(path: Path) -> Library:
 
 @cache
 def shipped_library() -> Library:
-    return read_library(BUNDLED / FILE)
+    """The library of `arc1-10m`. Its sets and summaries hold for any model."""
+    return read_library(bundled.folders()["arc1-10m"] / FILE)

@@ -15,21 +15,12 @@ from rulevec.tasks.overlap import digests
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tools.similar.statistics import USUAL, statistics
 
-MIN_RELATED_SIMILARITY = 0.62
-"""One in a thousand pairs of different rules reaches it. `reproduce relatedness` measures that."""
+UNCALIBRATED_MIN_RELATED = 0.62
+"""The least similarity of related rules, for a model whose calibration has no `related`."""
 
 _MAX_DEMONSTRATIONS = 10  # Generated tasks have thousands.
 _QUERIES_AT_ONCE = 64
-_EMBEDDING_SETTINGS = (
-    "embed_",
-    "start",
-    "depth",
-    "seed",
-    "order",
-    "dropout",
-    "foreground",
-    "warmup",
-)
+_EMBEDDING_SETTINGS = ("embed_", "start", "depth", "seed", "order", "dropout", "foreground")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,6 +51,8 @@ class Library:
     summaries: Sequence[Summary]
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The settings with which the embeddings were fitted, if they are known."""
+    min_related: float = UNCALIBRATED_MIN_RELATED
+    """A neighbour of one of these embeddings is related to it from this similarity on."""
 
     @classmethod
     def of(cls, embeddings: Embeddings, name: str, tasks: Iterable[Task] = ()) -> "Library":
@@ -150,7 +143,7 @@ class Library:
                         id=self.embeddings.ids[m],
                         similarity=float(similarities[m]),
                         set=self.sets[m][0],
-                        relation=_relation(m in copies, cosines[n, m]),
+                        relation=_relation(m in copies, cosines[n, m] >= queries.min_related),
                         looks_alike=(
                             None if NO_SUMMARY in (query, self.summaries[m]) else float(looks[n, m])
                         ),
@@ -176,10 +169,8 @@ class Library:
         return holders
 
 
-def _relation(is_copy: bool, cosine: float) -> Relation:
-    if is_copy:
-        return "copy"
-    return "related" if cosine >= MIN_RELATED_SIMILARITY else "distant"
+def _relation(is_copy: bool, is_near: bool) -> Relation:
+    return "copy" if is_copy else "related" if is_near else "distant"
 
 
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:

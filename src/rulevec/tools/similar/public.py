@@ -1,34 +1,37 @@
 """The known rules of a model: its training rules, and its library of public tasks."""
 
-import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import public
 from rulevec.errors import RulevecError, counted, some, warn
+from rulevec.model.backbones import is_as_built
 from rulevec.model.model import Model
 from rulevec.options import ONLY_ROUNDING
-from rulevec.runner.folder import is_run, load_run
+from rulevec.runner.cache import spare_folder
+from rulevec.runner.code import identify_code
 from rulevec.runner.results import Result
 from rulevec.runner.solving import embed
 from rulevec.storage.cache import cache_folder
+from rulevec.storage.folders import locked
 from rulevec.tasks.sets import PUBLIC, load_tasks
-from rulevec.tasks.task import Task
+from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.similar.files import FILE, read_library, shipped_library, write_library
 from rulevec.tools.similar.library import NO_SUMMARY, Library
-from rulevec.ttt.methods import Fitter
-
-_RUNNING = {"progress", "workers", "scheduler"}
 
 
-def library_folder(backbone: str) -> Path:
-    return cache_folder() / "libraries" / backbone[:16]
+def library_folder(model: Model) -> Path:
+    """A user's backbone may keep its hash after an edit, so its code is part of the name."""
+    name = model.embeddings.backbone[:16]
+    if not is_as_built(model.backbone):
+        name += "-" + identify_code(model.backbone, without_weights=True, warns=False)[-16:]
+    return cache_folder() / "libraries" / name
 
 
 def library_of(model: Model) -> Library | None:
@@ -39,14 +42,14 @@ def library_of(model: Model) -> Library | None:
     model.rehash()
     backbone, found = model.embeddings.backbone, [shipped_library()]
     own_folder = None if found[0].embeddings.backbone == backbone else model.folder
-    for folder in (own_folder, library_folder(backbone)):
+    for folder in (own_folder, library_folder(model)):
         if folder and os.path.exists(folder / FILE):
             try:
                 found.append(read_library(folder / FILE))
             except RulevecError as error:
                 warn(str(error))
     own = [library for library in found if library.embeddings.backbone == backbone]
-    return reduce(Library.joined, own) if own else None
+    return _calibrated(reduce(Library.joined, own), model) if own else None
 
 
 def training_library(model: Model) -> Library:
@@ -57,17 +60,19 @@ def training_library(model: Model) -> Library:
     model.rehash()
     public = {id: (sets, summary) for id, sets, summary in shipped_library().entries()}
     entries = [public.get(id, (("training",), NO_SUMMARY)) for id in model.embeddings]
-    return Library(
-        embeddings=model.embeddings,
-        sets=[sets for sets, _ in entries],
-        summaries=[summary for _, summary in entries],
-    )
+    sets, summaries = zip(*entries, strict=True)
+    return _calibrated(Library(embeddings=model.embeddings, sets=sets, summaries=summaries), model)
+
+
+def _calibrated(library: Library, model: Model) -> Library:
+    return replace(library, min_related=model.calibration.get("related", library.min_related))
 
 
 def of_results(model: Model, results: Collection[Result], name: str = "") -> Library:
     """The fits that did not fail, to search with or to search in."""
     vectors = {r.task.id: r.vectors[0, -1] for r in results if r.vectors is not None}
-    return Library.of(model.embeddings.alike(vectors, ""), name, (r.task for r in results))
+    library = Library.of(model.embeddings.alike(vectors, ""), name, (r.task for r in results))
+    return _calibrated(library, model)
 
 
 def public_sets(model: Model, names: Sequence[str]) -> Library:
@@ -89,13 +94,6 @@ def public_sets(model: Model, names: Sequence[str]) -> Library:
     return known if "all" in names else known.within(list(dict.fromkeys(names)))
 
 
-def embedding_settings(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings with which `embed` fits a task under these options, apart from rounding."""
-    given = {name: x for name, x in options.items() if name not in _RUNNING}
-    settings = asdict(Fitter.of(model, **{"method": "embed"} | given).settings)
-    return {name: x for name, x in settings.items() if name not in ONLY_ROUNDING}
-
-
 @public
 def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any) -> Path:
     """Embed every distinct task of `sets` for `similar` and `audit`, and return the library's file.
@@ -109,29 +107,28 @@ def build_library(model: Model, *, sets: Iterable[str] = PUBLIC, **options: Any)
     own = {"start"} if not isinstance(options.get("start"), str) else set()
     if unfit := options.keys() & {"out", "shard", "stages", "optimizer", "loss", *own}:
         raise RulevecError(f"a library cannot be built with {min(unfit)}; search a run instead")
-    settings = embedding_settings(model, options)
-    folder, tasks = library_folder(model.embeddings.backbone), dict[str, Task]()
-    holders = defaultdict(list)
+    tasks, holders = dict[str, Task](), defaultdict(list)
     for name in sorted(names, key=PUBLIC.index):
         for task in load_tasks(name):
             tasks.setdefault(task.id, task.without_answers())
             holders[task.id].append(name)
-    work = folder / f"run-{hashlib.sha256(ascii(settings).encode()).hexdigest()[:12]}"
-    if is_run(work):  # Sets can differ in their version of a task, and a run holds only one.
-        kept = load_run(work).results
-        tasks |= {id: result.task for id, result in kept.items() if id in tasks}
-    run = embed(model, tasks.values(), out=work, **options)
+    model.rehash()
+    path = library_folder(model) / FILE
+    with locked(path.parent):  # A folder that cannot be written is refused before any fit.
+        library = _fitted(model, TaskSet(tasks.values()), " ".join(sorted(names)), options)
+        library = replace(library, sets=[tuple(holders[id]) for id in library.embeddings])
+        with suppress(RulevecError):  # An absent or damaged library has nothing to add.
+            library = library.joined(read_library(path))
+        write_library(library, path)
+    return path
+
+
+def _fitted(model: Model, tasks: TaskSet, source: str, options: dict[str, Any]) -> Library:
+    run = embed(model, tasks, out=spare_folder("library", source, model, tasks, options), **options)
     if failed := [id for id, result in run.results.items() if result.error]:
         cause = f"the first failed as {run.results[failed[0]].error}"
         if not run.embeddings:
             raise RulevecError(f"no task was embedded; {cause}")
         warn(f"the library lacks {counted(len(failed), 'task')} ({some(failed)}); {cause}")
-    library = replace(
-        Library.of(run.embeddings, "", tasks.values()),
-        sets=[tuple(holders[id]) for id in run.embeddings],
-        settings=settings,
-    )
-    with suppress(RulevecError):  # An absent or damaged library has nothing to add.
-        library = library.joined(read_library(folder / FILE))
-    write_library(library, folder / FILE)
-    return folder / FILE
+    settings = {name: x for name, x in run.settings.items() if name not in ONLY_ROUNDING}
+    return replace(Library.of(run.embeddings, "", tasks), settings=settings)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,30 +11,34 @@ import numpy as np
 from torch import Tensor
 
 from rulevec.arguments import bounded, checked, public
+from rulevec.checkpoints import bundled
 from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
+from rulevec.model.backbones import is_as_built
+from rulevec.model.embeddings import Embeddings
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
 from rulevec.model.tables import Rows, as_table, in_one_space
-from rulevec.model.vit import ViT
 from rulevec.runner.folder import is_run, load_run
 from rulevec.runner.results import Result, Run
 from rulevec.runner.solving import embed
+from rulevec.storage.cache import is_spare
 from rulevec.tasks.sets import PUBLIC
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.similar.exports import read_embeddings
 from rulevec.tools.similar.library import Library, closeness
 from rulevec.tools.similar.public import (
-    embedding_settings,
     library_of,
     of_results,
     public_sets,
     training_library,
 )
+from rulevec.ttt.methods import Fitter
 
 Source = Run | Rows | str | os.PathLike[str]
 
 _TABLES = (Mapping, np.ndarray, Tensor)
-_NEED_A_FIT = ("out", "shard", "stages", "optimizer", "loss", "on_step")
+_NEED_A_FIT = {"shard", "stages", "optimizer", "loss", "on_step"}
+_NO_SETTINGS = {"out", "progress", "workers", "scheduler"}
 
 
 @public
@@ -112,7 +116,7 @@ def similar_pairs(
 def nearest(
     queries: Library, known: Sequence[Library], top: int, by: By = "rule"
 ) -> dict[str, Neighbours]:
-    """The most similar first. Copies are always among them, as far as `top` allows."""
+    """Each query's `top` neighbours, the most similar first. No copy is left out for another."""
     found = {}
     searches = [each.search(queries, top, by) for each in known]
     for id, *lists in zip(queries.embeddings, *searches, strict=True):
@@ -138,13 +142,14 @@ def _embedded(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> Libra
 
 
 def _stored_fits(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> dict[str, Result]:
-    """A user's own code may have changed since the library was built, so it is always run."""
+    """A folder that the user names gets every task's fit, and a user's own code is always run."""
     given = {name: value for name, value in options.items() if value is not None}
-    is_own_start = not isinstance(given.get("start", ""), str)
-    if given.keys() & _NEED_A_FIT or is_own_start or not isinstance(model.backbone, ViT):
+    is_kept = "out" in given and not is_spare(given["out"])
+    is_own = not is_as_built(model.backbone) or not isinstance(given.get("start", ""), str)
+    if is_kept or is_own or given.keys() & _NEED_A_FIT or not (library := library_of(model)):
         return {}
-    library = library_of(model)
-    if library is None or not library.is_fitted_with(embedding_settings(model, given)):
+    settings = {"method": "embed"} | {name: given[name] for name in given.keys() - _NO_SETTINGS}
+    if not library.is_fitted_with(asdict(Fitter.of(model, **settings).settings)):
         return {}
     return {task.id: fit for task in tasks if (fit := library.fit_of(task))}
 
@@ -160,15 +165,13 @@ def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> lis
         names = [source for source in sources if isinstance(source, str) and _is_set(source)]
         known = [_read(source, model) for source in sources if not _is_set(source)]
         known = [public_sets(model, names), *known] if names else known
-    for each in known:
-        each.embeddings.check_backbone(model.embeddings.backbone)
     if by == "statistics" and any(each.only_vectors for each in known):
         raise RulevecError("by cannot be statistics where only the vectors are known")
     return known
 
 
 def _is_set(source: object) -> bool:
-    """A run that bears a set's name wins."""
+    """Whether it names a public set. A run folder with the same name comes first."""
     return isinstance(source, str) and source in ("all", *PUBLIC) and not is_run(source)
 
 
@@ -181,8 +184,18 @@ def _read(source: Source, model: Model) -> Library:
             raise RulevecError(f"among: {name} is none of these: {others}")
         source = read_embeddings(path) if path.suffix.lower() == ".npz" else load_run(path)
     if isinstance(source, Run):
-        source.embeddings.check_backbone(model.embeddings.backbone)
+        _check_model(source.embeddings, model)
         return of_results(model, source.results.values(), name)
     if not isinstance(source, _TABLES):
         raise ArgumentError(f"among must hold runs, embeddings, names or paths, not {source!r:.30}")
-    return Library.of(in_one_space(model.embeddings, as_table(source, "among"))[1], name)
+    _check_model(table := as_table(source, "among"), model)
+    return Library.of(in_one_space(model.embeddings, table)[1], name)
+
+
+def _check_model(table: Embeddings, model: Model) -> None:
+    if table.backbone != model.embeddings.backbone and (name := bundled.name_of(table.backbone)):
+        raise RulevecError(
+            f"these embeddings are of the model {name}, not of {model.name}; search them with "
+            f"load_model({name!r}) or --model {name}"
+        )
+    table.check_backbone(model.embeddings.backbone)

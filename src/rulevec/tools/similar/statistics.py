@@ -48,7 +48,7 @@ def statistics(demonstrations: Demonstrations) -> NDArray[np.float32]:
 
 
 def counts(demonstrations: Demonstrations) -> Cells:
-    """Means over the pairs. The background is an input's most common colour."""
+    """The counts, averaged over the pairs. The background is an input's most common colour."""
     rows = []
     for pair in demonstrations.pairs:
         x, y = map(np.asarray, pair)
@@ -78,7 +78,11 @@ def _looks(grid: Cells, ground: int) -> list[float]:
 
 
 def _sizes(x: Cells, y: Cells) -> Iterator[float]:
-    """Whether the output is as large, larger or smaller; and cut from the input, or around it."""
+    """Whether the output is as large as the input, larger or smaller.
+
+    If the sizes differ, also whether one grid holds the other, and whether the input's sides are
+    multiples of the output's.
+    """
     yield from (x.shape == y.shape, y.size > x.size, y.size < x.size)
     yield x.shape != y.shape and _holds(x, y)
     yield x.shape != y.shape and _holds(y, x)

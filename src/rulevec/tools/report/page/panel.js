@@ -26,7 +26,7 @@ function attemptPicture(attempt, name, views, answer) {
     name,
     answer && [": ", html("b", {class: right ? "right" : "wrong"}, judgement)],
     attempt.votes !== undefined && [html("br", {}),
-      `${attempt.votes} of ${views} votes, confidence ${decimals(attempt.confidence)}`],
+      `${attempt.votes} of ${views} votes`, attempt.confidence !== null && `, confidence ${decimals(attempt.confidence)}`],
   ];
   return figure(caption, gridPicture(attempt.grid, 150, wrong ?? []));
 }

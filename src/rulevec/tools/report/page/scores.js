@@ -105,6 +105,7 @@ function showScores() {
   put("scores",
     runs.length > 1 && differences(runs, differing),
     solvers.length && (paired.length ? comparisonsTable("comparisons", paired.slice(0, PAIRS_IN_VIEW)) : totalsTable(solvers)),
+    solvers.map(({name, notes}) => notes.map(text => note(`${name}: ${text}`))),
     sources.filter(source => source.kind === "audit").map(auditSummary),
     solvers.length && html("div", {class: "controls folds"},
       paired.length > PAIRS_IN_VIEW && folded("More comparisons", comparisonsTable("more", paired.slice(PAIRS_IN_VIEW))),
