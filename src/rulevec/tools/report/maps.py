@@ -119,14 +119,12 @@ def _near_known(
 
 def _originals_first(point: _Point, near: list[Near], vectors: Mapping[Row, Vectors]) -> list[Near]:
     """An audit also finds copies within its set and by test pairs, which no search names."""
-    listed = {each[0]: each for each in near}
-    originals: list[Near] = [
-        listed.pop(row.number, None)
-        or (row.number, float(vectors[row] @ unit(point.vector)), "copy", None)
+    originals: dict[int, Near] = {
+        row.number: (row.number, float(vectors[row] @ unit(point.vector)), "copy", None)
         for row in point.row.originals
         if row in vectors
-    ]
-    return [*originals, *listed.values()]
+    }
+    return [*(originals | {each[0]: each for each in near}).values()]
 
 
 def _near_each_other(points: Sequence[_Point]) -> Iterator[list[Near]]:

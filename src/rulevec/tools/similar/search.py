@@ -148,7 +148,8 @@ def _stored_fits(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> di
     is_own = not is_as_built(model.backbone) or not isinstance(given.get("start", ""), str)
     if is_kept or is_own or given.keys() & _NEED_A_FIT or not (library := library_of(model)):
         return {}
-    settings = {"method": "embed"} | {name: given[name] for name in given.keys() - _NO_SETTINGS}
+    settings = {name: given[name] for name in given.keys() - _NO_SETTINGS}
+    settings.setdefault("method", "embed")
     if not library.is_fitted_with(asdict(Fitter.of(model, **settings).settings)):
         return {}
     return {task.id: fit for task in tasks if (fit := library.fit_of(task))}
