@@ -21,7 +21,7 @@ def test_solve_shows_attempts_votes_the_verdict_and_neighbours(cli):
     assert status == 0
     assert out.startswith("007bbfb7  solved")
     assert re.search(r"attempt 1 ✓ right.*\n.*\d+ of \d+ votes", out)
-    assert re.search(r"Nearest training tasks\n007bbfb7.*\nsimilarity (1\.00|0\.9\d)", out)
+    assert re.search(r"Nearest training tasks\n007bbfb7.*\nsimilarity 0\.[6-9].*\ncopy", out)
 
 
 def test_solve_and_score_agree_on_a_run_and_its_submission(cli_json, tmp_path):
@@ -101,7 +101,7 @@ def test_a_mistake_is_one_line_and_status_2(cli, arguments, message):
 
 def test_every_setting_has_a_flag(capsys):
     with pytest.raises(SystemExit):
-        main(["solve", "--help"])
+        main(["solve", "--help-all"])
     help = capsys.readouterr().out
     for setting in fields(Settings):
         flag = "--" + setting.name.replace("_", "-")

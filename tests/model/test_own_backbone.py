@@ -93,7 +93,7 @@ def test_any_budget_gives_the_plain_loss_and_its_gradients(model, budget):
 
 @pytest.mark.parametrize("method", ["full", "two-step", "auto"])
 def test_every_method_trains_a_copy_that_can_be_saved(model, tmp_path, method):
-    fitted = fit(model, method=method, preset="thorough", plain_steps=2, sure=1)
+    fitted = fit(model, method=method, preset="thorough", sure=1)
     assert not torch.equal(fitted.backbone.head.weight, model.backbone.head.weight)
     rulevec.save_fitted(fitted, tmp_path / "fit")
     grid = TASK.test[0].input

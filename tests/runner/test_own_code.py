@@ -198,3 +198,10 @@ def test_training_refuses_an_edited_backbone_and_leaves_the_model(cli, tmp_path,
     write_net(tmp_path / "code", NET.replace("0.01 *", "0.012 *"))
     status, _, err = cli("pretrain", "small", "--backbone", name, *flags)
     assert (status, "backbone Net" in err, files_of(out)) == (2, True, before)
+
+
+def test_a_backbone_from_a_file_reaches_worker_processes(tmp_path):
+    pytest.importorskip("distributed")
+    model = model_of(write_net(tmp_path / "code"))
+    here, there = (rulevec.embed(model, TASKS[0], workers=n, **BRIEF).embeddings for n in (0, 1))
+    assert there.vectors == pytest.approx(here.vectors, abs=1e-5)
