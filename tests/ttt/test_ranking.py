@@ -3,8 +3,11 @@
 import copy
 import json
 import math
+import re
+import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import BRIEF, GIVEN, fit, mirror_task
@@ -125,3 +128,18 @@ def test_weights_of_an_unknown_feature_are_refused(tiny, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(manifest))
     with pytest.raises(RulevecError, match="share_of_votes"):
         rulevec.load_model(tmp_path)
+
+
+def test_the_manual_links_the_files_of_the_method_that_a_default_solve_runs(tiny):
+    def note(frame, event, _):
+        run.add(Path(frame.f_code.co_filename))
+
+    run, root = set(), Path(rulevec.__file__).parent
+    sys.setprofile(note)
+    try:
+        list(rulevec.solve(tiny, TASK, embed_steps=2, backbone_tokens=600, **GIVEN).display())
+    finally:
+        sys.setprofile(None)
+    manual = (Path(__file__).parents[2] / "docs/code.md").read_text(encoding="utf-8")
+    linked = set(re.findall(r"\(\.\./src/rulevec/ttt/(\w+\.py)\)", manual))
+    assert {path.name for path in run if path.parent == root / "ttt"} == linked
