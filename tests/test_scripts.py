@@ -17,7 +17,6 @@ import offline
 import pooling
 import presets
 import pytest
-import rankings
 import speed
 import suspects
 import tallies

@@ -42,7 +42,7 @@ def settings(stored: Mapping[str, Any]) -> Content:
 
     What had an effect that no setting gives today stays, and `check_resumable` refuses it.
     """
-    found = _ADDED_SETTINGS | dict(stored)
+    found = {**stored, **{name: x for name, x in _ADDED_SETTINGS.items() if name not in stored}}
     if not _is_of_0_3_or_older(stored):
         return found
     trains_backbone, share = found["method"] != "embed", found["backbone_augment"]

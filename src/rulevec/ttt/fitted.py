@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from rulevec.arguments import public
+from rulevec.arguments import expect, public
 from rulevec.display import PICTURED, Part
 from rulevec.display.notebook import Displayed
 from rulevec.engine.packed import passes_of
@@ -140,6 +140,8 @@ class Fitted(Displayed):
         """
         if vectors is not None and vectors.shape != self.vectors.shape:
             raise RulevecError(f"vectors must have the shape {tuple(self.vectors.shape)}")
+        for changes in kept or ():
+            expect("each of kept", changes, Changes)
         given = {"embeddings": vectors, "backbone": backbone}
         record = StageRecord(
             name=self.unused_name(name),

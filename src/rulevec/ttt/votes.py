@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import mean
 from typing import Any, NamedTuple
 
+from rulevec.arguments import expect, public
 from rulevec.errors import ArgumentError
 from rulevec.tasks.grid import Grid
 
@@ -40,6 +41,7 @@ Rank = Callable[[Sequence[View]], Iterable[Candidate]]
 """A ranking turns the views of one test input into candidates, best first."""
 
 
+@public
 def tally(views: Iterable[View]) -> tuple[Candidate, ...]:
     """Count equal grids, as VARC does. Among equal counts, the more probable grid comes first.
 
@@ -47,6 +49,7 @@ def tally(views: Iterable[View]) -> tuple[Candidate, ...]:
     """
     by_grid: dict[Grid, list[float]] = defaultdict(list)
     for view in views:
+        expect("each of views", view, View)
         by_grid[view.grid].append(view.log_probability)
     candidates = (
         Candidate(grid=grid, votes=len(values), log_probability=mean(values))

@@ -129,7 +129,7 @@ def _checked_weights(weights: Iterable[float | None] | None, count: int) -> list
         raise RulevecError(
             f"weights must have one entry for each of {counted(count, 'submission')}"
         )
-    return [None if w is None else bounded("a weight", w, 0, 1, float) for w in given]
+    return [None if w is None else bounded("each of weights", w, 0, 1, float) for w in given]
 
 
 def _check_out(path: Path, submissions: Sequence[Submission], replace: bool) -> None:
