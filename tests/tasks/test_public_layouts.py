@@ -18,7 +18,7 @@ PUBLIC = INPUTS / "public"
 TASKS = load_tasks(PUBLIC / "tasks.json")
 RIGHT = {task.id: [{"attempt_1": p.output.tolist()} for p in task.test] for task in TASKS}
 pytestmark = pytest.mark.filterwarnings(
-    "error::rulevec.RulevecWarning", "ignore:confidences were calibrated"
+    "error::rulevec.RulevecWarning", "ignore:confidences are not calibrated"
 )
 
 

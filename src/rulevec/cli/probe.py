@@ -8,12 +8,14 @@ from statistics import fmean
 from typing import Annotated
 
 import rulevec
-from rulevec.cli.flags import Json, LabelSources, Positional, flag, merged_labels
-from rulevec.cli.output import show, show_json
+from rulevec.checkpoints import bundled
+from rulevec.cli.flags import Json, LabelSources, Positional, flag, merged_labels, model_of
+from rulevec.cli.output import show, show_json, tell
 from rulevec.display import Table
 from rulevec.errors import RulevecError
 from rulevec.model.embeddings import Embeddings
 from rulevec.runner.folder import is_run
+from rulevec.runner.shortfall import cut_short, not_reached, shortfall_notes
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.sets import PUBLIC
 from rulevec.tools.analysis.geometry import Projection, plane
@@ -29,14 +31,21 @@ def _embeddings(source: str) -> Embeddings:
     if source.lower().endswith(".npz"):
         return rulevec.read_embeddings(source)
     if is_run(source):
-        return rulevec.load_run(source).embeddings
+        run = rulevec.load_run(source)
+        for note in shortfall_notes(cut_short(run), not_reached(run)):
+            tell(f"warning: {source}: {note}")
+        return run.embeddings
     if source in ("all", *PUBLIC) and not os.path.isfile(Path(source, "model.json")):
         return rulevec.read_embeddings(source)
     if os.path.isfile(Path(source, "model.json")) and (
         table := import_module("rulevec.checkpoints.folder").read_table(Path(source))
     ):
         return table  # type: ignore[no-any-return]
-    if source == "default" or source.startswith("hf:") or os.path.exists(source):
+    if (
+        source in ("default", *bundled.folders())
+        or source.startswith("hf:")
+        or os.path.exists(source)
+    ):
         return rulevec.load_model(source, device="cpu").embeddings
     raise RulevecError(f"no embeddings at {source}; give a run, a .npz, a public set or a model")
 
@@ -77,12 +86,13 @@ class Retrieval:
     """Measure how often a task's nearest embedding in another table is its own."""
 
     embeddings: Source
-    among: Annotated[str, _SOURCE] = "default"
+    among: Annotated[str | None, flag("Default: the bundled model's.", "EMBEDDINGS")] = None
     k: Annotated[tuple[int, ...], flag("Numbers of neighbours.", "K…", default=True)] = (1, 5, 10)
     json: Json = False
 
     def run(self) -> None:
-        queries, known = _embeddings(self.embeddings), _embeddings(self.among)
+        queries = _embeddings(self.embeddings)
+        known = _embeddings(self.among or model_of(self.embeddings) or "default")
         ranks = rulevec.retrieval_ranks(queries, known)
         possible = [k for k in self.k if k < len(ranks)]
         overlap = rulevec.neighbourhood_overlap(queries, known, possible)
