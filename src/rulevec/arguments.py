@@ -69,9 +69,11 @@ def _accepted(annotation: Any, has_items: bool) -> tuple[Any, ...]:
         return (Mapping[Any, item],) if origin is Mapping else (Sequence[item],)  # type: ignore[valid-type]
     if origin is Literal:
         return (str,)  # `checked` lists the choices in its message
+    if origin is Callable:
+        return (annotation,)
     if not inspect.isclass(origin) or origin.__name__ in _UNCHECKED:
         return (object,)
-    return (annotation,) if origin is Callable else (_NUMBERS.get(origin, origin),)
+    return (_NUMBERS.get(origin, origin),)
 
 
 class CallbackError(Exception):
