@@ -22,7 +22,7 @@ function go(changes, {field = null} = {}) {
   render();
 }
 
-// A true link, which can be copied or opened in a new tab. `changes` is a function.
+// Makes a real link, which can be copied or opened in a new tab. `changes` is a function that returns its changes to the address.
 function link(changes, children, afterwards = () => {}) {
   const node = html("a", {href: address(changes())}, children);
   node.onpointerenter = node.onfocus = () => { node.href = address({row: null, ...changes()}); };

@@ -42,7 +42,7 @@ const COLOURINGS = [
 
 const currentColouring = () => COLOURINGS.find(({key}) => key === state().get("colour")) ?? COLOURINGS[0];
 
-// A dot has one colour: that of the group `only`, or else of the largest that it is in.
+// A dot in several groups takes the colour of the selected group, `only`, or else of its largest group.
 // Few colours can be told apart, so further groups differ in shape, and then in shade.
 function groupsOf(colouring, map, only) {
   const sizes = new Map(), isNone = name => name === KNOWN || name === data.unlabelled;

@@ -117,6 +117,6 @@ function sorted(some, sort, map) {
     .map(([row]) => row);
 }
 
-// ARC's ids are hexadecimal, so their digits are no numbers.
+// ARC's ids are hexadecimal, so runs of digits in them must not be sorted as numbers.
 const isHex = id => /^[0-9a-f]{8}$/.test(id);
 const plainly = (a, b) => isHex(b) - isHex(a) || (isHex(a) ? (a > b) - (a < b) : naturally(a, b));

@@ -1,4 +1,4 @@
-// The page by keyboard. Escape leaves a field, so that the other keys work.
+// Keyboard shortcuts. Escape leaves a field, so that the other keys work.
 const KEYS = {
   "j": () => turn(1),
   "k": () => turn(-1),

@@ -97,7 +97,7 @@ function position() {
   put("marks", ways.map(way => [line("way", way), circle("start", 4, way[0])]), own.map(dot => circle("ring", 12, dot.place)));
 }
 
-// Zoom out and move as little as brings all of `some` dots into view.
+// Brings the given dots into view, and zooms out only as far as that needs.
 function reveal(some) {
   const now = d3.zoomTransform(mapNode), inView = dot => onScreen(dot.place).every((at, axis) => at >= 0 && at <= size[axis]);
   if (!size[0] || some.every(inView)) return;

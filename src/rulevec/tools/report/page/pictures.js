@@ -1,7 +1,7 @@
 // Grids and loss curves.
 const figure = (caption, ...content) => html("figure", {}, html("figcaption", {}, caption), content);
 
-// The [x, y] of each, or null if the sizes differ.
+// The [x, y] of each cell in which two grids differ, or null if their sizes do.
 function differingCells(grid, other) {
   const [lines, truth] = [grid, other].map(text => text.split("|"));
   if (lines.length !== truth.length || lines[0].length !== truth[0].length) return null;

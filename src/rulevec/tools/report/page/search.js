@@ -4,7 +4,7 @@ const namesOf = row => hasLabel(row) ? row.labels : [];
 const vocabulary = onChange(() => new Map(rows.map(row =>
   [row, distinct([...[row.id, ...namesOf(row)].flatMap(partsOf), ...wordsIn(row.words ?? "")])])));
 
-// A term matches any form of its word. If no task has one, it is still being typed, and begins a word.
+// A term matches any form of its word. If no task has that word, the term counts as the beginning of one.
 function wordTest(term) {
   const whole = word => stemOf(word) === stemOf(term);
   return [...vocabulary().values()].some(words => words.some(whole)) ? whole : word => word.startsWith(term);
@@ -41,7 +41,7 @@ function reasons(row, tests) {
   return present([labels.length && ["label: ", html("mark", {}, labels.join(", ")), words.length && " · "], words]);
 }
 
-// The matching words of a description, marked, with a few words around each term's first.
+// An excerpt of a description around the first match of each term, with the matches marked.
 function snippet(text, tests) {
   const words = [...text.matchAll(WORD)], hits = words.map(([word]) => tests.some(test => test(word.toLowerCase())));
   const firsts = tests.map(test => words.findIndex(([word]) => test(word.toLowerCase()))).filter(n => n >= 0);

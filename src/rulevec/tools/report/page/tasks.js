@@ -28,10 +28,11 @@ const flawsOf = audit => audit.checks.filter(check => check.status === "found").
 const STATUSES = {found: "needs a look", unchecked: "partly unchecked", passed: "all passed"};
 const hasLabel = row => row.labels[0] !== data.unlabelled;
 
-// Undefined if the address names a task that is not here.
+// The open task's row. It is undefined if the address names a task that is not here.
 const openRow = () => state().has("task") ? rowsByKey.get(state().get("task")) : selection().listed[0] ?? rows[0];
 
-// The point whose neighbours count as the task's: a fitted one before a known rule's, and on `map` if it is there.
+// A task may have several points. Its neighbours are those of an audit's, else of a run's, else of its known rule.
+// The points on `map` come first.
 function mainPoint(row, map) {
   const points = [map, ...maps].map(each => each.pointsOf.get(row)).find(found => found.length) ?? [];
   return points.find(point => point.source?.kind === "audit") ?? points.find(point => point.source) ?? points[0];
