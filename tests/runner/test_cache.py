@@ -67,9 +67,10 @@ def test_an_edit_to_rulevec_itself_is_fitted_anew(run, monkeypatch):
     assert run("embed", TASKS)[1] == "abcd"
 
 
-def test_a_damaged_result_is_fitted_again(run):
+def test_damage_in_the_cache_costs_only_the_damaged_result(run):
     folder = Path(run("embed", TASKS)[0]["run"])
     next(folder.glob("tasks/b-*")).write_text('{"format": ')
+    (folder / "run.json").write_text("")
     assert run("embed", TASKS)[1] == "b"
 
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, make_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import tyro
 
@@ -83,7 +83,7 @@ def _run(arguments: list[str]) -> int:
 def _without_settings(command: type[Any]) -> type[Any]:
     """Make a command whose help has one line in place of the many fitting settings."""
     line = "The fitting settings, such as --seed and --embed-steps, are listed by --help-all."
-    hidden = [("settings", tyro.conf.Suppress[None], None)]
+    hidden = [("settings", Annotated[None, tyro.conf.Suppress], None)]
     about = {"__doc__": f"{command.__doc__}\n\n{line}"}
     return make_dataclass(command.__name__, hidden, bases=(command,), namespace=about, frozen=True)
 

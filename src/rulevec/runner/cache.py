@@ -49,7 +49,7 @@ def spare_folder(
         return folder
     wanted = {file_name(task.id): task for task in tasks}
     with locked(folder):
-        for path in folder.glob(f"{RESULTS}/*.json"):
+        for path in folder.rglob("*.json"):  # the command writes its other files again
             if not _holds(path, wanted.get(path.name)):
                 remove(path)
         for other in folder.parent.glob(f"{work}-*/{RESULTS}/*.json"):

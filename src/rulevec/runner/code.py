@@ -82,7 +82,7 @@ class _Hasher:
                 return value.shape
             case torch.Tensor():
                 cells = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
-                return [str(value.dtype), *value.shape, hashlib.sha256(cells).hexdigest()]
+                return [str(value.dtype), *value.shape, hashlib.sha256(cells.data).hexdigest()]
             case nn.Module():
                 own = {k: v for k, v in vars(value).items() if k not in _MODULE_BOOKKEEPING}
                 hooks = [*value._forward_pre_hooks.values(), *value._forward_hooks.values()]
@@ -142,7 +142,7 @@ def _members(owner: type | types.ModuleType) -> list[tuple[str, Any]]:
 
 def _pickled_parts(value: Any) -> list[Any]:
     """List what pickle would rebuild `value` from, without what it has cached meanwhile."""
-    reduced = value.__reduce_ex__(4)
+    reduced: str | tuple[Any, ...] = value.__reduce_ex__(4)
     if isinstance(reduced, str):  # a name, as of a built-in or of a function with a cache
         return [reduced, getattr(value, "__wrapped__", None)]
     make, arguments, state, *items = (*reduced, None)

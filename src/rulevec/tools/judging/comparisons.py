@@ -53,7 +53,8 @@ class Comparison(Displayed):
         rule = "A missing task counts as wrong."
         rule = "Only tasks that both tried count." if self.attempted else rule
         yield Text(f"{rule} Tried by only one of the two: {len(self.not_shared)}.", "dim")
-        yield from (*seen_note(self.seen), *shortfall_notes(self.cut_short))
+        yield from seen_note(self.seen)
+        yield from shortfall_notes(self.cut_short)
         yield from (f"Only {side}: {', '.join(only)}" for side, _, _, only in sides if only)
 
 
