@@ -31,7 +31,8 @@ PURE = "arckit docstring_parser drawsvg lazy_loader platformdirs pooch typeguard
 BASE, PUBLIC = "arc1-10m", ("conceptarc", "mini-arc")
 REPEATS = {"re-arc": 1, "new-rules": 1, "pairs": 2, "demonstrations": 10}
 RECIPE = {
-    "batch": 384,
+    "batch": 440,
+    "family-share": 0.46,
     "rate": 4e-4,  # the base was cut off at 3.2e-4, and goes on from near there
     "muon-rate": 4e-4,
     "task-rate": 4e-3,  # the new rules and the words begin at the centre
@@ -42,7 +43,7 @@ RECIPE = {
 }
 LEGS = {
     "train": ["--seed=1", "--warmup=0.003", "--cooldown=0"],
-    "finish": ["--seed=2", "--warmup=0.004", "--cooldown=1", "--finish"],
+    "finish": ["--seed=2", "--warmup=0.004", "--cooldown=1", "--finish", "--muon-rate=7e-4"],
 }
 MARGIN = 16.0  # seconds, to write a model, and again to pack it
 

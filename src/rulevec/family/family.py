@@ -51,7 +51,7 @@ _SHARES: dict[Kind, float] = {
 _RECOLOURINGS = frozenset(whole.recolour)
 _MAY_BE_PLAIN = frozenset((*actions.name_colour, *actions.count, *actions.crop))
 """The words whose output may be of one colour."""
-_TWO_PARTS = 0.3
+_TWO_PARTS = 0.45
 _HELD_OUT = 10  # one in so many combinations of words is never trained on
 _TRIES = 12  # inputs that are drawn for a rule, before training gives it up
 

@@ -24,8 +24,7 @@ from rulevec.tasks.variants import Variant, draw_variants
 Example = tuple[Grid, Grid, int]  # input, output, the task's number
 
 _IDENTITY_SHARE = 0.25  # of a task's samples; its other variants share the rest
-_PLACEMENTS = 2  # of each pair that the family draws, since drawing takes longer than a GPU's step
-_LARGE_SHARE = 0.2  # of the family's placements take any scale; the others save tokens at 1 or 2
+_LARGE_SHARE = 0.1  # of the family's placements take any scale; the others save tokens at 1 or 2
 _PLENTY = 20  # demonstrations, of which a task without test answers can spare one
 
 
@@ -149,8 +148,7 @@ def family_batch(
     size = recipe.held_out if held_out else _from_family(corpus, recipe)
     samples, rules = list[Sample](), list[Rule]()
     for row in range(size):
-        if held_out or row % _PLACEMENTS == 0:
-            rule, (x, y) = family.draw(rng, limit, held_out=held_out)
+        rule, (x, y) = family.draw(rng, limit, held_out=held_out)
         scale = recipe.max_scale or (0 if rng.random() < _LARGE_SHARE else 2)
         samples.append(place(x, y, row, rng, recipe.canvas, scale))
         rules.append(rule)
