@@ -142,14 +142,14 @@ def _members(owner: type | types.ModuleType) -> list[tuple[str, Any]]:
 
 def _pickled_parts(value: Any) -> list[Any]:
     """List what pickle would rebuild `value` from, without what it has cached meanwhile."""
-    reduced: str | tuple[Any, ...] = value.__reduce_ex__(4)
+    reduced: Any = value.__reduce_ex__(4)
     if isinstance(reduced, str):  # a name, as of a built-in or of a function with a cache
         return [reduced, getattr(value, "__wrapped__", None)]
-    make, arguments, state, *items = (*reduced, None)
+    make, arguments, state, items, entries = [*reduced, None, None, None][:5]
     if isinstance(state, dict):
         members = {name: getattr(type(value), name, None) for name in state}
         state = {k: v for k, v in state.items() if not isinstance(members[k], cached_property)}
-    return [make, arguments, state, *(list(each) for each in items[:2] if each is not None)]
+    return [make, arguments, state, list(items or ()), list(entries or ())]
 
 
 def _installed(module: str) -> list[str]:
