@@ -26,10 +26,8 @@ def out(tmp_path_factory):
 
 
 @pytest.fixture
-def reproduce(out, cache, monkeypatch):
+def reproduce(out, cache):
     """An experiment's values by (metric, method). LUCD stands in for downloads."""
-    # A single view is never disputed, so the search for rivals would take most of the time.
-    monkeypatch.setattr("rulevec.ttt.fitted.is_undisputed", lambda _: False)
     rules = rulevec.rule_family("lucd")
     concepts = rulevec.generate(
         {name: rules[name] for name in ("NN", "LU", "DD")}, tasks=5, pairs=3
