@@ -269,6 +269,8 @@ def test_slow_answers_end_on_time_and_the_cut_tasks_are_counted(
     assert (scores["cut_short"], scores["not_reached"]) == (["a"], list("bcd"))
     said = "A time limit left out steps of 1 task.\nThe run did not reach 3 tasks."
     assert said in cli("score", run, tasks)[1]
+    exported = cli("export", run, "--out", tmp_path / "e.npz")[2]
+    assert all(note in exported for note in said.splitlines())
     assert "left out steps of 1 task" in cli("compare", run, run, "--tasks", tasks)[1]
 
 

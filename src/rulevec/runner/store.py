@@ -46,7 +46,6 @@ def file_name(id: str) -> str:
 
 
 def optional_arrays(data: Content, width: int) -> Content:
-    """A result's `path` and `profile`, which older ones lack."""
-    shapes = {"path": (-1, width), "profile": (2 * width,)}
-    held = [name for name in shapes if data.get(name)]
-    return {name: np.array(data[name], np.float32).reshape(shapes[name]) for name in held}
+    """Read a result's `path`, which older ones lack."""
+    path = data.get("path")
+    return {"path": np.array(path, np.float32).reshape(-1, width)} if path else {}
