@@ -1,15 +1,19 @@
 import csv
+import json
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import INPUTS, mirror_task
+from helpers import FIXTURES, INPUTS, mirror_task
 
 import rulevec
 from rulevec import Explanation, Grid, Pair, RulevecError, Task
 from rulevec.cli.output import show
+from rulevec.engine import processor
 from rulevec.tools.audit.audit import load_audit
-from rulevec.tools.audit.suspects import judge
-from rulevec.tools.audit.swaps import runs_backwards
+from rulevec.tools.audit.checks import overall
+from rulevec.tools.audit.suspects import only_mistakes
 
 A, B = mirror_task("one", 0), mirror_task("two", 1)
 WIDE = mirror_task("wide", side=11)
@@ -18,9 +22,10 @@ SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 4, "backbone_steps": 1}
 
 @pytest.fixture
 def model(tiny, cache):
+    """Its library is fitted with other settings than its own, which an audit must not take on."""
     rulevec.save_pack([A, B], cache / "mini-arc.pack")
-    rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=2, views=2)
-    return tiny
+    rulevec.build_library(tiny, sets=["mini-arc"], embed_steps=1)
+    return replace(tiny, defaults={"embed_steps": 2, "views": 2})
 
 
 def with_typo(task, number):
@@ -59,33 +64,32 @@ def test_a_swapped_pair_is_named(bundled):
     assert (found.explanation.swapped, found.explanation.suspects) == ((2,), ())
 
 
-def test_most_swaps_show_without_a_model_and_few_sound_tasks_seem_to_have_one():
-    sets = [[p.grids for p in task.train] for task in rulevec.load_tasks("arc1/train")]
-    sets = [pairs for pairs in sets if len(pairs) > 2]
-    assert sum(bool(runs_backwards(pairs[0][::-1], pairs[1:])) for pairs in sets) > 0.7 * len(sets)
-    assert sum(bool(runs_backwards(pairs[0], pairs[1:])) for pairs in sets) < 0.01 * len(sets)
+@pytest.mark.parametrize(
+    ("source", "seed"),
+    [("clean-transpose.json", 0), ("benchmark.json:outline", 1), ("benchmark.json:cumsum", 0)],
+)
+def test_a_clean_task_is_not_accused(bundled, source, seed):
+    tasks = rulevec.load_tasks(f"{INPUTS}/rules/{source}")
+    (found,) = rulevec.audit(bundled, tasks, seed=seed, answers=True).values()
+    assert [detail for check in found.checks.values() for detail in check.details] == []
 
 
 @pytest.mark.parametrize(
-    ("unseen", "seen", "suspects", "is_clear"),
+    ("wrong", "doubted", "named"),
     [
-        ([], [], 0, True),
-        ([0.001], [0.01], 1, True),
-        ([0.001], [0.9], 0, False),  # only its own demonstration shows that part of the rule
-        ([0.001] * 5, [0.01] * 5, 0, False),  # the fit is wrong
-        ([0.04, 0.06], [0.01] * 2, 0, False),  # neither stands out
-        ([0.001, 0.3], [0.01, 0.3], 1, True),
+        ([], [], []),
+        ([(0, 0, 1)], [(0, 0, 1)], [1]),
+        ([(0, 0, 1)], [], []),
+        ([(0, 0, 1), (0, 0, 2)], [(0, 0, 1)], []),
+        ([(0, 0, 1), (1, 0, 2)], [(0, 0, 1)], []),  # a mistake in another demonstration
     ],
 )
-def test_a_cell_is_suspect_if_both_fits_rule_it_out_and_it_stands_out(
-    unseen, seen, suspects, is_clear
-):
-    def shares(chances):
-        given = np.array([*chances, *[1.0] * (6 - len(chances))])
-        return [np.stack([given, 1 - given, *np.zeros((8, 6))], -1)[None]]
-
-    found = judge([Grid([[0] * 6])], shares(unseen), shares(seen))
-    assert (len(found.cells[0]), found.is_clear) == (suspects, is_clear)
+def test_a_cell_is_named_only_by_a_fit_that_has_all_the_rest_right(wrong, doubted, named):
+    answers, blank = np.zeros((2, 1, 4), int), Grid([[0] * 4])
+    for place in wrong:
+        answers[place] = 1
+    found = only_mistakes([(blank, blank)] * 2, np.eye(10)[answers], set(doubted))
+    assert [cell.column for cell in (found.cells if found else ())] == named
 
 
 def test_a_backbone_stage_finds_a_typo_in_a_rule_that_the_frozen_one_cannot_carry_out(bundled):
@@ -99,22 +103,63 @@ def test_a_backbone_stage_finds_a_typo_in_a_rule_that_the_frozen_one_cannot_carr
     ]
 
 
-def test_answers_are_checked_only_on_request_and_without_another_fit(bundled, tmp_path):
+def test_a_wrong_answer_is_found_only_on_request_and_without_another_fit(bundled, tmp_path):
     sound = mirror_task(side=4)
-    wrong = with_typo(Task("", sound.test), 0).train
-    task = Task("mirror", sound.train, wrong)
-    assert (
-        "suspect answers"
-        not in rulevec.audit(bundled, task, out=tmp_path, **SHORT)["mirror"].checks
-    )
-    again = {"out": tmp_path, "answers": True, "on_step": pytest.fail, **SHORT}
-    assert (
-        rulevec.audit(bundled, sound, **again)["mirror"].checks["suspect answers"].status
-        == "passed"
-    )
-    found = rulevec.audit(bundled, task, **again)["mirror"]
-    assert found.checks["suspect answers"].details[0].startswith("test[0].output: row 1, column 2")
-    assert load_audit(tmp_path, bundled, 3)[1]["mirror"].checks == found.checks
+    (test,) = sound.test
+    first = rulevec.audit(bundled, sound, out=tmp_path)["mirror"]
+    assert (first.explanation.verdict, "suspect answers" in first.checks) == ("known", False)
+
+    def checked(answer):
+        task = Task("mirror", sound.train, [Pair(test.input, answer)])
+        found = rulevec.audit(bundled, task, out=tmp_path, answers=True, on_step=pytest.fail)
+        assert load_audit(tmp_path, bundled, 3)[1]["mirror"].checks == found["mirror"].checks
+        return found["mirror"].checks["suspect answers"]
+
+    right, typo = np.array(test.output), with_typo(Task("", [test]), 0).train[0].output
+    assert checked(right).status == "passed"
+    assert checked(typo).details[0].startswith("test[0].output: row 1, column 2")
+    assert checked(right[1:]).details == ("test[0].output: its size is 3×4, expected 4×4",)
+    assert {checked(x).status for x in (test.input, right[::-1], 0 * right)} == {"found"}
+
+
+def test_no_answer_to_an_ambiguous_task_is_accused(bundled, tmp_path):
+    (task,) = rulevec.load_tasks(INPUTS / "other/ambiguous.json")
+    grid = np.array(task.test[0].input)
+    for answer in (grid[:, ::-1], grid[::-1, ::-1]):
+        either = Task("either", task.train, [Pair(grid, answer)])
+        checks = rulevec.audit(bundled, either, out=tmp_path, answers=True, **SHORT)[
+            "either"
+        ].checks
+        assert (checks["ambiguous"].status, checks["suspect answers"].details) == ("found", ())
+
+
+def test_an_accusation_that_an_earlier_version_stored_opens_but_is_examined_anew(model, tmp_path):
+    rulevec.audit(model, [A, B], out=tmp_path)
+    for path in (tmp_path / "tasks").iterdir():
+        stored = json.loads(path.read_text()) | {"version": 2}
+        stored["explanation"]["swapped"] = [0] if stored["id"] == "two" else []
+        path.write_text(json.dumps(stored))
+    assert load_audit(tmp_path, model, 1)[1]["two"].checks["swapped"].status == "found"
+    steps = []
+    found = rulevec.audit(model, [A, B], out=tmp_path, on_step=steps.append)
+    assert ({step.task for step in steps}, found["two"].explanation.swapped) == ({"two"}, ())
+
+
+def test_audit_3_and_finding_3_open_and_resume(bundled, tmp_path):
+    folder = shutil.copytree(FIXTURES / "formats/audit-3", tmp_path / "audit")
+    (kept,) = load_audit(folder, bundled, 3)[1].values()
+    again = rulevec.audit(bundled, mirror_task(), out=folder, answers=True, on_step=pytest.fail)
+    assert again["mirror"] == kept
+    assert (kept.explanation.answers[0].agreement, overall(kept.checks)) == (1, "passed")
+
+
+def test_an_audit_resumes_in_its_own_precision(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(processor, "_LARGE", 0)
+    monkeypatch.setattr(processor, "has_bfloat16", lambda: True)
+    rulevec.audit(model, A, out=tmp_path, precision="float32")
+    resumed = rulevec.audit(model, [A, B], out=tmp_path)["two"].explanation
+    alone = {p: rulevec.explain(model, B, precision=p) for p in ("float32", "auto")}
+    assert alone["float32"].agreement == resumed.agreement != alone["auto"].agreement
 
 
 def test_a_near_copy_says_what_differs_and_is_no_suspect(model):
@@ -140,8 +185,7 @@ def test_an_audit_finds_copies_and_says_what_similar_and_explain_say(model):
     assert [(n.id, pytest.approx(n.similarity, abs=1e-4)) for n in found["new"].nearest] == [
         (n.id, n.similarity) for n in near
     ]
-    like_library = {"embed_steps": 2, "views": 2}
-    assert found["new"].explanation == rulevec.explain(model, new, **like_library)
+    assert found["new"].explanation == rulevec.explain(model, new)
 
 
 def test_an_audit_resumes_and_redoes_only_what_was_changed(model, tmp_path):

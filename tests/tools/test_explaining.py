@@ -12,7 +12,6 @@ from rulevec.cli.output import show
 from rulevec.tools.audit.examine import among_known, decompose, examine
 from rulevec.tools.audit.left_out import Margin, folds_of
 from rulevec.tools.similar.library import Library
-from rulevec.ttt.confidence import CEILING
 
 VECTORS = np.random.default_rng(0).normal(size=(30, 200))
 KNOWN = Embeddings(map(str, range(30)), VECTORS, centre=VECTORS.mean(0))
@@ -157,25 +156,6 @@ def test_the_evidence_on_each_demonstration_is_listed_in_the_tasks_own_order(bun
             **SHORT | {"embed_steps": 1},
         )
         assert found.demonstrations[::step] == (False, True, True, True)
-
-
-@pytest.mark.parametrize("method", ["embed", "two-step"])
-def test_two_rules_that_fit_share_the_attempts_and_the_confidence(bundled, method):
-    (task,) = rulevec.load_tasks(INPUTS / "other/ambiguous.json")
-    options = {"method": method, "embed_scale": 1, "backbone_scale": 1, "backbone_steps": 5}
-    run, grid = rulevec.solve(bundled, task, **options), np.array(task.test[0].input)
-    first, second, *_ = run.results[task.id].candidates[0]
-    assert {first.grid, second.grid} == {Grid(grid[:, ::-1]), Grid(grid[::-1, ::-1])}
-    assert 0.3 < first.confidence == second.confidence < 0.5
-    assert "by a rival rule" in run._repr_html_()
-
-
-def test_a_rule_without_a_rival_gets_none_and_is_still_not_certain(bundled):
-    task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    fitted = rulevec.adapt(bundled, task, embed_scale=1)
-    best, *others = fitted.predict(task.test[0].input)
-    assert (best.grid, any(each.rival for each in others)) == (task.test[0].output, False)
-    assert 0.8 < best.confidence <= CEILING
 
 
 def test_an_interrupted_command_goes_on_with_the_next_task(cli, tmp_path, monkeypatch):

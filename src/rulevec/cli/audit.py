@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from rich.cells import cell_len
 
@@ -14,9 +14,6 @@ from rulevec.cli.fitting import OnTasks
 from rulevec.cli.flags import Cluster, ExtraPairs, Json, Out, Positional, Tasks, flag
 from rulevec.cli.output import show, show_json, show_words
 from rulevec.display import PICTURED, printable
-
-if TYPE_CHECKING:
-    from rulevec.model.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +51,11 @@ class Explain(OnTasks):
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(OnTasks):
-    """Check a set for copies, related public tasks, ambiguity and slips."""
+    """Check a set for copies, related public tasks, ambiguity and mistakes."""
 
     out: Out = None
     csv: Annotated[Path | None, flag("Also write the table to this .csv file.", "FILE")] = None
-    top: Annotated[int, flag("Nearest public rules in the JSON.", "K", default=True)] = 3
+    top: Annotated[int, flag("Number of nearest public rules in the JSON.", "K", default=True)] = 3
     answers: Annotated[bool, flag("Check the test answers too. No fit learns from them.")] = False
     cluster: Cluster = field(default_factory=Cluster)
 
@@ -76,17 +73,13 @@ class Audit(OnTasks):
         if self.csv:
             tool.write_table(found, self.csv.expanduser())
 
-    def like(self, model: "Model") -> dict[str, Any]:
-        library = import_module("rulevec.tools.similar.public").library_of(model)
-        return {"library": library and library.settings}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap:
     """Find tasks that two sets share, also turned or recoloured."""
 
-    a: Annotated[Positional[str], flag("Tasks.", "A")]
-    b: Annotated[Positional[str], flag("Tasks; A again for repeats.", "B")]
+    a: Annotated[Positional[str], flag("A set of tasks.", "A")]
+    b: Annotated[Positional[str], flag("Another set, or A again to find its repeats.", "B")]
     extra_pairs: ExtraPairs = False
     json: Json = False
 
@@ -105,7 +98,7 @@ class Overlap:
 
 
 def _show_columns(rows: Sequence[Sequence[str]]) -> None:
-    """For tens of thousands of rows, over which a table of rich's would take half a minute."""
+    """Print plain columns. A rich table would take half a minute for tens of thousands of rows."""
     cells = {text: printable(text) for text in set[str]().union(*rows)}
     lengths = {text: cell_len(cell) for text, cell in cells.items()}
     widths = [max(map(lengths.__getitem__, column)) for column in zip(*rows, strict=True)]

@@ -1,4 +1,4 @@
-"""All that can be said of a set of tasks before it is published or trained on."""
+"""Checking a set of tasks for copies and mistakes, before it is published or trained on."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rulevec.arguments import bounded, public
+from rulevec.checkpoints import bundled
 from rulevec.errors import RulevecError, UnusableTasksError
 from rulevec.model.model import Model
 from rulevec.model.neighbours import Neighbour
@@ -35,7 +36,7 @@ AUDITED, AUDITED_FILE = Format("rulevec-audited", 1, "resume the audit"), "audit
 
 
 class ByAnswers(NamedTuple):
-    """What is found with a task's test answers, which an audit does not keep."""
+    """The findings that need a task's test answers. An audit keeps them, but not the answers."""
 
     public_copies: tuple[str, ...]
     public_differences: tuple[str, ...]
@@ -59,17 +60,17 @@ class ByAnswers(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """Of one task. One that failed has an `error`, and of the rest only its copies."""
+    """The audit of one task. If it could not be fitted, it has only an `error` and its copies."""
 
     public_copies: tuple[str, ...]
-    """Each as `SET:ID`."""
+    """The public tasks that it copies, each as `SET:ID`."""
     copies_within: tuple[Overlap, ...]
-    """With the other audited tasks. This one is `a`."""
+    """Its overlaps with the other audited tasks. In each, this task is `a`."""
     nearest: tuple[Neighbour, ...]
     explanation: Explanation | None
     error: str | None
     checks: dict[str, Check]
-    """By name."""
+    """The outcome of each check, by its name."""
 
     def to_json(self) -> dict[str, Any]:
         explanation = self.explanation and self.explanation.to_json()
@@ -90,9 +91,9 @@ def audit(
     scheduler: Any = None,
     **settings: Any,
 ) -> dict[str, Audit]:
-    """Each task's copies, its `top` nearest public rules, and what `explain` finds in it.
+    """Find each task's copies, its `top` nearest public rules, and what `explain` finds in it.
 
-    Test answers serve to find copies, and with `answers` they are held against what the fits
+    Test answers serve to find copies, and with `answers` they are compared with what the fits
     expect. No fit sees them. With `out`, the work is kept there, and the same call examines only
     the tasks that are new or changed.
     """
@@ -101,11 +102,10 @@ def audit(
     if not tasks:
         raise UnusableTasksError("no tasks given")
     library = public_sets(model, ["all"])
-    like_library = model if preset else replace(model, defaults=library.settings)
     copies = copies_of(tasks, library)
     settings |= {"out": out, "progress": progress}
     write_set = partial(_write_set, tasks, copies)
-    found = explain_tasks(like_library, tasks, preset, plan, write_set, **settings)
+    found = explain_tasks(model, tasks, preset, plan, write_set, **settings)
     if answers:
         checks = {task.id: _check_answers(task, found[task.id]) for task in tasks}
         copies = {id: each._replace(answers=checks[id]) for id, each in copies.items()}
@@ -115,23 +115,18 @@ def audit(
 
 
 def _check_answers(task: Task, result: Result) -> Check:
-    """Only a fit that could vouch for the demonstrations is asked."""
-    found = result.explanation if isinstance(result, Finding) else None
-    expected = found.answers if found and "suspect cells" in found.checked else {}
-    judged = {
-        n: expected[n].judge(pair.output)
-        for n, pair in enumerate(task.test)
-        if pair.output and n in expected
-    }
-    details = (
-        f"test[{n}].output: {' and '.join(map(str, cells))}" for n, cells in judged.items() if cells
-    )
-    is_clear = len(judged) == len(task.test) > 0 and None not in judged.values()
-    return check("suspect answers", details, was_made=is_clear)
+    expected = result.explanation.answers if isinstance(result, Finding) else {}
+    details, agreed = [], 0
+    for n, pair in enumerate(task.test):
+        if pair.output and n in expected:
+            agreed += pair.output == expected[n].grid
+            if objection := expected[n].objection(pair.output):
+                details.append(f"test[{n}].output: {objection}")
+    return check("suspect answers", details, was_made=0 < agreed == len(task.test))
 
 
 def copies_of(tasks: TaskSet, library: Library) -> dict[str, ByAnswers]:
-    """By all answered pairs. A library knows only demonstrations, so sets at hand are read too."""
+    """Compare all pairs. A library knows only demonstrations, so installed sets are read too."""
     public: dict[str, dict[str, str]] = {task.id: {} for task in tasks}  # each copy's set, by id
     for task in tasks:
         marks = digests(task) | Summary.of(task).digests
@@ -196,7 +191,7 @@ def repeat(found: Overlap) -> str:
 
 
 def _write_set(tasks: TaskSet, copies: Mapping[str, ByAnswers], folder: Path) -> None:
-    """Say which tasks the audit is now of. The findings of others stay, in case they come back."""
+    """Record the latest set. The findings of other tasks stay, in case those come back."""
     entries = {
         task.id: {"sha256": _digest(task.without_answers()), **copies[task.id].to_json()}
         for task in tasks
@@ -209,11 +204,12 @@ def _digest(task: Task) -> str:
 
 
 def load_audit(folder: Path, model: Model, top: int) -> tuple[dict[str, Result], dict[str, Audit]]:
-    """The examined tasks of the folder's latest set. An older folder does not say which that is."""
+    """Read the examined tasks of the latest set, or all tasks if the folder records no set."""
     with AUDIT.read(folder / AUDIT_FILE) as manifest:
         backbone = manifest["backbone"]
     if backbone != model.embeddings.backbone[:12]:
-        raise RulevecError(f"{folder} was audited with another model; name it with --model")
+        name = bundled.name_of(backbone) or "another model"
+        raise RulevecError(f"{folder} was audited with {name}; name it with --model")
     stored = Store(folder, FINDING).read(Finding.from_json).results
     found, copies = {id: each for id, each in stored.items() if not each.error}, {}
     if os.path.exists(folder / AUDITED_FILE):

@@ -12,9 +12,9 @@ REMEDIES = {
     "public copy": "Replace the task, or leave it out of an evaluation.",
     "repeat": "Keep only one of them.",
     "ambiguous": "Add a demonstration on which these rules differ. `rulevec explain` draws them.",
-    "suspect cells": "Mend the cell or the input behind it. If it is right, show its case twice.",
+    "suspect cells": "Mend the cell or the input behind it. If it is right, add a pair like it.",
     "swapped": "Exchange its input and its output.",
-    "suspect answers": "Mend the cell. If it is right, show its case in a demonstration.",
+    "suspect answers": "Mend the answer. If it is right, show its case in a demonstration.",
 }
 STATUSES: dict[Status, Text] = {  # the worst first
     "found": Text("found", "red"),

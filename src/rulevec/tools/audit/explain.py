@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,20 +11,21 @@ from rulevec.errors import RulevecError
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.runner.driver import Progress, run_jobs
-from rulevec.runner.identity import as_it_began, resumed
+from rulevec.runner.identity import resuming
 from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result
 from rulevec.runner.store import Store
 from rulevec.runner.worker import one_by_one
-from rulevec.storage.formats import Format
+from rulevec.storage.formats import Content, Format
 from rulevec.tasks.task import Task, TaskSet, one_task
 from rulevec.tools.audit.examine import examine
 from rulevec.tools.audit.explanation import Explanation, Finding
-from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import Preset
 
-AUDIT, AUDIT_FILE = Format("rulevec-audit", 2, "restore it, or delete the folder"), "audit.json"
-FINDING = Format("rulevec-finding", 2, "delete it and resume the audit to redo its task")
+AUDIT, AUDIT_FILE = Format("rulevec-audit", 3, "restore it, or delete the folder"), "audit.json"
+FINDING = Format("rulevec-finding", 3, "delete it and resume the audit to redo its task")
+# Earlier audits had other defaults for these settings, and resume with the values that they stored.
+KEPT = ("starts", "backbone_steps", "backbone_scale")
 
 
 @public
@@ -37,10 +37,10 @@ def explain(
     progress: Callable[[float], None] | None = None,
     **settings: Any,
 ) -> Explanation:
-    """Fit embeddings to the demonstrations, with each left out in turn, and judge by them.
+    """Say how far a task's rule was found, by fitting it with each demonstration left out in turn.
 
-    Test inputs are read to find rivals, and their answers never. `progress` is told each further
-    share of the work.
+    It reads the test inputs, to see whether the task is ambiguous, but never their answers.
+    `progress` is called with the share of the work that was done since its last call.
     """
     told = 0.0
 
@@ -69,24 +69,32 @@ def explain_tasks(
     progress: Progress | None = None,
     **settings: Any,
 ) -> dict[str, Result]:
-    """In the folder `out`, only the tasks that are new or changed are examined."""
+    """Examine each task. With `out`, keep the findings there, and skip unchanged tasks."""
     if settings.get("method", "embed") != "embed":
         raise RulevecError("explain looks at the frozen backbone, so its method is always embed")
-    own = {"method": "embed", "variants": 1}
+    options = {"method": "embed", "variants": 1, "preset": preset} | settings
     folder = None if out is None else Path(out).expanduser()
-    settings = as_it_began(folder / AUDIT_FILE, AUDIT, settings, "starts") if folder else settings
-    fitter = Fitter.of(model, preset, **own | settings)
-    tasks = TaskSet(task.without_answers() for task in tasks)
-    with resumed(folder, AUDIT_FILE, AUDIT, fitter) if folder else nullcontext():
+    tasks, plan = TaskSet(task.without_answers() for task in tasks), plan or Plan()
+    remote = bool(plan.scheduler)
+    with resuming(folder, AUDIT_FILE, AUDIT, model, options, remote=remote, kept=KEPT) as fitter:
         if folder and on_open:
             on_open(folder)
-        store = Store(folder, FINDING).read(Finding.from_json)
-        found = run_jobs([Job(one_by_one(examine))], fitter, tasks, store, plan or Plan(), progress)
-    return {id: _whole(each, model) for id, each in found.items()}
+        store = Store(folder, FINDING).read(_unless_outdated)
+        found = run_jobs([Job(one_by_one(examine))], fitter, tasks, store, plan, progress)
+    return {id: _with_embedding(each, model) for id, each in found.items()}
 
 
-def _whole(result: Result, model: Model) -> Result:
-    """Its explanation gets what is stored beside it."""
+def _unless_outdated(task: Task, data: Content) -> Result:
+    """Before version 3 the checks accused clean tasks, so what they judged is examined anew."""
+    found = Finding.from_json(task, data)
+    checks = found.explanation.checks.values()
+    if data["version"] < 3 and any(each.status != "unchecked" for each in checks):
+        return Result(task=task, error="an earlier version checked it; resume the audit")
+    return found
+
+
+def _with_embedding(result: Result, model: Model) -> Result:
+    """Give the explanation its task and embedding, which are stored beside it."""
     if not isinstance(result, Finding) or result.vectors is None:
         return result
     embedding = model.embeddings.embedding(result.vectors[0], "embed")

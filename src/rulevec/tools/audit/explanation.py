@@ -12,20 +12,21 @@ from rulevec.display.notebook import Displayed
 from rulevec.model.embeddings import Embedding
 from rulevec.model.neighbours import Neighbour, smallest_pair
 from rulevec.runner.results import Result
-from rulevec.runner.store import optional_arrays
 from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import differing_cells
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Pair, Task
+from rulevec.tools.audit.answers import Expected
 from rulevec.tools.audit.checks import STATUSES, Check, check, findings_display
-from rulevec.tools.audit.suspects import Expected, Suspect, SuspectCell
+from rulevec.tools.audit.rivals import Rival
+from rulevec.tools.audit.suspects import Suspect, SuspectCell
 
 Verdict = Literal["known", "recognised", "unfamiliar"]
 
 FITTED_CHECKS = ("ambiguous", "suspect cells", "swapped")
 
-# As a reader is told them, since "known" sounds like "published".
+# The screen uses other words than the files, because "known" sounds like "published".
 VERDICTS = {
     "known": Text("carried out", "green"),
     "recognised": Text("partly found", "yellow"),
@@ -39,22 +40,12 @@ MEANINGS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rival:
-    """One answer to a test input, from an embedding that reproduces the demonstrations."""
-
-    test: int
-    input: Grid
-    grid: Grid
-    votes: int
-    nearest: Neighbour
-    """The training embedding nearest to that one, by cosine."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class Explanation(Displayed):
+    """How far a task's rule was found, the evidence for that, and what the checks found."""
+
     verdict: Verdict
     demonstrations: tuple[bool, ...]
-    """For each, whether the frozen backbone reproduces it within two attempts."""
+    """For each demonstration, whether the frozen backbone reproduces it within two attempts."""
     held_out: tuple[bool, ...]
     """The same, with an embedding that was fitted without it. Empty if there is only one."""
     margin: float | None = None
@@ -64,7 +55,7 @@ class Explanation(Displayed):
     agreement: float
     """The mean cosine between all these embeddings."""
     usual_agreement: float | None = None
-    """The same for the nearest known rule. Only a finding that 0.2 stored has it."""
+    """The agreement for the nearest known rule. Only findings stored by version 0.2 have it."""
     nearest: Neighbour
     percentile: float
     """The percentage of known rules that have a nearer neighbour than this one has."""
@@ -74,17 +65,17 @@ class Explanation(Displayed):
     outputs: dict[int, Grid] = field(default_factory=dict)
     """What the frozen backbone makes of each demonstration's input, by its number."""
     answers: dict[int, Expected] = field(default_factory=dict)
-    """The same for the test inputs, by the fits that judged the demonstrations' cells."""
+    """What it makes of each test input, by its number."""
     rivals: tuple[Rival, ...] = ()
     """For each test input that the demonstrations leave open, at least two answers."""
     suspects: tuple[Suspect, ...] = ()
     swapped: tuple[int, ...] = ()
     """The demonstrations whose input and output seem to have changed places."""
     checked: tuple[str, ...] = ()
-    """The `checks` that could be made."""
+    """The names of the checks that pass if they found nothing. The others are unchecked."""
     task: Task | None = field(default=None, compare=False, repr=False)
     embedding: Embedding | None = field(default=None, compare=False, repr=False)
-    """This and the task are stored beside it, and JSON leaves them out."""
+    """The fitted embedding. JSON leaves out both this and the task."""
 
     @property
     def ambiguous(self) -> bool:
@@ -122,6 +113,9 @@ class Explanation(Displayed):
         def rival(input: Any, grid: Any, nearest: Any, **rest: int) -> Rival:
             return Rival(input=Grid(input), grid=Grid(grid), nearest=Neighbour(**nearest), **rest)
 
+        def expected(grid: Any, sure: Any, agreement: float = 0.0) -> Expected:
+            return Expected(grid=Grid(grid), sure=sure and Grid(sure), agreement=agreement)
+
         def suspect(demonstration: int, cells: Any) -> Suspect:
             found = tuple(SuspectCell(**cell) for cell in cells)
             return Suspect(demonstration=demonstration, cells=found)
@@ -130,10 +124,7 @@ class Explanation(Displayed):
         typed |= {
             "nearest": Neighbour(**data["nearest"]),
             "outputs": {int(n): Grid(grid) for n, grid in data.get("outputs", {}).items()},
-            "answers": {
-                int(n): Expected(grid=Grid(each["grid"]), sure=Grid(each["sure"]))
-                for n, each in data.get("answers", {}).items()
-            },
+            "answers": {int(n): expected(**each) for n, each in data.get("answers", {}).items()},
             "rivals": tuple(rival(**each) for each in data["rivals"]),
             "suspects": tuple(suspect(**each) for each in data["suspects"]),
         }
@@ -199,7 +190,7 @@ def _fits(grid: Grid, pair: Pair) -> Figure:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Finding(Result):
-    """A task's explanation, with the embedding that `similar` would give it."""
+    """What an audit stores for a task: its explanation, and its embedding."""
 
     explanation: Explanation
 
@@ -209,6 +200,6 @@ class Finding(Result):
     @classmethod
     def from_json(cls, task: Task, data: Content) -> "Finding":
         vectors = np.array(data["vectors"], np.float32)
-        arrays = optional_arrays(data, vectors.shape[-1])
+        path = np.array(data["path"], np.float32) if data.get("path") else None
         found = Explanation.from_json(data["explanation"])
-        return cls(task=task, vectors=vectors, explanation=found, **arrays)
+        return cls(task=task, vectors=vectors, explanation=found, path=path)

@@ -1,7 +1,7 @@
-"""Does a fit explain the demonstrations that it never saw better than it would with no rule?
+"""Does a fit explain the demonstrations that it never saw better than guesses that need no rule?
 
-Each left-out cell is predicted by the best mixture of some guesses that need no rule. The margin
-is how much more likely all these cells become once the fit joins the mixture.
+Each left-out cell is predicted by the best mixture of those guesses. The margin is the number of
+bits that are saved on all these cells once the fit joins the mixture.
 """
 
 import math
@@ -17,35 +17,37 @@ from rulevec.model.canvas import read_cells
 from rulevec.tasks.grid import COLOURS, Grid, Shape
 from rulevec.tasks.overlap import Example
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.likelihood import given_to
 
 Shares = NDArray[np.floating[Any]]  # (row, column, colour) probabilities
 
-CHECKED = 10  # demonstrations and test inputs of a task; generated tasks have thousands
-_SINGLY, _FOLDS = 4, 3  # up to so many pairs are left out one at a time, and more in thirds
-_WRONG_INPUTS = 3
-_ROUNDS = 200  # of expectation-maximisation
-_LEVEL = 0.01
+MAX_PAIRS = 10  # demonstrations and test inputs that are checked; generated tasks have thousands
+MAX_LEFT_OUT_SINGLY = 4  # a task with more demonstrations is split into `FOLDS` folds
+FOLDS = 3
+WRONG_INPUTS = 3
+MIXTURE_ROUNDS = 200  # of expectation-maximisation
+SIGNIFICANCE_LEVEL = 0.01
 
 
 class Margin(NamedTuple):
     bits: float
     share: float
-    """Of the bits that the cells cost with no rule."""
+    """The margin as a share of the bits that the cells cost with no rule."""
 
     @property
     def is_significant(self) -> bool:
-        """By a likelihood-ratio test of one weight that cannot be negative."""
-        return math.erfc(math.sqrt(self.bits * math.log(2))) / 2 < _LEVEL
+        """Apply a likelihood-ratio test to the fit's weight, which cannot be negative."""
+        return math.erfc(math.sqrt(self.bits * math.log(2))) / 2 < SIGNIFICANCE_LEVEL
 
 
 def folds_of(count: int) -> list[range]:
     """The numbers of the pairs that each fit leaves out."""
-    step = count if count <= _SINGLY else _FOLDS
-    return [range(first, min(count, CHECKED), step) for first in range(step if count > 1 else 0)]
+    step = count if count <= MAX_LEFT_OUT_SINGLY else FOLDS
+    return [range(first, min(count, MAX_PAIRS), step) for first in range(step if count > 1 else 0)]
 
 
 def margin_of(left_out: Sequence[tuple[Fitted, Example, Shares]]) -> Margin:
-    """From each left-out pair, with the fit that lacks it and what that makes of its input."""
+    """Each pair comes with the fit that lacks it, and that fit's probabilities for its output."""
     rows = [
         np.array([*_guesses(fit, *pair), given_to(pair[1], own)]) for fit, pair, own in left_out
     ]
@@ -56,18 +58,21 @@ def margin_of(left_out: Sequence[tuple[Fitted, Example, Shares]]) -> Margin:
 
 
 def _guesses(fit: Fitted, source: Grid, target: Grid) -> Iterator[Shares]:
-    """The chance of each cell of `target`: as any colour, as a colour of the other outputs or of
-    the input, as the input's own cell, and as the fit's answer to the wrong inputs."""
+    """The probability of each cell of `target` under each guess that needs no rule.
+
+    The guesses are: any colour, the colours of the other outputs, the colours of the input, a copy
+    of the input, and the fit's answer to a wrong input.
+    """
 
     def by_colours(grid: Grid) -> Shares:
         counts = np.bincount(np.ravel(grid), minlength=COLOURS)
         return np.asarray(counts[np.asarray(target)] / len(grid.cells))
 
     yield np.full(target.shape, 1 / COLOURS)
-    yield np.mean([by_colours(y) for _, y in fit.pairs[:CHECKED]], axis=0)
+    yield np.mean([by_colours(y) for _, y in fit.pairs[:MAX_PAIRS]], axis=0)
     yield by_colours(source)
     yield np.equal(source, target) * 1.0 if source.shape == target.shape else by_colours(source)
-    wrong = [x for x, _ in fit.pairs[:_WRONG_INPUTS]]
+    wrong = [x for x, _ in fit.pairs[:WRONG_INPUTS]]
     views = math.ceil(fit.voting.views / len(wrong))
     brief = replace(fit, voting=replace(fit.voting, views=views))
     yield given_to(target, np.mean([shares_of(brief, x, target.shape) for x in wrong], axis=0))
@@ -76,21 +81,17 @@ def _guesses(fit: Fitted, source: Grid, target: Grid) -> Iterator[Shares]:
 def _bits(chances: Shares) -> float:  # (guess, cell)
     """What the cells cost under the best mixture of the guesses."""
     weights = np.full(len(chances), 1 / len(chances))
-    for _ in range(_ROUNDS):
+    for _ in range(MIXTURE_ROUNDS):
         weights *= (chances / (weights @ chances)).mean(axis=1)
     return float(-np.log2(weights @ chances).sum())
 
 
 @torch.no_grad()
 def shares_of(fit: Fitted, source: Grid, shape: Shape) -> Shares:
-    """The mean over the last stage's views, for an answer of this size."""
-    solver = fit.solver
-    views = [view for view in solver.views(source, shape) if view.row == 0]
-    drawn = solver.passes.logits(solver.embeddings, views)
-    seen = [read_cells(x, view.placement, shape).numpy(force=True) for view, x in drawn]
+    """Each colour's probability in each cell of an answer of this size, averaged over views."""
+    solver, seen = fit.solver_for(source), []
+    for view, logits in solver.passes.logits(solver.embeddings, solver.views(source, shape)):
+        variant = solver.variants[view.row]
+        cells = read_cells(logits, view.placement, view.target.shape).numpy(force=True)
+        seen.append(variant.inverse().move(cells)[..., variant.colours])
     return np.asarray(np.mean(seen, axis=0))
-
-
-def given_to(grid: Grid, shares: Shares) -> Shares:
-    """The probability of each cell's colour in `grid`, as (row, column)."""
-    return np.take_along_axis(shares, np.asarray(grid)[..., None], -1)[..., 0]

@@ -1,85 +1,72 @@
-"""Rules that fit a task's demonstrations as well as its own, and answer a test input otherwise."""
+"""The rules that reproduce all of a task's demonstrations, and what they answer to a test input.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+A rule here is an embedding: one that was fitted to the task, or one that the backbone was trained
+with. If two such rules answer a test input differently, the demonstrations leave the answer open.
+"""
 
-from torch import Tensor
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+import torch
+
+from rulevec.model.backend import upload
+from rulevec.model.canvas import place, read_answer
+from rulevec.model.neighbours import Neighbour
 from rulevec.tasks.grid import Grid
-from rulevec.tools.audit.explanation import Rival
-from rulevec.tools.audit.left_out import CHECKED
-from rulevec.ttt.embedding_stage import EmbeddingStage
+from rulevec.tasks.overlap import Example
 from rulevec.ttt.fitted import Fitted
-from rulevec.ttt.known_rules import best_fitting
-from rulevec.ttt.loop import Loop
 
-STEADY = 0.5  # of the views
-_KNOWN = 6  # rules from which a search starts
+KNOWN_RULES_TRIED = 24
 
 
-def find_rivals(
-    fit: Fitted, others: Sequence[Fitted], inputs: dict[int, Grid], loop: Loop
-) -> tuple[Rival, ...] | None:
-    """For each input on which they differ, the answers of the embeddings that fit, or None if no
-    embedding does. Those of the `others` are tried too."""
-    fits, found = list(_fitting(fit, others, list(inputs.values()), loop)), list[Rival]()
-    steady = STEADY * fit.voting.views * len(fit.variants)
-    for index, grid in inputs.items() if len(fits) > 1 else ():
-        answers: dict[Grid, Rival] = {}
-        for each in fits:
-            for best in each.predict(grid)[:1]:
-                if best.votes >= steady and best.grid not in answers:
-                    (nearest,) = fit.model.embeddings.nearest(each.embedding, 1)
-                    answers[best.grid] = Rival(
-                        test=index, input=grid, grid=best.grid, votes=best.votes, nearest=nearest
-                    )
-        found += answers.values() if len(answers) > 1 else []
-    return tuple(found) if fits else None
+@dataclass(frozen=True, kw_only=True)
+class Rival:
+    """One answer to a test input, from an embedding that reproduces the demonstrations."""
+
+    test: int
+    input: Grid
+    grid: Grid
+    votes: int
+    nearest: Neighbour
+    """The training embedding that is nearest to that embedding, by cosine."""
 
 
-def _fitting(
-    fit: Fitted, others: Sequence[Fitted], inputs: Sequence[Grid], loop: Loop
-) -> Iterator[Fitted]:
-    """Starts near the mean tend to find the same rule, so known rules are tried beside them.
-
-    Those that do not fit as they stand get a short and gentle stage, which keeps them apart.
-    """
-    vectors = best_fitting(fit.model, fit.solver)
-    has_a_lead = any(reproduces(fit, [pair], attempts=2) for pair in fit.pairs[:CHECKED])
-    if not (has_a_lead or _reproduces(_at(fit, vectors[0]))):
-        return
-    known = list(islice(_unlike(fit, vectors, inputs), _KNOWN))
-    fitted = (_at(fit, each.vectors[0]) for each in (*fit.tried, *others))
-    yield from filter(_reproduces, [*known, fit, *fitted])
-    gentle = EmbeddingStage(
-        name="rival",
-        steps=max(1, EmbeddingStage().steps_for(fit, loop) // 2),
-        lr=loop.settings.embed_rate / 2,
-        noise=loop.settings.embed_noise / 2,
-        starts=1,
-    )
-    moved = gentle.run([each for each in known if not _reproduces(each)], loop)
-    yield from filter(_reproduces, (replace(each, earlier=None) for each in moved))
-
-
-def _unlike(fit: Fitted, vectors: Tensor, inputs: Sequence[Grid]) -> Iterator[Fitted]:
-    """Many known rules do the same here. One view tells which are worth a closer look."""
-    glance, seen = replace(fit, voting=replace(fit.voting, views=1)), set()
-    for vector in vectors:
-        answers = tuple(c.grid for grid in inputs[:2] for c in _at(glance, vector).predict(grid))
-        if answers not in seen:
-            seen.add(answers)
-            yield _at(fit, vector)
-
-
-def _at(fit: Fitted, vector: Tensor) -> Fitted:
-    return replace(fit, vectors=vector.expand_as(fit.vectors))
-
-
-def _reproduces(fit: Fitted) -> bool:
-    return reproduces(fit, fit.pairs[:CHECKED])
-
-
-def reproduces(fit: Fitted, pairs: Sequence[tuple[Grid, Grid]], attempts: int = 1) -> bool:
+def reproduces(fit: Fitted, pairs: Sequence[Example], attempts: int = 1) -> bool:
     return all(y in [c.grid for c in fit.predict(x)[:attempts]] for x, y in pairs)
+
+
+@torch.no_grad()
+def known_rules_near(fit: Fitted) -> list[Fitted]:
+    """The training embeddings near the fit that get its smallest demonstration right in one view.
+
+    Fits that start at the mean tend to find the same rule, so these add the variety.
+    """
+    model = fit.model
+    cosines = model.embeddings.cosines(fit.embedding.vector)
+    rows = np.argsort(-cosines, kind="stable")[:KNOWN_RULES_TRIED]
+    vectors = upload(model.embeddings.vectors[rows, None], model.device)
+    x, y = min(fit.pairs, key=lambda pair: len(pair[0].cells) + len(pair[1].cells))
+    sample = place(x, y, 0, fit.stream("known rules"), model.canvas, 1)
+    views = [sample._replace(row=row) for row in range(len(rows))]
+    return [
+        replace(fit, vectors=vectors[view.row].expand(len(fit.variants), 1, -1))
+        for view, logits in fit.solver.passes.logits(vectors, views)
+        if (answer := read_answer(logits, view.placement)) and answer[0] == y
+    ]
+
+
+def find_rivals(rules: Sequence[Fitted], test: int, grid: Grid) -> list[Rival]:
+    """The different answers of `rules` to a test input, or nothing if they give only one.
+
+    An answer counts only if all of a rule's views give it. Any other may be the backbone's mistake.
+    """
+    answers: dict[Grid, Rival] = {}
+    for rule in rules:
+        for best in rule.predict(grid)[:1]:
+            if best.votes == rule.voting.views * len(rule.variants) and best.grid not in answers:
+                (nearest,) = rule.model.embeddings.nearest(rule.embedding, 1)
+                answers[best.grid] = Rival(
+                    test=test, input=grid, grid=best.grid, votes=best.votes, nearest=nearest
+                )
+    return list(answers.values()) if len(answers) > 1 else []

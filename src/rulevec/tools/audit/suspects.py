@@ -1,24 +1,31 @@
-"""Cells that look like slips: a fit that follows the rule all but rules them out.
+"""Cells of the demonstrations that look mistyped.
 
-A backbone that is trained on a slip learns it by heart, so an output is judged by a fit that never
-saw it. A frozen backbone cannot do that, and its fit to all pairs must doubt the cell too. That
-spares a part of the rule which only one demonstration shows.
+A cell is named only if two fits rule it out: the fit to all demonstrations, which could not learn
+it, and a fit that never saw its demonstration. The second must have every other cell of every
+demonstration right. The first spares a part of the rule that only one demonstration shows.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.overlap import differing_cells
-from rulevec.tools.audit.left_out import Shares, given_to
+from rulevec.tasks.overlap import Example, differing_cells
+from rulevec.tools.audit.left_out import Shares, shares_of
+from rulevec.ttt.backbone_stage import BackboneStage
+from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.likelihood import given_to
+from rulevec.ttt.loop import Loop
 
-_RULED_OUT = 0.05  # the chance of a suspect cell
-_DOUBTED = 0.2  # the same, by the fit that has seen it
-_NEXT = 2  # times as likely as any suspect, all other cells must be
-_FEW = 4  # cells of a task; more show that the fit is wrong
+# The probability below which a fit rules a cell out, if it has seen that cell and if it has not.
+# A model's calibration can state higher ones, as `benchmarks/alarms.py` allows.
+UNCALIBRATED_LIMITS = {"seen": 0.001, "unseen": 0.001}
+MAX_SUSPECT_CELLS = 4  # more wrong cells than this show that the fit is wrong
+SHARE_OF_A_BACKBONE_STAGE = 1 / 3
+
+Place = tuple[int, int, int]  # demonstration, row, column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,59 +50,68 @@ class Suspect:
         return f"train[{self.demonstration}].output: {' and '.join(map(str, self.cells))}"
 
 
-class Judged(NamedTuple):
-    """Of some outputs."""
+def find_suspect(
+    fit: Fitted, left_out: Sequence[tuple[Fitted, Example, Shares]], loop: Loop
+) -> Suspect | None:
+    """Look for a mistyped output, given the fit to all pairs and each pair's left-out fit.
 
-    cells: Sequence[tuple[SuspectCell, ...]] = ()
-    """The suspects of each."""
-    rest_is_right: bool = False
-    """Whether the fit would have all other cells as they are."""
+    If the left-out fit has other cells wrong too, its backbone is trained to get them right.
+    """
+    limits = fit.model.calibration.get("suspect_cells", UNCALIBRATED_LIMITS)
+    pairs = [pair for _, pair, _ in left_out]
+    doubted = ruled_out(pairs, [shares for _, _, shares in left_out], limits["unseen"])
+    if doubted:
+        doubted &= ruled_out(pairs, [shares_of(fit, x, y.shape) for x, y in pairs], limits["seen"])
+    numbers = {number for number, _, _ in doubted}
+    if len(numbers) != 1 or len(doubted) > MAX_SUSPECT_CELLS:
+        return None
+    judge, _, _ = left_out[numbers.pop()]
 
-    @property
-    def is_clear(self) -> bool:
-        return self.rest_is_right or any(self.cells)
+    def confirmed_by(shares: Sequence[Shares]) -> Suspect | None:
+        return only_mistakes(pairs, shares, doubted & ruled_out(pairs, shares, limits["unseen"]))
 
-
-@dataclass(frozen=True, kw_only=True)
-class Expected:
-    """A fit's answer to a test input. It is compared with the true one only on request."""
-
-    grid: Grid
-    sure: Grid
-    """1 where every other colour is ruled out."""
-
-    @classmethod
-    def of(cls, shares: Shares) -> "Expected":
-        sure = np.sort(shares)[..., -2] < _RULED_OUT
-        return cls(grid=Grid(shares.argmax(-1)), sure=Grid(sure.astype(np.uint8)))
-
-    def judge(self, answer: Grid) -> tuple[SuspectCell, ...] | None:
-        """None if the two differ in more than a few cells, or in one that is not sure."""
-        if answer.shape != self.grid.shape:
-            return None
-        wrong = differing_cells(self.grid, answer)
-        is_clear = len(wrong) <= _FEW and all(self.sure[row][column] for row, column in wrong)
-        return _cells(wrong, answer, self.grid) if is_clear else None
+    frozen = confirmed_by([shares_of(judge, x, y.shape) for x, y in pairs])
+    return frozen or confirmed_by(tuned_shares(judge, loop, pairs))
 
 
-def judge(outputs: Sequence[Grid], left_out: Sequence[Shares], seen: Sequence[Shares]) -> Judged:
-    """By the fits that lack each output, and by the frozen fit that has `seen` them all."""
-    shares = [np.maximum(a, b * _RULED_OUT / _DOUBTED) for a, b in zip(left_out, seen, strict=True)]
-    chances = [given_to(*each) for each in zip(outputs, shares, strict=True)]
-    ranked = np.append(np.sort(np.concatenate([each.ravel() for each in chances])), 1)
-    count = int(np.searchsorted(ranked, _RULED_OUT))
-    stand_out = 0 < count <= _FEW and ranked[count] >= _NEXT * ranked[count - 1]
+def ruled_out(pairs: Sequence[Example], shares: Sequence[Shares], limit: float) -> set[Place]:
+    """The output cells to whose colours `shares` give a probability below `limit`."""
+    return {
+        (number, row, column)
+        for number, ((_, output), own) in enumerate(zip(pairs, shares, strict=True))
+        for row, column in np.argwhere(given_to(output, own) < limit).tolist()
+    }
+
+
+def only_mistakes(
+    pairs: Sequence[Example], shares: Sequence[Shares], doubted: set[Place]
+) -> Suspect | None:
+    """The cells that a fit with these `shares` gets wrong, if all of them are `doubted`."""
     expected = [Grid(each.argmax(-1)) for each in shares]
-    cells = [
-        _cells(np.argwhere(chance < _RULED_OUT).tolist() if stand_out else [], given, best)
-        for chance, given, best in zip(chances, outputs, expected, strict=True)
-    ]
-    wrong = sum(len(differing_cells(*two)) for two in zip(outputs, expected, strict=True))
-    return Judged(cells, wrong == sum(map(len, cells)))
+    wrong = {
+        (number, *cell)
+        for number, (_, output) in enumerate(pairs)
+        for cell in differing_cells(output, expected[number])
+    }
+    if not wrong or not wrong <= doubted:
+        return None
+    number, _, _ = min(wrong)
+    return Suspect(demonstration=number, cells=suspect_cells(pairs[number][1], expected[number]))
 
 
-def _cells(places: Sequence[Sequence[int]], given: Grid, best: Grid) -> tuple[SuspectCell, ...]:
+def suspect_cells(given: Grid, expected: Grid) -> tuple[SuspectCell, ...]:
     return tuple(
-        SuspectCell(row=row, column=column, given=given[row][column], expected=best[row][column])
-        for row, column in places
+        SuspectCell(
+            row=row, column=column, given=given[row][column], expected=expected[row][column]
+        )
+        for row, column in differing_cells(given, expected)
     )
+
+
+def tuned_shares(fit: Fitted, loop: Loop, pairs: Sequence[Example]) -> list[Shares]:
+    """Train the backbone briefly on the fit's own demonstrations, and ask it about `pairs`."""
+    steps = math.ceil(SHARE_OF_A_BACKBONE_STAGE * BackboneStage().steps_for(fit, loop))
+    voting = replace(fit.voting, turned_views=min(fit.voting.turned_views, fit.voting.views))
+    (tuned,) = BackboneStage(steps=steps).run([replace(fit, voting=voting)], loop)
+    tuned.check_finite()
+    return [shares_of(tuned, x, y.shape) for x, y in pairs]

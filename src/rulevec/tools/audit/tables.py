@@ -27,7 +27,7 @@ def most_urgent_first(audits: Mapping[str, Audit]) -> list[str]:
 
 
 def audit_display(audits: Mapping[str, Audit]) -> Iterator[Part]:
-    """The rules, the checks, and last whatever needs a look."""
+    """Show a table of the rules, a table of the checks, and then each finding."""
     ordered = {id: audits[id] for id in most_urgent_first(audits)}
     verdicts = {id: each.explanation.verdict for id, each in ordered.items() if each.explanation}
     rules: list[tuple[str | Text, ...]] = []
@@ -57,11 +57,11 @@ def audit_display(audits: Mapping[str, Audit]) -> Iterator[Part]:
 
 
 def check_table(path: Path) -> None:
-    """Whether the table may be written there, which is better known before the audit."""
+    """Refuse a path that the table must not replace, before the audit's work begins."""
     if path.suffix.lower() != ".csv" or os.path.isdir(path):
         raise RulevecError(f"csv must be a file whose name ends in .csv, not {path}")
     begins = ",".join(HEADINGS[: HEADINGS.index("error") + 1]).encode()
-    ours = {begins, ",".join(HEADINGS).encode()}  # with further columns, it holds a user's work
+    ours = {begins, ",".join(HEADINGS).encode()}  # other columns would be a user's own
     check_replaceable(path, "an audit's table", lambda p: head(p).splitlines()[0] in ours)
 
 
