@@ -96,33 +96,3 @@ def custom_parts(fitter: Fitter, *, warns: bool = True) -> dict[str, str]:
     if loop.start is not None:
         found["start"] = f"vector {hashlib.sha256(loop.start.tobytes()).hexdigest()[:8]}"
     return found
-
-
-@contextmanager
-def resumed(
-    folder: Path, manifest: str, format: Format, fitter: Fitter, **more: str
-) -> Iterator[None]:
-    with claimed(folder, manifest):
-        if not (folder / manifest).exists():
-            custom = {"custom": custom_parts(fitter)}
-            format.write(folder / manifest, _identity(fitter) | more | custom)
-        with format.read(folder / manifest) as stored:
-            pass
-        check_manifest(folder, stored, fitter, {}, **more)
-        yield
-
-
-def as_it_began(path: Path, format: Format, options: dict[str, Any], *kept: str) -> dict[str, Any]:
-    if not os.path.exists(path):
-        return options
-    with format.read(path) as stored:
-        return upgrade.settings_to_resume(stored) | {name: stored[name] for name in kept} | options
-
-
-def check_manifest(path: Path, stored: Content, fitter: Fitter, _: Content, **more: str) -> None:
-    check_code(path, stored["custom"], custom_parts(fitter))
-    check_same(path, upgrade.manifest(stored), _identity(fitter) | more, ONLY_ROUNDING)
-
-
-def _identity(fitter: Fitter) -> Content:
-    return {"backbone": fitter.model.embeddings.backbone[:12], **asdict(fitter.settings)}

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from rulevec.runner.results import Result
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.layouts import Parser
@@ -43,9 +41,3 @@ def file_name(id: str) -> str:
     """Make a readable name that is safe and distinct for any id, even if case is ignored."""
     digest = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()
     return f"{re.sub(r'[^A-Za-z0-9]', '_', id)[:40]}-{digest[:16]}.json"
-
-
-def optional_arrays(data: Content, width: int) -> Content:
-    """Read a result's `path`, which older ones lack."""
-    path = data.get("path")
-    return {"path": np.array(path, np.float32).reshape(-1, width)} if path else {}
