@@ -203,7 +203,9 @@ def test_library_1_still_knows_its_tasks_and_their_statistics(with_library_1):
 
 def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
     folder, steps = shutil.copytree(FORMATS / "audit-1", tmp_path / "audit"), []
-    found = rulevec.audit(with_library_1, TASKS[0], out=folder, on_step=steps.append)["a"]
+    found = rulevec.audit(
+        with_library_1, TASKS[0], out=folder, on_step=steps.append, embed_steps=2
+    )["a"]
     (path,) = (folder / "tasks").iterdir()
     stored = json.loads(path.read_text())["explanation"]
     opened = json.loads(json.dumps(found.explanation.to_json()))
@@ -264,7 +266,7 @@ def test_audit_2_and_audited_1_open_and_resume(with_library_1, tmp_path, name):
     _, kept = load_audit(folder, with_library_1, 3)
     answers = name == "audit-2-margin"
     found = rulevec.audit(
-        with_library_1, TASKS[0], out=folder, on_step=pytest.fail, answers=answers
+        with_library_1, TASKS[0], out=folder, on_step=pytest.fail, answers=answers, embed_steps=2
     )["a"]
     assert found == kept["a"]
     assert found.public_copies == ("mini-arc:a",)

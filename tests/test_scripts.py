@@ -18,7 +18,6 @@ import pooling
 import presets
 import pytest
 import speed
-import suspects
 import tallies
 import verdicts
 from helpers import mirror_task
@@ -114,15 +113,6 @@ def test_confidence_recovers_the_weights_that_made_the_outcomes():
         tests = [{"one": [(number, int(votes), -float(np.exp(log_nll)))]}]
         rows.append({"stages": {"one": stage}, "tests": tests})
     assert list(confidence.fit(rows).values()) == pytest.approx([-3, 4, -0.5, 0], abs=0.3)
-
-
-def test_suspects_plants_a_typo_only_in_solved_tasks(toy, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(rulevec, "load_model", load_model)  # a brief fit is not sure of a cell
-    suspects.main(toy, outcomes_in=tmp_path)
-    named, alarms = capsys.readouterr().out.splitlines()
-    assert named.startswith("named: 100")
-    assert named.endswith("of 1")
-    assert alarms.startswith("false alarm: 0")
 
 
 def test_errata_are_put_back_and_named(toy, tmp_path, capsys, monkeypatch):

@@ -11,9 +11,8 @@ from helpers import mirror_task, random_model
 import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.cli.main import main
-from rulevec.tools.audit.rivals import find_rivals
+from rulevec.tools.audit.rivals import known_rules_near
 from rulevec.ttt.confidence import UNCALIBRATED
-from rulevec.ttt.known_rules import best_fitting
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import AS_IN_VARC
 from simulated import machine
@@ -321,11 +320,8 @@ def test_the_seams_work_on_the_device(folder, tmp_path):
     assert rulevec.explain(model, TASKS[0], **BRIEF | {"variants": 1}).verdict == "unfamiliar"
 
 
-def test_known_rules_are_ranked_and_rivals_sought_on_the_device(folder):
+def test_known_rules_are_tried_on_the_device(folder):
     models = [rulevec.load_model(folder, device=name) for name in ("cuda", "cpu")]
     fitters = [Fitter.of(model, "quick", method="embed", embed_steps=2) for model in models]
     ours, theirs = (next(fitter.fit(TASKS[:1])) for fitter in fitters)
-    ranked = [sorted(best_fitting(fit.model, fit.solver).tolist()) for fit in (ours, theirs)]
-    assert ranked[0] == ranked[1]
-    loop = replace(fitters[0].loop, tasks=TASKS[:1])
-    assert find_rivals(ours, [], {0: TASKS[0].test[0].input}, loop) is None
+    assert known_rules_near(ours) == known_rules_near(theirs) == []
