@@ -64,11 +64,9 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     assert attempts["attempt_1"] == [[0, 1, 7], [3, 3, 0], [5, 0, 2]]
     assert "67a3c6ac" in out
     assert float(re.search(r"Accuracy ([\d.]+)%", out)[1]) > 80
-    assert re.findall(r"^ *(-?[01]) +4 +(\d+)", out, re.MULTILINE) == [
-        ("-1", "0"),
-        ("0", "100"),
-        ("1", "0"),
-    ]
+    assert float(re.search(r"grid statistics +([\d.]+)%", out)[1]) < 50
+    solved = re.findall(r"^(down|left|right|up) +3 +(\d+)", out, re.MULTILINE)
+    assert solved == [("down", "0"), ("left", "0"), ("right", "0"), ("up", "0")]
     assert Path("shifts.pdf").read_bytes().startswith(b"%PDF")
     packed = re.search('id="data">(.*?)<', Path("report.html").read_text(encoding="utf-8"))[1]
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))

@@ -186,7 +186,7 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
         shape, ids, table = manifest["architecture"], manifest["task_ids"], weights.pop(_TABLE)
         own, name, canvas = manifest.get("own"), manifest["name"], shape["canvas"]
         kind, signature = (own["class"], tuple(own["signature"])) if own else ("", ())
-        vectors = weights.pop(_WORDS, torch.empty(0)).float().numpy()
+        vectors = weights.pop(_WORDS, torch.empty(0, device="cpu")).float().numpy()
         words = dict(zip(manifest.get("words", ()), vectors, strict=True))
         rows = _variants_of_difference(manifest, weights, table) if "base" in manifest else None
         resolve(None, manifest["defaults"])
