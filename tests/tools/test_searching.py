@@ -263,9 +263,9 @@ def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
 
 def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    (own,) = rulevec.similar(bundled, rulevec.embed(bundled, task), top=1, among="arc1/train")[
-        task.id
-    ]
+    (own,) = rulevec.read_embeddings("all").nearest(
+        rulevec.embed(bundled, task).embeddings[task.id], 1
+    )
     assert own.similarity == pytest.approx(1, abs=0.01)
 
 

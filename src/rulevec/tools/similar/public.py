@@ -78,10 +78,15 @@ def of_results(model: Model, results: Collection[Result], name: str = "") -> Lib
 def public_sets(model: Model, names: Sequence[str]) -> Library:
     """The part of the library with these sets, or with `all`.
 
-    For a model without a library, its training rules take the library's place.
+    A rule that the model was trained on has its training embedding, so that its similarity is the
+    same in every search. For a model without a library, the training rules are all there is.
     """
     library, remedy = library_of(model), "`rulevec library --model M`"
-    known = library or training_library(model)
+    known = training_library(model)
+    if library is not None:
+        trained = (id for id in known.within(PUBLIC).embeddings if id in library.embeddings)
+        embeddings = library.embeddings.updated(model.embeddings.subset(trained))
+        known = replace(library, embeddings=embeddings)
     held = {name for sets in known.sets for name in sets}
     if absent := set(names) - held - {"all"}:
         raise RulevecError(
