@@ -78,9 +78,9 @@ def coarseness(name: str) -> float:
     """The step in which a matrix's difference from the base is rounded, or 0 to keep it exact."""
     if name in ("symbols", "positions", "head.weight"):
         return 0.0
-    if name == "patch_weight" or name.startswith("blocks.0."):  # its attention is very sharp
-        return 0.03
-    return 0.3 if name == "variant_offsets" else 0.12
+    if name == "patch_weight" or name.startswith(("blocks.0.query", "blocks.0.key")):
+        return 0.03  # the first block's attention is very sharp
+    return 0.4 if name == "variant_offsets" else 0.13
 
 
 def adopt(folder: Path) -> None:

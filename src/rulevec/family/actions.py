@@ -179,7 +179,7 @@ def fill_box(grid: Cells, mask: Mask, ink: int) -> Cells:
     return grid
 
 
-@word("action", "draw a {ink} box around {it}", (apart, patterned), weight=1.5, ink=INKS)
+@word("action", "draw a box around {it} in {ink}", (apart, patterned), weight=1.5, ink=INKS)
 def enclose(grid: Cells, mask: Mask, ink: int) -> Cells:
     for piece in pieces(mask):
         piece[box(piece)] = True

@@ -130,7 +130,7 @@ def by_shape(grid: Cells, once: int) -> Mask:
     return _objects_where(grid, lambda mask: (counts[shape(mask)] == 1) == once)
 
 
-@word("selector", "the objects that touch a {colour} one", [crowded], colour=INKS)
+@word("selector", "the objects that touch {colour}", [crowded], colour=INKS)
 def touching(grid: Cells, colour: int) -> Mask:
     beside = (spread(grid == colour) > 0) & (grid != colour)
     return _objects_where(grid, lambda mask: beside[mask].any())
@@ -146,7 +146,7 @@ def many_coloured(grid: Cells) -> Mask:
     return _union(grid, (piece for piece in pieces(grid > 0) if len(colours(grid[piece])) > 1))
 
 
-@word("selector", "the figures with a {colour} cell", [patterned], colour=INKS)
+@word("selector", "the figures that contain {colour}", [patterned], colour=INKS)
 def holding(grid: Cells, colour: int) -> Mask:
     return _union(grid, (piece for piece in pieces(grid > 0) if colour in grid[piece]))
 
