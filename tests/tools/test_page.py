@@ -16,7 +16,8 @@ from rulevec.runner.store import Store
 from rulevec.tasks import larc
 from rulevec.tasks.task import Tags
 from rulevec.tools.audit.explain import FINDING
-from rulevec.tools.audit.explanation import Finding, Rival
+from rulevec.tools.audit.explanation import Finding
+from rulevec.tools.audit.rivals import Rival
 from rulevec.tools.audit.suspects import Suspect, SuspectCell
 from rulevec.tools.report.copies import how_copied
 from rulevec.tools.report.sources import Row
