@@ -111,7 +111,11 @@ class NormalizedAdamW(AdamW):
 
     def update(self, grads: list[Tensor], **options: Any) -> None:
         length = torch.nn.utils.get_total_norm(grads).clamp(min=1e-12)
-        super().update(grads, beta1=0.8, beta2=0.95, grad_scale=length, **options)
+        if length.device.type == "mps":  # where torch 2.10 to 2.12 ignores `grad_scale`
+            grads = list(torch._foreach_div(grads, length))
+        else:  # the fused kernel divides without another pass over the memory
+            options["grad_scale"] = length
+        super().update(grads, beta1=0.8, beta2=0.95, **options)
 
 
 class NormalizedAdam(Optimizer):

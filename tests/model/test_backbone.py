@@ -132,9 +132,9 @@ def test_an_impossible_architecture_is_refused(shape):
 
 
 @pytest.mark.parametrize(
-    ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+    ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "cpu"), (False, False, "cpu")]
 )
-def test_auto_prefers_cuda_then_mps(monkeypatch, cuda, mps, expected):
+def test_auto_takes_cuda_or_else_the_cpu(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)

@@ -11,8 +11,8 @@ from helpers import mirror_task, random_model
 import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.cli.main import main
+from rulevec.model.packing import Pack
 from rulevec.tools.audit.rivals import known_rules_near
-from rulevec.ttt.confidence import UNCALIBRATED
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import AS_IN_VARC
 from simulated import machine
@@ -25,9 +25,12 @@ BRIEF = {"embed_steps": 4, "backbone_steps": 4, "variants": 2, "views": 2, "back
 BRIEF |= {"preset": "standard", "backbone_rate": 1e-3, "token_budget": 512}
 BRIEF |= {"turned_views": 2, "backbone_augment": 0}  # judging the changes is slow here
 RECIPE = {"canvas": 12, "patch": 2, "width": 32, "depth": 2, "heads": 1, "mlp": 16, "batch": 6}
-pytestmark = pytest.mark.filterwarnings(
-    "error::rulevec.RulevecWarning", f"ignore:{UNCALIBRATED[:20]}:rulevec.RulevecWarning"
-)
+pytestmark = pytest.mark.filterwarnings("error::rulevec.RulevecWarning")
+
+
+@pytest.fixture(autouse=True)
+def only_the_devices_warnings(monkeypatch):
+    monkeypatch.setattr("rulevec.ttt.confidence.warn", lambda _: None)
 
 
 @pytest.fixture(scope="module")
@@ -267,6 +270,27 @@ def test_what_fails_steps_down_with_one_warning(folder, tmp_path, faults, messag
     assert rulevec.load_model(folder).backbone.backend.attention == kernel
     assert_as_on_the_cpu(run, folder)
     rulevec.pretrain("small", TASKS, out=tmp_path, steps=3, **RECIPE)
+
+
+def test_a_device_whose_optimizer_ignores_the_gradients_scale_is_not_used(folder, monkeypatch):
+    def adamw(weights, *arguments, grad_scale=None, **options):
+        scale = None if weights[0].is_cuda else grad_scale
+        real(weights, *arguments, grad_scale=scale, **options)
+
+    real = rulevec.optim.adamw
+    monkeypatch.setattr("rulevec.optim.adamw", adamw)
+    with pytest.warns(RulevecWarning, match="steps of NormalizedAdamW differ"):
+        assert rulevec.load_model(folder).device.type == "cpu"
+
+
+def test_a_device_that_learns_but_predicts_wrongly_is_not_used(folder, monkeypatch):
+    def scatter(pack, logits):
+        return real(pack, -logits if logits.is_cuda else logits)
+
+    real = Pack.scatter
+    monkeypatch.setattr(Pack, "scatter", scatter)
+    with pytest.warns(RulevecWarning, match="results differ from the CPU's"):
+        assert rulevec.load_model(folder).device.type == "cpu"
 
 
 def test_compiled_gradients_are_checked_under_dropout_too(folder):

@@ -77,7 +77,8 @@ class Bench:
         found: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
         options = (self.seconds, self.device, self.precision)
         for model, work, figures in bench(self.models, self.work, *options):
-            tell(f"timed {work} on {model}")
+            name, value = next(iter(figures.items()))
+            tell(f"timed {work} on {model}: {value:.1f} {name.replace('_', ' ')}")
             found[model][work] = figures
         if self.json:
             show_json(

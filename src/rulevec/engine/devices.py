@@ -19,10 +19,10 @@ _COSTS = {
 
 
 def present_devices() -> list[str]:
-    """Best first: CUDA, then MPS, then the CPU."""
+    """`auto` takes the first. MPS does two to three times the CPU's arithmetic, so it is last."""
     present = ["cpu"]
     if torch.backends.mps.is_available():
-        present.insert(0, "mps")
+        present.append("mps")
     if torch.cuda.is_available():
         present[:0] = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
     return present

@@ -1,6 +1,7 @@
-"""On first use of a device: a tiny forward and backward pass there, held against the CPU's.
+"""The check on first use of a device: a tiny model must compute there what it does on the CPU.
 
-A fused attention kernel is also held against attention that is written out.
+It covers the loss, the gradients, the logits of a prediction and the optimizers' steps. A fused
+attention kernel is also compared with attention that is written out.
 """
 
 import copy
@@ -18,12 +19,13 @@ from rulevec.model.attention import Pattern, attend, written_out
 from rulevec.model.backend import Backend, Dropout, generator, in_default_modes, selected
 from rulevec.model.canvas import BACKGROUND, Sample, place
 from rulevec.model.vit import Architecture, ViT
+from rulevec.optim import AdamW, NormalizedAdam, NormalizedAdamW
 from rulevec.seeds import stream
 from rulevec.tasks.grid import Grid
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-_CONFIG = Architecture(canvas=24, patch=2, width=64, depth=2, heads=1, mlp=64)
+_CONFIG = Architecture(canvas=24, patch=2, width=128, depth=2, heads=2, mlp=64)
 _SHAPES = [((22, 22), (22, 22)), ((1, 1), (9, 7)), ((6, 11), (2, 2))]
 _TOLERANCES = {torch.bfloat16: 0.06, torch.float16: 0.02, torch.float32: 0.01}  # room for TF32
 
@@ -66,7 +68,9 @@ def check(device: torch.device) -> Check:
             there.backend = backend
             with selected(device), torch.autograd.set_multithreading_enabled(False):
                 error = relative_error(_computed(there, samples), expected)
-                fault = None if backend.graphs else _kernel_fault(there, samples)
+                fault = None
+                if not backend.graphs:
+                    fault = _optimizer_fault(device) or _kernel_fault(there, samples)
         except Exception as failure:  # drivers and kernels raise nearly anything
             faults[name] = first_line(failure)
             return None
@@ -104,14 +108,37 @@ def _example() -> tuple[ViT, list[Sample]]:
 
 
 def _computed(backbone: ViT, samples: list[Sample]) -> Sequence[Tensor]:
-    """The loss and the gradients. A graph is recorded on other samples than it is replayed on."""
+    """The loss, the logits and the gradients.
+
+    A graph is recorded on other samples than it is replayed on, so a stale input would show.
+    """
     passes = PackedPasses(backbone, _CONFIG.canvas, replay=True, snug=True)
     if passes.graphs:
         passes.graphs.strict = True
+    embedding = backbone.positions.detach()[:1, None]
     for some in (samples[1:], samples[:1], samples) if passes.graphs else [samples]:
-        loss = passes.backward(backbone.positions.detach()[:1, None], [some])
+        loss = passes.backward(embedding, [some])
     grads = [w.grad for w in backbone.parameters() if w.grad is not None and w.ndim > 1]
-    return [result.cpu() for result in (loss, *grads)]
+    with torch.no_grad():
+        logits = dict(passes.logits(embedding, samples))
+    return [result.cpu() for result in (loss, *map(logits.__getitem__, samples), *grads)]
+
+
+def _optimizer_fault(device: torch.device) -> str | None:
+    """The gradients differ much in length, so an optimizer that does not normalize them shows."""
+    drawn = stream(0, "optimizers").standard_normal((2, 4, 8), "float32")
+    options = {"lr": 0.1, "weight_decay": 0.1}
+    kinds = {AdamW: {}, NormalizedAdamW: {}, NormalizedAdam: {"spread": 1.0, "adaptive": True}}
+    for kind, own in kinds.items():
+        weights = [torch.zeros(4, 8, device=each) for each in (device, "cpu")]
+        for weight in weights:
+            optimizer = kind([weight], **options, **own)
+            for length, grad in zip((100, 1), drawn, strict=True):
+                weight.grad = weight.new_tensor(length * grad)
+                optimizer.step()
+        if not (error := relative_error([weights[0].cpu()], weights[1:])) <= 1e-3:
+            return f"the steps of {kind.__name__} differ from the CPU's by {error:.2g}"
+    return None
 
 
 def _kernel_fault(backbone: ViT, samples: list[Sample]) -> str | None:

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from rulevec.engine.devices import find_device, pick_device
+from rulevec.errors import RulevecError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,8 @@ def joined(device_name: str) -> Iterator[World]:
         yield World(device=pick_device(device_name))
         return
     kind = find_device(device_name).type
+    if kind == "mps":
+        raise RulevecError("several ranks cannot share MPS; run one process, or give --device cpu")
     device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}" if kind == "cuda" else kind)
     if kind == "cuda":
         torch.cuda.set_device(device)
