@@ -12,11 +12,9 @@ import rulevec
 from rulevec import RulevecError
 from rulevec.cli.main import main
 from rulevec.experiments import composition, concepts, interpolation, lucd, moves, scales, table
-from rulevec.experiments.context import smallest
-from rulevec.experiments.neighbours import _signals, auroc
+from rulevec.experiments.neighbours import auroc
 from rulevec.experiments.table import Measure
 from rulevec.pretraining.recipes import resolve_recipe
-from rulevec.tasks import label_sets
 from rulevec.ttt.settings import resolve
 
 
@@ -68,21 +66,9 @@ def test_a_gain_is_paired_on_the_tasks_of_its_run(tiny):
     assert (found.value, found.tasks) == (50, 4)
 
 
-def test_predictors_find_success_that_lies_in_a_region_of_the_embeddings(tiny):
-    blank, rng = rulevec.solve(tiny, mirror_task(), **BRIEF), np.random.default_rng(0)
-
-    def result(number):
-        task, good = mirror_task(str(number), number), number % 2
-        grid = task.test[0].output if good else task.test[0].input
-        answer = rulevec.Candidate(grid=grid, votes=1, log_probability=0)
-        vector = blank.centre + 2 * good - 1 + rng.normal(size=(1, 1, 16))
-        return rulevec.Result(task=task, candidates=((answer,),), vectors=vector)
-
-    known, unseen = (replace(blank, results={str(n): result(n) for n in range(20)}) for _ in "ab")
-    right = np.arange(20) % 2 == 1
-    signals = _signals(unseen, known, list(unseen.results), right)
-    found = {name[1:]: next(auroc(name, "", signal, right)) for name, signal in signals.items()}
-    assert {found[n].value for n in ("training_outcomes", "other_outcomes", "classifier")} == {1}
+def test_the_auroc_is_the_chance_that_a_solved_task_has_the_higher_signal():
+    right = np.array([False, True, False, True])
+    assert next(auroc("", "", np.array([1, 2, 3, 4]), right)).value == 0.75
 
 
 def test_lucd_rules_can_be_read_from_embed_but_not_from_full(reproduce):
@@ -125,29 +111,16 @@ def test_neighbours_are_ranked_by_their_similarity(reproduce, out):
     )
 
 
-def test_concepts_are_probed_and_scored_against_the_users_labels(
-    reproduce, out, tmp_path, monkeypatch
-):
-    first, second, *_ = smallest(rulevec.load_tasks("arc1/train"), 4).ids
-    labels = tmp_path / "labels.csv"
+def test_concepts_are_probed_and_each_arc_task_gets_its_nearest(reproduce, out):
     found = reproduce("concepts")
     assert found["probe", "embed"] >= found["probe", "full"] + 20
     assert found["probe_finetuned", "embed"] > 100 / 3
-    rows = [line.split(",") for line in (out / "concepts-nearest.csv").read_text().splitlines()]
-    nearest = {id: concept for id, concept, *_ in rows[1:]}
-    other = min({"NN", "LU", "DD"} - {nearest[second]})
-    monkeypatch.setitem(concepts.SIZES, "toy", replace(concepts.SIZES["toy"], finetuning=None))
-    labels.write_text(f"id,concept\n{first},{nearest[first].lower()}\n{second},{other}\n")
-    found = reproduce("concepts", labels=labels)
-    assert (len(nearest), found["agreement arc1/train", "embed"]) == (8, 50)
-    labels.write_text(f"id,concept\n{first},Cpoy\n")
-    with pytest.raises(RulevecError, match="'Cpoy'"):
-        reproduce("concepts", labels=labels)
+    assert len((out / "concepts-nearest.csv").read_text().splitlines()) == 1 + 8
 
 
 def test_transfer_scores_each_method_on_each_set_as_score_does(reproduce, out):
     found = reproduce("transfer")
-    assert len(found) == 2 * (6 * 3 + 3 + 3 + 4) + 6 + 2
+    assert len(found) == 2 * (6 * 3 + 3 + 3) + 6 + 2
     for (metric, method), value in found.items():
         assert value <= found[metric.replace("pass@1", "pass@2"), method]
     run = rulevec.load_run(out / "work/toy-seed0/arc/arc1-eval-two-step")
@@ -168,16 +141,12 @@ def test_the_command_prints_the_rows_that_it_stores_and_resumes_to_the_same(out,
     assert "| lucd | probe_refit | full |" in (out / "results.md").read_text()
 
 
-def test_labels_are_shared_with_neighbours_beyond_chance(reproduce):
-    def by_size(task):
-        return str(task.train[0].output.shape)
-
-    tasks = [*rulevec.load_tasks("arc1/train"), *rulevec.load_tasks("arc1/eval")]
-    for name in ("categories", "tags"):
-        label_sets.register(name, {task.id: by_size(task) for task in tasks})
-    found = reproduce("labels")
-    for metric in ("category_training", "tag_training"):
-        assert found[metric, "statistics"] > found[metric, "chance"]
+def test_the_rows_of_an_experiment_that_no_longer_exists_are_kept(tmp_path):
+    measures = [(0, Measure("metric", "embed", 1.0, 9))]
+    for name in ("labels", "moves"):
+        table.store(tmp_path, table.gather(name, "cpu", measures))
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    assert [row["experiment"] for row in rows] == ["moves", "labels"]
 
 
 def test_relatedness_has_its_three_tests_beside_the_statistics(reproduce, tmp_path):
@@ -190,7 +159,7 @@ def test_relatedness_has_its_three_tests_beside_the_statistics(reproduce, tmp_pa
     assert found["nearest_shares_rule", "embedding"] > found["nearest_shares_rule", "statistics"]
     assert found["related_own_rule", "embedding"] > found["related_any_other_rule", "embedding"]
     with pytest.raises(RulevecError, match="only the relatedness"):
-        reproduce("labels", generated=tmp_path / "new.pack")
+        reproduce("lucd", generated=tmp_path / "new.pack")
 
 
 def test_seeds_give_their_median_and_range():
@@ -213,9 +182,6 @@ def test_embeddings_that_add_a_sideways_and_an_upright_part_show_their_atoms():
     for rows, expected in ((vectors, 100), (np.random.default_rng(0).permutation(vectors), 4)):
         hits = moves.atoms(rulevec.Embeddings(tasks.ids, rows, centre=rows.mean(0)), tasks)
         assert sum(hits) == pytest.approx(expected, abs=8)
-    table = rulevec.Embeddings(tasks.ids, vectors, centre=vectors.mean(0))
-    found = {name: np.mean(x) for name, x in moves.similarity_to_parts(table, tasks).items()}
-    assert found == pytest.approx({"atoms": 0.45, "units": -0.1}, abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["cpu", "paper"])

@@ -40,7 +40,6 @@ class Reproduce:
     scale: Annotated[ScaleName, flag("Seconds, a CPU's size or the paper's.", default=True)] = "cpu"
     seeds: Annotated[tuple[int, ...], flag("In place of the scale's.", "N…")] = ()
     model: Annotated[str | None, flag("The ARC model, in place of the scale's.", "M")] = None
-    labels: Annotated[Path | None, flag("Concepts of ARC-AGI-1 tasks, for concepts.", "CSV")] = None
     generated: Annotated[Path | None, flag("New pairs of public tasks, for relatedness.")] = None
     device: Device = "auto"
     json: Json = False

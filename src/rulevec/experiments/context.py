@@ -46,7 +46,6 @@ class Context:
     work: Path
     pictures: Path | None
     """Where figures go. Only the first seed draws them."""
-    labels: Path | None
     generated: Path | None
     progress: Progress
 

@@ -13,7 +13,7 @@ from rulevec import Embeddings, TaskSet
 from rulevec.display.figures import panels
 from rulevec.experiments.context import COMPARED, TITLES, Context
 from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
-from rulevec.experiments.table import Measure, mean, probed, share
+from rulevec.experiments.table import Measure, probed, share
 
 PAPER = {("rmse_refit", "embed"): 0.44, ("rmse_refit", "full"): 1.27, ("atoms", "embed"): 94.0}
 
@@ -63,8 +63,6 @@ def run(context: Context) -> Iterator[Measure]:
         mapped[method] = np.array(list(result.predictions.values()))
         hits = atoms(refitted[method], train)
         yield from share("atoms", method, hits, PAPER.get(("atoms", method)))
-        for name, values in similarity_to_parts(refitted[method], train).items():
-            yield mean(f"cosine_to_{name}", method, values)
         fit = _plane_fit(rulevec.project(refitted[method])[0], _moves(train))
         yield Measure("pca_r2", method, fit, len(train))
     plane = rulevec.project(refitted["embed"], method=context.scale.projection)[0]
@@ -89,24 +87,6 @@ def atoms(table: Embeddings, tasks: TaskSet) -> list[bool]:
             atoms = [order[(order[:, 1 - n] == 0) & (order[:, n] != 0), n] for n in (0, 1)]
             hits.append(move[0] in atoms[0][:2] and move[1] in atoms[1][:2])
     return hits
-
-
-def similarity_to_parts(table: Embeddings, tasks: TaskSet) -> dict[str, list[float]]:
-    """The similarity of each move by 2 or more each way to its two parts, and to two unit moves.
-
-    The unit moves are one cell long, in the directions of the parts.
-    """
-    moves, similarities = _moves(tasks), table.similarities(table)
-    rows = {tuple(move): row for row, move in enumerate(moves)}
-
-    def to_parts(move: Moves, parts: Moves) -> float:
-        return float(similarities[rows[*move], [rows[parts[0], 0], rows[0, parts[1]]]].mean())
-
-    composed = moves[np.abs(moves).min(axis=1) > 1]
-    return {
-        "atoms": [to_parts(move, move) for move in composed],
-        "units": [to_parts(move, np.sign(move)) for move in composed],
-    }
 
 
 def _plane_fit(points: Points, moves: Moves) -> float:

@@ -1,6 +1,6 @@
 """Neighbours (section 4.2, Figures 3 and 8): evaluation tasks beside their nearest known rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.stats import bootstrap
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
 
 import rulevec
-from rulevec import Neighbour, Run
+from rulevec import Neighbour
 from rulevec.display import PALETTE
 from rulevec.display.figures import panels
 from rulevec.experiments.context import COMPARED, TITLES, Context
 from rulevec.experiments.table import Measure, share, solved
-from rulevec.model.embeddings import unit
 from rulevec.seeds import stream
 
 # Evaluation tasks, and the training tasks that the paper's figures show nearest to them.
@@ -37,7 +34,7 @@ PAPER_PAIRS = {
     "73182012": "2013d3e2",
     "c663677b": "29ec7d0e",
 }
-_SHOWN, _NEAREST, _FOLDS = 8, 5, 5
+_SHOWN = 8
 
 Numbers = NDArray[Any]
 
@@ -53,8 +50,7 @@ def run(context: Context) -> Iterator[Measure]:
         right = np.array(list(map(solved(unseen).get, ids)))
         similarity = np.array([neighbour.similarity for _, neighbour in closest[method]])
         scatter[method] = similarity, right
-        for name, signal in _signals(unseen, known, ids, right).items():
-            yield from auroc(f"success_auroc{name}", method, signal, right)
+        yield from auroc("success_auroc", method, similarity, right)
         tenth = max(1, len(right) // 10)
         yield from share("solved_closest_tenth", method, right[:tenth])
         yield from share("solved_farthest_tenth", method, right[-tenth:])
@@ -65,31 +61,6 @@ def run(context: Context) -> Iterator[Measure]:
             )
     context.draw("pairs", partial(_pairs, closest))
     context.draw("success", partial(_success, scatter))
-
-
-def _signals(unseen: Run, known: Run, ids: Sequence[str], right: Numbers) -> dict[str, Numbers]:
-    """The paper's predictors of success: distance, the neighbours' outcomes, and a classifier."""
-    table, training = unseen.embeddings.subset(ids), known.embeddings
-    right_before = np.array(list(map(solved(known).get, training.ids)))
-    to_training, to_others = training.similarities(table), table.similarities(table)
-    np.fill_diagonal(to_others, -np.inf)
-    found = {
-        "": to_training.max(axis=1),
-        "_training_outcomes": _among_nearest(to_training, right_before),
-        "_other_outcomes": _among_nearest(to_others, right),
-    }
-    if min(right.sum(), (~right).sum()) >= _FOLDS:
-        model, x = LogisticRegression(class_weight="balanced"), unit(table.vectors - table.centre)
-        found["_classifier"] = cross_val_predict(
-            model, x, right, cv=_FOLDS, method="decision_function"
-        )
-    return found
-
-
-def _among_nearest(similarities: Numbers, right: Numbers) -> Numbers:
-    """The share of the nearest tasks that was solved. The farthest may be the task itself."""
-    nearest = np.argsort(-similarities, axis=1)[:, : max(1, min(_NEAREST, len(right) - 1))]
-    return np.asarray(right[nearest].mean(axis=1))
 
 
 def auroc(metric: str, method: str, signal: Numbers, right: Numbers) -> Iterator[Measure]:

@@ -28,23 +28,20 @@ def reproduce(
     scale: ScaleName = "cpu",
     seeds: Sequence[int] | None = (),
     model: str | os.PathLike[str] | None = None,
-    labels: str | os.PathLike[str] | None = None,
     generated: str | os.PathLike[str] | None = None,
     device: str = "auto",
     progress: Progress | None = None,
 ) -> list[table.Row]:
     """Run one of the paper's experiments, or all, and write the rows and figures to `out`.
 
-    `model` replaces the scale's ARC model; `labels` gives concepts for ARC-AGI-1 tasks, and
-    `generated` new pairs of public tasks, under their ids. The same call resumes.
+    `model` replaces the scale's ARC model. `generated` holds new pairs of public tasks under their
+    ids, for `relatedness`. The same call resumes.
     """
     names: tuple[Name, ...] = get_args(Name) if name == "all" else (checked("name", name, Name),)
     shared = SCALES[checked("scale", scale, ScaleName)]
     shared = shared if model is None else replace(shared, model=os.fspath(model))
     for seed in seeds or ():
         bounded("seeds", seed, 0, 2**32 - 1)
-    if labels is not None and "concepts" not in names:
-        raise RulevecError("only the concepts experiment reads labels")
     if generated is not None and "relatedness" not in names:
         raise RulevecError("only the relatedness experiment reads generated pairs")
     if shared.projection == "umap" and _DRAW_MAPS.intersection(names) and not find_spec("umap"):
@@ -69,7 +66,6 @@ def reproduce(
                     device=device,
                     work=folder / "work" / f"{scale}-seed{seed}",
                     pictures=folder if seed == chosen[0] else None,
-                    labels=None if labels is None else Path(labels),
                     generated=None if generated is None else Path(generated).expanduser(),
                     progress=progress or (lambda *_: None),
                 )

@@ -19,7 +19,6 @@ Name = Literal[
     "neighbours",
     "concepts",
     "transfer",
-    "labels",
     "relatedness",
 ]
 

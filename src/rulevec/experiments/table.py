@@ -102,7 +102,8 @@ def store(folder: Path, rows: list[Row]) -> None:
     if path.exists():
         with EXPERIMENTS.read(path) as earlier:
             rows = [row for row in earlier["rows"] if row["experiment"] not in fresh] + rows
-    rows.sort(key=lambda row: get_args(Name).index(row["experiment"]))
+    order = {name: place for place, name in enumerate(get_args(Name))}
+    rows.sort(key=lambda row: order.get(row["experiment"], len(order)))
     EXPERIMENTS.write(path, {"rows": rows}, indent=1)
     lines = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, rows)]
     check_replaceable(folder / TABLE, "a table of results", lambda p: b"| experiment |" in head(p))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import rulevec
 from rulevec import Run
 from rulevec.experiments.context import Context, smallest
 from rulevec.experiments.scales import Size
@@ -53,11 +52,7 @@ def run(context: Context) -> Iterator[Measure]:
 
 
 def _scores(name: str, run: Run, paper: Published) -> Iterator[Measure]:
-    """Yields the score by task, and for ConceptARC also the score by test pair."""
+    """Yields the score by task, for which every test input must be right."""
     method = run.settings["method"]
     for k, published in enumerate(paper, 1):
         yield from share(f"{name} pass@{k}", method, solved(run, k).values(), published)
-    if name.startswith("conceptarc"):
-        scores = rulevec.score(run, [result.task for result in run.results.values()])
-        for k, e in enumerate((scores.pass_at_1.pair, scores.pass_at_2.pair), 1):
-            yield Measure.of(f"{name} by pair pass@{k}", method, e, scores.tasks, None)
