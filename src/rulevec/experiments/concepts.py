@@ -47,8 +47,8 @@ def run(context: Context) -> Iterator[Measure]:
         yield from probed("probe_arc_model", "embed", _probed(concepts, tasks, context.seed))
     rows = []
     for source in ("arc1/train", "arc1/eval"):
-        for id, found in context.arc_run(source, "embed").neighbours(concepts, 1).items():
-            rows += [(id, str(tasks.labels[n.id]), n.id, n.similarity) for n in found]
+        for id, near in context.arc_run(source, "embed").neighbours(concepts, 1).items():
+            rows += [(id, str(tasks.labels[n.id]), n.id, n.similarity) for n in near]
     if context.pictures:
         headings = ["id", "concept", "task", "similarity"]
         write_csv(context.pictures / "concepts-nearest.csv", headings, rows)
