@@ -109,6 +109,10 @@ def test_pairs_with_their_tasks_id_are_those_tasks():
         lambda id, part, n: {"id": n, "Task ID": id, "is_test": part == "test"},
         lambda id, part, n: {"concept": "flips", "puzzle_id": id, "is_train": part == "train"},
         lambda id, part, n: {"meta": {"task": id, "role": part}, "split": "test"},
+        lambda id, part, n: {"source_task": id, "test": part == "test"},
+        lambda id, part, n: {"arc_id": id, "isDemo": part == "train"},
+        lambda id, part, n: {"task_hash": id, "role": f"{part}_{n}"},
+        lambda id, part, n: {"task_id": id, "role": "held-out" if part == "test" else "shown"},
     ],
 )
 def test_a_test_row_never_becomes_a_demonstration(read, notes):
@@ -118,6 +122,11 @@ def test_a_test_row_never_becomes_a_demonstration(read, notes):
 def test_the_rows_of_one_task_keep_its_id_and_its_test(read):
     rows = rows_of(TASKS[:1], lambda id, part, n: {"task_id": id, "split": part})
     assert read(rows) == [TASKS[0]]
+
+
+def test_rows_are_grouped_by_the_index_of_their_task(read):
+    rows = rows_of(TASKS, lambda id, part, n: {"task_idx": TASKS.ids.index(id), "split": part})
+    assert [(task.train, task.test) for task in read(rows)] == [(t.train, t.test) for t in TASKS]
 
 
 def test_rules_that_each_task_numbers_anew_stay_apart(read):

@@ -9,12 +9,17 @@ from rulevec.errors import RulevecError
 Row = dict[str, Any]
 
 _TASK_WORDS = ("task", "puzzle", "problem")
-_TASK_KEY = re.compile(r"(task|puzzle|problem)(_?(id|name))?|(file_?)?name|file|id")
+_TASK_KEY = re.compile(
+    r"(arc_|source_|original_)?(task|puzzle|problem)(_?(id|idx|index|hash|name))?"
+    r"|(file_?)?name|file|(arc_)?id"
+)
 _RULE_KEY = re.compile(
     r"(rule|transform(ation)?|(sub_?)?task|puzzle|problem|program|operation|concept)s?"
     r"(_?(id|name|suite|type))?"
 )
-_TEST_SPLITS = {"test", "query", "eval", "evaluation", "val", "validation"}
+_TEST_SPLIT = re.compile(
+    r"(test(ing)?|query|eval(uation)?|val(id(ation)?)?|held.?out)s?([ _-]?\d+)?"
+)
 
 
 def group_rows(rows: list[Any], name: str) -> tuple[dict[str, Row], list[str]]:
@@ -66,7 +71,8 @@ def _id_key(columns: dict[str, list[str]]) -> str | None:
         if not _TASK_KEY.fullmatch(key) or len(set(values)) == len(values):
             continue
         # A plain `id` or `name` may also count the rows of each task, or name the whole table.
-        if key.endswith("_id") or (len(set(values)) > 1 and not all(map(str.isdigit, values))):
+        are_names = len(set(values)) > 1 and not all(map(str.isdigit, values))
+        if are_names or key.endswith(("_id", "idx", "index")):
             if not all(values):
                 raise RulevecError(f"record {values.index('')} has no {key!r}, unlike the others")
             return key
@@ -106,6 +112,8 @@ def _split(id: str, members: list[tuple[Any, dict[str, str]]]) -> Row:
 
 def _is_test(key: str, value: str) -> bool:
     value = value.strip().lower()
-    if key in ("is_test", "is_train"):
-        return (value in ("true", "1")) == (key == "is_test")
-    return value in _TEST_SPLITS and not _RULE_KEY.fullmatch(key)
+    flag = re.fullmatch(r"(?:is_?)?(test|train|demo(?:nstration)?)", key)
+    if flag and value in ("true", "false", "1", "0"):
+        return (value in ("true", "1")) == (flag[1] == "test")
+    is_name = _RULE_KEY.fullmatch(key) or _TASK_KEY.fullmatch(key)  # a task may be called "test"
+    return not is_name and bool(_TEST_SPLIT.fullmatch(value))
