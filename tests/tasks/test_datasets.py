@@ -12,6 +12,7 @@ from rulevec import Pair, RulevecError, Task, TaskSet, load_tasks, save_pack
 from rulevec.cli.main import main
 from rulevec.tasks import datasets
 from rulevec.tasks.files import read_tasks
+from rulevec.tasks.sets import tasks_at_hand
 
 
 @given(
@@ -105,3 +106,9 @@ def test_the_pinned_checksums_are_those_of_the_published_files(name, tasks, labe
 def test_a_damaged_copy_in_the_cache_is_fetched_again():
     datasets.cached("conceptarc").write_bytes(b"cut short")
     assert load_tasks("conceptarc").ids == ("Copy1", "Count1")
+
+
+def test_a_damaged_copy_is_not_fetched_for_a_picture(published, server):
+    datasets.cached("conceptarc").write_bytes(b"cut short")
+    (server.folder / "archive.zip").unlink()
+    assert tasks_at_hand("conceptarc").ids == ()

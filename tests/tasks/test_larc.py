@@ -53,6 +53,13 @@ def test_other_tables_are_refused_and_leave_the_cache_alone(published, text):
     assert larc.descriptions() == BEST
 
 
+def test_damaged_descriptions_cost_a_warning_and_not_the_answer(cli):
+    larc.cached().write_text('{"format": ')
+    status, out, err = cli("similar", "arc1/train:007bbfb7", "--embed-steps=1", "--json")
+    assert (status, list(json.loads(out))) == (0, ["007bbfb7"])
+    assert "run rulevec data larc again" in err
+
+
 @pytest.mark.skipif(not (SHARED / "data/larc").exists(), reason="needs a copy of LARC")
 def test_the_published_tables_pass_the_checksum():
     assert len(larc.register(SHARED / "data/larc")) == 364

@@ -53,10 +53,6 @@ def cached(name: str) -> Path:
 def load_dataset(name: str) -> TaskSet:
     with suppress(RulevecError):  # a copy that is absent or damaged is fetched
         return read_pack(cached(name))
-    return fetch(name)
-
-
-def fetch(name: str) -> TaskSet:
     remedy = f"get it another way, then run: rulevec data {name} --source PATH"
     archive = download(DATASETS[name].url, cache_folder() / f"{name}.zip", remedy)
     try:

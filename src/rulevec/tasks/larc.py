@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rulevec.errors import RulevecError
+from rulevec.errors import RulevecError, warn
 from rulevec.storage.cache import cache_folder, download
 from rulevec.storage.files import decode, read_bytes
 from rulevec.storage.formats import Format
@@ -33,10 +33,13 @@ def cached() -> Path:
 
 def descriptions() -> dict[str, str]:
     """Return the descriptions by task id. There are none until the user fetches LARC."""
-    if not os.path.exists(cached()):
+    try:
+        with DESCRIPTIONS.read(cached()) as stored:
+            return dict(stored["descriptions"])
+    except RulevecError as error:
+        if os.path.exists(cached()):  # damage to this file must not cost the user an answer
+            warn(str(error))
         return {}
-    with DESCRIPTIONS.read(cached()) as stored:
-        return dict(stored["descriptions"])
 
 
 def fetch() -> dict[str, str]:

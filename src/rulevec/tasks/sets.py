@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +16,7 @@ from rulevec.tasks.files import read_tasks
 from rulevec.tasks.generated import Family, generate, rule_family
 from rulevec.tasks.grid import Grid, trusted_grid
 from rulevec.tasks.layouts import without_json
+from rulevec.tasks.packs import read_pack
 from rulevec.tasks.task import Pair, Task, TaskSet
 
 # arckit's version and split. The version is spelled out because arckit's default moves.
@@ -76,8 +78,10 @@ def training_tasks(ids: Sequence[str]) -> TaskSet:
 
 def tasks_at_hand(name: str | None) -> TaskSet:
     """Load a named set if that needs no download, and otherwise return an empty set."""
-    ready = name in BUILT_IN or (name in DATASETS and os.path.exists(cached(name)))
-    return load_tasks(name) if name and ready else TaskSet([])
+    if name in DATASETS:
+        with suppress(RulevecError):  # a damaged copy counts as absent
+            return read_pack(cached(name))
+    return _built_in(name) if name in BUILT_IN else TaskSet([])
 
 
 def load_grids(source: str) -> list[Grid]:
