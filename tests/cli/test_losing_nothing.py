@@ -154,9 +154,10 @@ def test_work_that_is_not_printed_is_kept_and_resumed(
     assert cli(command, tmp_path / "t.pack", *model)[1] == out
 
 
-@pytest.mark.parametrize(("name", "unit"), [("t.json.gz", b"[],"), ("t.jsonl.gz", b"\n")])
-def test_a_small_gzip_of_very_many_items_is_refused_unread(cli, tmp_path, monkeypatch, name, unit):
-    (tmp_path / name).write_bytes(gzip.compress(b"[" + unit * 8_000_001 + b"[]]", 1))
+@pytest.mark.parametrize(("name", "form"), [("t.json.gz", b"[%b[]]"), ("t.jsonl.gz", b"{}%b")])
+def test_a_small_gzip_of_very_many_items_is_refused_unread(cli, tmp_path, monkeypatch, name, form):
+    unit = b"\n" if "jsonl" in name else b"[],"
+    (tmp_path / name).write_bytes(gzip.compress(form % (unit * 8_000_001), 1))
     monkeypatch.setattr(json, "loads", lambda *_, **__: pytest.fail("it was parsed"))
     status, _, err = cli("show", tmp_path / name)
     assert (status, "over the limit of 8,000,000" in err) == (2, True)

@@ -275,13 +275,6 @@ def test_merge_counts_the_tasks_that_fell_between_two_lists(tiny, tmp_path):
         rulevec.merge(tmp_path / "0", tmp_path / "1", out=tmp_path / "all")
 
 
-def test_shards_without_a_list_of_their_tasks_are_checked_as_wholes(tiny, tmp_path):
-    rulevec.solve(tiny, TASKS[:2], out=tmp_path / "1", shard=(1, 2), **BRIEF)
-    (tmp_path / "1/asked.json").unlink()
-    with pytest.warns(RulevecWarning, match="lacks 1 shard: 0/2"):
-        rulevec.merge(tmp_path / "1", out=tmp_path / "all")
-
-
 def test_a_run_that_gains_tasks_has_no_submission_until_it_has_them_all(tiny, tmp_path):
     rulevec.solve(tiny, TASKS[:1], out=tmp_path, **BRIEF)
     with pytest.raises(KeyboardInterrupt):

@@ -47,7 +47,6 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             centre=np.array(data["centre"], np.float32),
             calibrated=data["calibrated"],
             custom=dict(data["custom"]),
-            shard=(data["shard"][0], data["shard"][1]) if "shard" in data else None,
         )
     if os.path.exists(folder / ASKED_FILE):
         with ASKED.read(folder / ASKED_FILE) as asked:
@@ -64,8 +63,7 @@ def open_run(folder: Path, wanted: Run, *, merging: bool = False) -> Iterator[Ru
             names = ("answers", "model", "backbone", "settings", "calibrated", "custom")
             content = {name: getattr(wanted, name) for name in names}
             content["centre"] = wanted.centre.tolist()
-            shard = {"shard": wanted.shard} if wanted.shard else {}
-            RUN.write(folder / RUN_FILE, content | shard, indent=1)
+            RUN.write(folder / RUN_FILE, content, indent=1)
         found = load_run(folder)
         if not merging:
             check_model(folder, found.backbone, wanted.backbone)
@@ -114,9 +112,9 @@ def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
     (origin, first), *_ = parts.items()
     for path, part in parts.items():
         _check_same_run(path, part, first, f"merge only runs with the settings of {origin}")
-    with open_run(folder, replace(first, results={}, shard=None), merging=True) as merged:
+    with open_run(folder, replace(first, results={}), merging=True) as merged:
         _check_one_ranking(parts | {folder: merged})
-        best, late = dict(merged.results), bool(merged.results)
+        best = dict(merged.results)
         for path, part in parts.items():
             for id, result in part.results.items():
                 old = best.setdefault(id, result)
@@ -133,8 +131,6 @@ def merge(*runs: str | os.PathLike[str], out: str | os.PathLike[str]) -> Run:
     if missing := sorted(asked - best.keys()):
         total = counted(len(best) + len(missing), "task")
         warn(f"the merged run lacks {len(missing):,} of its {total}: {some(missing)}")
-    if not asked:
-        _warn_of_unlisted(parts, late=late)
     return replace(merged, asked=asked, results=dict(sorted(best.items())))
 
 
@@ -143,14 +139,3 @@ def _check_one_ranking(runs: dict[Path, Run]) -> None:
     if any(result.tallies for run in runs.values() for result in run.results.values()):
         for path, run in runs.items():
             run.check_resumable(path)
-
-
-def _warn_of_unlisted(parts: dict[Path, Run], *, late: bool) -> None:
-    """Before version 3 a run did not list its tasks, so only missing shards can be named."""
-    shards = {part.shard for part in parts.values() if part.shard and not late}
-    for count in {count for _, count in shards}:
-        if absent := [f"{n}/{count}" for n in range(count) if (n, count) not in shards]:
-            warn(f"the merged run lacks {counted(len(absent), 'shard')}: {some(absent)}")
-    answering = [path for path, run in parts.items() if run.answers]
-    if unfinished := [str(path) for path in answering if not (path / SUBMISSION).exists()]:
-        warn(f"{counted(len(unfinished), 'run')} had not finished: {some(unfinished)}")

@@ -45,7 +45,7 @@ def resuming(
         with format.read(folder / manifest) as stored:
             options = {name: stored[name] for name in kept} | options
             options = resumed_options(stored, model, options, remote=remote)
-            found = upgrade.manifest(stored)
+            found = upgrade.settings(stored)
     fitter = Fitter.of(model, **options)
     backbone, custom = fitter.model.embeddings.backbone[:12], custom_parts(fitter)
     wanted = {"backbone": backbone, **stored_settings(fitter, remote=remote), **more}

@@ -134,7 +134,6 @@ def _run(
         calibrated="confidence" in model.calibration,
         exposure=model.exposure,
         custom=custom_parts(fitter, warns=folder is not None),
-        shard=plan.shard,
     )
     with ExitStack() as stack:
         run = stack.enter_context(open_run(folder, wanted)) if folder else wanted
