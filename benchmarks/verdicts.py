@@ -16,11 +16,11 @@ from rulevec.seeds import stream
 from rulevec.tools.audit.examine import Fits
 from rulevec.ttt.methods import Fitter
 
-SIDE = 14  # at most, of the real tasks' grids
+MAX_SIDE = 14  # of the real tasks' grids
 
 
 def grids(name: str, count: int) -> list[np.ndarray]:
-    """Of one size, from sparse to full."""
+    """Random grids of one size. The name chooses that size, and how densely they are filled."""
     rng = stream(0, "verdicts", name)
     side, density = rng.integers(4, 8), rng.uniform(0.2, 1)
     shape = (count, side, side)
@@ -28,10 +28,10 @@ def grids(name: str, count: int) -> list[np.ndarray]:
 
 
 def real() -> Iterator[Task]:
-    """From two sets in turn. The test was designed on other tasks."""
+    """Small tasks from two sets in turn. The verdict was designed on other tasks."""
     sets = rulevec.load_tasks("arc1/eval")[2::4], rulevec.load_tasks("mini-arc")[1::3]
     small = (
-        [t for t in each if all(max(g.shape) <= SIDE for p in t.train for g in p.grids)]
+        [t for t in each if all(max(g.shape) <= MAX_SIDE for p in t.train for g in p.grids)]
         for each in sets
     )
     return (task for two in zip(*small, strict=False) for task in two)

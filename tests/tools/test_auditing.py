@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from rulevec.engine import processor
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.audit.checks import overall
 from rulevec.tools.audit.suspects import only_mistakes
+from rulevec.tools.audit.swaps import find_swaps
 
 A, B = mirror_task("one", 0), mirror_task("two", 1)
 WIDE = mirror_task("wide", side=11)
@@ -62,6 +64,14 @@ def test_a_swapped_pair_is_named(bundled):
     found = rulevec.audit(bundled, task, **SHORT | {"embed_steps": 30})[task.id]
     assert found.checks["swapped"].details == ("train[2] runs from its output to its input",)
     assert (found.explanation.swapped, found.explanation.suspects) == ((2,), ())
+
+
+@pytest.mark.parametrize(("is_own_inverse", "swapped"), [(False, [0]), (True, [])])
+def test_no_swap_is_named_by_a_rule_that_is_its_own_inverse(is_own_inverse, swapped):
+    first, *others = [(Grid([[n]]), Grid([[n + 5]])) for n in range(3)]
+    rule = dict([first[::-1], *others, *(pair[::-1] for pair in others if is_own_inverse)])
+    fit = SimpleNamespace(predict=lambda x: [SimpleNamespace(grid=rule.get(x))])
+    assert find_swaps([(fit, pair) for pair in (first, *others)]) == swapped
 
 
 @pytest.mark.parametrize(
@@ -145,8 +155,9 @@ def test_an_accusation_that_an_earlier_version_stored_opens_but_is_examined_anew
     assert ({step.task for step in steps}, found["two"].explanation.swapped) == ({"two"}, ())
 
 
-def test_audit_3_and_finding_3_open_and_resume(bundled, tmp_path):
+def test_audit_3_and_finding_3_open_and_resume(tmp_path):
     folder = shutil.copytree(FIXTURES / "formats/audit-3", tmp_path / "audit")
+    bundled = rulevec.load_model("arc1-10m", device="cpu")
     (kept,) = load_audit(folder, bundled, 3)[1].values()
     again = rulevec.audit(bundled, mirror_task(), out=folder, answers=True, on_step=pytest.fail)
     assert again["mirror"] == kept

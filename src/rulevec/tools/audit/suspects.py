@@ -1,8 +1,8 @@
 """Cells of the demonstrations that look mistyped.
 
-A cell is named only if two fits rule it out: the fit to all demonstrations, which could not learn
-it, and a fit that never saw its demonstration. The second must have every other cell of every
-demonstration right. The first spares a part of the rule that only one demonstration shows.
+A cell is named only if two fits rule it out. One never saw that demonstration, and has every other
+cell of the task right. The other was fitted to all demonstrations, so it would have learnt the cell
+if that were a part of the rule which only one demonstration shows.
 """
 
 import math
@@ -20,7 +20,7 @@ from rulevec.ttt.likelihood import given_to
 from rulevec.ttt.loop import Loop
 
 # The probability below which a fit rules a cell out, if it has seen that cell and if it has not.
-# A model's calibration can state higher ones, as `benchmarks/alarms.py` allows.
+# A model's calibration can raise these, if `benchmarks/alarms.py` still finds few false alarms.
 UNCALIBRATED_LIMITS = {"seen": 0.001, "unseen": 0.001}
 MAX_SUSPECT_CELLS = 4  # more wrong cells than this show that the fit is wrong
 SHARE_OF_A_BACKBONE_STAGE = 1 / 3
