@@ -26,23 +26,23 @@ Rows = NDArray[np.void]
 
 _FIELDS = np.dtype(
     [
-        ("first", np.int64, 2),  # of the input and the target: the cell that is read first,
-        ("steps", np.int64, (2, 2)),  # how far on the next row and the next column lie,
-        ("shape", np.int64, (2, 2)),  # and the height and width, as turned by the variant
+        ("first", np.int64, 2),  # for the input and the target, the index of the top left cell
+        ("steps", np.int64, (2, 2)),  # for each, the strides to the next row and the next column
+        ("shape", np.int64, (2, 2)),  # for each, the height and width after the variant's turn
         ("colours", np.int64, COLOURS),
         ("scale", np.int64),
         ("corner", np.int64, 2),
-        ("row", np.int64),  # of the embeddings
+        ("row", np.int64),  # the row of its embedding
         ("batch", np.int64),
-        ("pixels", np.int64),  # that carry a loss in the whole of that batch
-        ("blank", np.int64),  # its tokens if it is padding, and otherwise -1
+        ("pixels", np.int64),  # the number of pixels with a loss in its whole batch
+        ("blank", np.int64),  # its number of tokens if it is padding, and otherwise -1
     ]
 )
 
-_LADDER = (1, 2, 3, 4.25, 8.5, 16, 24, 32)  # capacities, in 32nds of the token budget
-_GRANULE = 1024  # tokens
-_LARGEST = 2**18  # above it, even the smallest capacity would be mostly padding
-_PLAIN_BUDGET = 2048  # plain attention costs the square of it
+_LADDER = (1, 2, 3, 4.25, 8.5, 16, 24, 32)  # The capacities, in 32nds of the token budget.
+_GRANULE = 1024  # A snug capacity is a multiple of this many tokens.
+_MAX_BUDGET = 2**18  # With more tokens, even the smallest capacity would be mostly padding.
+_MAX_PLAIN_BUDGET = 2048  # The cost of plain attention grows with the square of the tokens.
 
 
 class Capacity(NamedTuple):
@@ -54,7 +54,7 @@ class Capacity(NamedTuple):
 class MicroBatch:
     samples: list[Sample]
     cells: Tensor
-    """Those of all its grids, end to end."""
+    """The cells of all its grids, end to end."""
     table: Tensor
     """A row of `_FIELDS` for each sample, which travels in one copy. Further rows are padding."""
     capacity: Capacity | None
@@ -65,7 +65,7 @@ class MicroBatch:
         return self.table[:, offset // 8 : (offset + kind.itemsize) // 8].reshape(-1, *kind.shape)
 
     def canvases(self, canvas: int) -> tuple[Tensor, Tensor]:  # (sample, row, column) symbols
-        """What `paint` gives for each sample, in one gather."""
+        """Paint the inputs and the targets as `paint` does, but all at once and on the device."""
 
         def area(along: Tensor) -> Tensor:
             return along[..., 0, :, None] & along[..., 1, None, :]
@@ -87,7 +87,7 @@ class MicroBatch:
         return replace(self, cells=upload(self.cells, device), table=upload(self.table, device))
 
     def buffer(self, config: Architecture, device: torch.device) -> "MicroBatch":
-        """Room on the device for any micro-batch of this capacity."""
+        """Allocate room on the device for any micro-batch of this capacity."""
         room = 2 * len(self.table) * longest_side(config.canvas) ** 2
         cells = torch.zeros(room, dtype=torch.uint8, device=device)
         return replace(self, cells=cells, table=torch.zeros_like(self.table, device=device))
@@ -116,7 +116,7 @@ def tabulate(samples: Sequence[Sample]) -> Rows:
 
 
 def count_tokens(table: Rows, patch: int) -> tuple[Integers, Integers, Integers]:
-    """How many each sample needs in all, as keys, and with logits, known without painting."""
+    """Count each sample's tokens without painting it: all, the keys, and those with logits."""
     scale, corner = table["scale"][:, None, None], table["corner"][:, None]
     last = corner + table["shape"] * scale + [[-1], [0]]  # the target has a border
     spans = last // patch - corner // patch + 1
@@ -133,7 +133,7 @@ def micro_batches(
     snug: bool = False,
     share: slice = slice(None),
 ) -> Iterator[MicroBatch]:
-    """All samples of `batches`, or a `share` of them, in passes of at most `token_budget` tokens.
+    """Cut the samples, or a `share` of them, into passes of at most `token_budget` tokens.
 
     Without a budget, each batch is one pass. `snug` pads less, at the price of more shapes.
     """
@@ -151,8 +151,8 @@ def micro_batches(
         numbers = numbers[np.argsort(tokens[numbers], kind="stable")]
         passes = _split(numbers, tokens, Capacity(min(token_budget, 2**62), len(numbers)))
     else:
-        budget = min(token_budget, _PLAIN_BUDGET if backend.attention == "plain" else _LARGEST)
-        ladder = _ladder(config, budget)
+        most = _MAX_PLAIN_BUDGET if backend.attention == "plain" else _MAX_BUDGET
+        ladder = _ladder(config, min(token_budget, most))
         capacity_for = capacity_for if snug else partial(_smallest, config, ladder)
         passes = _split(numbers, tokens, _room(config, ladder[-1]))
     for chosen in passes:
@@ -172,7 +172,7 @@ def micro_batches(
 
 
 def _split(numbers: Integers, tokens: Integers, room: Capacity) -> list[Integers]:
-    """Passes as full as `room` allows, and of at least one sample."""
+    """Fill each pass as far as `room` allows. A pass has at least one sample."""
     passes = []
     while len(numbers):
         fitting = np.searchsorted(tokens[numbers].cumsum(), room.tokens, side="right")
@@ -184,14 +184,14 @@ def _split(numbers: Integers, tokens: Integers, room: Capacity) -> list[Integers
 
 @cache
 def _ladder(config: Architecture, budget: int) -> list[Capacity]:
-    """The few capacities that all of test-time training uses."""
+    """List the few capacities that all of test-time training uses."""
     usual = max(1, min(4 * config.side, config.slots // 2))  # tokens of a smallish sample
     sizes = {round_up(max(int(rung * budget / 32), config.slots + 1), 8) for rung in _LADDER}
     return [Capacity(size, size // usual + 2) for size in sorted(sizes)]
 
 
 def _room(config: Architecture, capacity: Capacity) -> Capacity:
-    """What real samples may take. Blank ones must be able to fill the rest, at least a token."""
+    """Return the room for real samples. A token and enough samples are kept for the padding."""
     return Capacity(capacity.tokens - 1, capacity.samples - _blanks(config, capacity.tokens))
 
 

@@ -1,7 +1,7 @@
 """Blocks whose work around torch's attention kernel is compiled, for long work on a CUDA device.
 
-Compiling takes too long for the self-check, so each compiled function is held against the eager one
-when it is first used. Only code that has passed is ever run, and the one fallback is eager.
+Compiling takes too long for the self-check, so each compiled function is compared with the eager
+one when it is first used. Only code that has passed is ever run, and the one fallback is eager.
 """
 
 import copy
@@ -26,7 +26,7 @@ _TOLERANCE = 0.05
 _OPTIONS = {
     # For many tokens Inductor would compile again, to kernels that have had wrong gradients.
     "triton.mix_order_reduction": False,
-    # Eager's dropout masks, so that gradients can be compared under dropout too.
+    # Draw the same dropout masks as eager code, so that gradients can be compared under dropout.
     "fallback_random": True,
 }
 
@@ -40,7 +40,7 @@ def is_used(device: torch.device) -> bool:
 
 
 def compiled(backbone: nn.Module) -> nn.Module:
-    """A copy of the ViT with compiled blocks, on CUDA. Any other backbone stays as it is."""
+    """On CUDA, return a copy of the ViT with compiled blocks. Any other backbone stays as it is."""
     if not isinstance(backbone, ViT) or backbone.device.type != "cuda":
         return backbone
     backbone = copy.deepcopy(backbone)
@@ -50,7 +50,7 @@ def compiled(backbone: nn.Module) -> nn.Module:
 
 
 class CompiledBlock(Block):
-    """It is an argument of the compiled functions, so all blocks and copies share their code."""
+    """The block is an argument of the compiled functions, so all blocks share their code."""
 
     def forward(
         self, x: Tensor, pattern: Pattern, dropout: Dropout, hook: Hook | None = None
@@ -100,15 +100,15 @@ def _compile(part: Piece) -> Piece:
 
 @cache
 def _without_compiling(part: Piece) -> Piece:
-    """The code that was compiled, or eager for arguments that it does not cover."""
+    """Run the code that is already compiled, or eager code for arguments that it does not cover."""
     run: Piece = torch._dynamo.run(part)
     return run
 
 
 def _fault(part: Piece, block: Block, *arguments: Any) -> str | None:
-    """Why it cannot be used, if on unit-normal activations any output or gradient is not eager's.
+    """Compare compiled with eager code on unit-normal activations, and describe any fault.
 
-    Attention plays no part, as a trained model's can be so sharp that it would hide a fault.
+    Attention is left out, because in a trained model it can be so sharp that it hides a fault.
     """
     try:
         ours = _computed(partial(_compile(part), block), block, arguments)
@@ -118,13 +118,13 @@ def _fault(part: Piece, block: Block, *arguments: Any) -> str | None:
         return first_line(error)
     eager = _computed(partial(part, block), block, arguments)
     error_found = relative_error(ours, eager)
-    # Where eager gives no number either, the fit has diverged, and that is reported.
+    # If eager code gives NaN too, the fit has diverged, which is reported elsewhere.
     diverged = not all(each.isfinite().all() for each in eager)
     return None if error_found <= _TOLERANCE or diverged else f"its error is {error_found:.2g}"
 
 
 def _computed(function: Piece, block: Block, arguments: Sequence[Any]) -> list[Tensor]:
-    """Each output, and from it alone, the gradient of each activation and trained weight."""
+    """List each output, followed by its own gradients for all activations and trained weights."""
     device = block.norm1.weight.device
     random = generator(stream(0, "compiled"), device)
 

@@ -9,14 +9,14 @@ from torch import Tensor
 from rulevec.model.canvas import Sample
 from rulevec.model.passes import Batches, Passes
 
-PIXELS = 4  # that count as one token
+PIXELS_PER_TOKEN = 4
 
 
 @dataclass(eq=False)
 class DensePasses(Passes):
     token_budget: int = 2048
     share: slice = field(default_factory=lambda: slice(None))
-    """Of each step's samples, where several ranks train together."""
+    """This rank's share of each step's samples, if several ranks train together."""
 
     def logits(
         self, embeddings: Tensor, samples: Sequence[Sample]
@@ -38,7 +38,7 @@ class DensePasses(Passes):
         return losses
 
     def _parts(self, embeddings: Tensor, batches: Batches) -> Iterator[Tensor]:
-        """Each pass's part of every batch's loss. A user's loss gets each batch whole."""
+        """Yield each pass's part of every batch's loss. A user's loss gets each batch whole."""
         ones = torch.eye(len(batches), dtype=embeddings.dtype, device=embeddings.device)
         if self.loss:
             for one, batch in zip(ones, batches, strict=True):
@@ -54,11 +54,11 @@ class DensePasses(Passes):
             yield means @ ones[list(numbers)]
 
     def _passes(self, samples: int) -> list[slice]:
-        size = max(1, PIXELS * self.token_budget // self.canvas**2)
+        size = max(1, PIXELS_PER_TOKEN * self.token_budget // self.canvas**2)
         return [slice(first, first + size) for first in range(0, samples, size)]
 
 
 def _counted_pixels(sample: Sample) -> int:
-    """Those of its target and its border."""
+    """Count the pixels that have a loss, which are those of the target and of its border."""
     (height, width), scale = sample.target.shape, sample.placement.scale
     return (scale * height + 1) * (scale * width + 1)

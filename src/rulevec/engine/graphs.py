@@ -59,7 +59,7 @@ class Graphs:
     def _recover(self) -> None:
         """On torch 2.11, a capture that fails leaves the allocator and the generator capturing.
 
-        Dropout would then fail for good. Only the end of a capture resets the generator.
+        Dropout would then always fail. Only ending a capture resets the generator, so one is made.
         """
         with suppress(RuntimeError, AttributeError):
             torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), self.pool)

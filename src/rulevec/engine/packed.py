@@ -1,4 +1,4 @@
-"""The ViT's fast way to what `model/passes.py` computes. Tests hold the two equal."""
+"""The loss of `model/passes.py`, computed faster for the ViT. Tests check that both agree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from rulevec.engine.batches import (
     micro_batches,
     tabulate,
 )
-from rulevec.engine.dense import PIXELS, DensePasses
+from rulevec.engine.dense import PIXELS_PER_TOKEN, DensePasses
 from rulevec.engine.graphs import Graphs
 from rulevec.engine.processor import linear_for
 from rulevec.model.backbones import before_pass
@@ -29,7 +29,7 @@ from rulevec.model.passes import Batches, Loss, Passes
 from rulevec.model.vit import Architecture, ViT
 from rulevec.tasks.grid import COLOURS
 
-_FIRST_SCALE, _GROW_EVERY = 2.0**16, 1000  # of the loss in float16
+_FIRST_LOSS_SCALE, _DOUBLE_SCALE_EVERY = 2.0**16, 1000  # Loss scaling is only for float16.
 
 
 def passes_of(
@@ -41,7 +41,7 @@ def passes_of(
     share: slice = slice(None),
     **options: Any,
 ) -> Passes:
-    """The fastest way that `backbone` offers. `options` are those of `PackedPasses`."""
+    """Choose the fastest passes for `backbone`. `options` are those of `PackedPasses`."""
     if isinstance(backbone, ViT):
         return PackedPasses(
             backbone, canvas, foreground, loss, token_budget, share=share, **options
@@ -60,7 +60,7 @@ class PackedPasses(Passes):
     """Whether `backward` replays CUDA graphs, where the backend has them."""
     snug: bool = False
     share: slice = field(default_factory=lambda: slice(None))
-    """Of each step's samples, where several ranks train together."""
+    """This rank's share of each step's samples, if several ranks train together."""
 
     def __post_init__(self) -> None:
         backend = self.backbone.backend
@@ -69,7 +69,7 @@ class PackedPasses(Passes):
         self._buffers: dict[Capacity | None, MicroBatch] = {}
         self._leaves: list[Tensor] = []  # what a graph reads and writes stays in place
         self._sums: list[Tensor] = []
-        self._scale, self._clean_steps = _FIRST_SCALE, 0
+        self._scale, self._clean_steps = _FIRST_LOSS_SCALE, 0
 
     def logits(
         self, embeddings: Tensor, samples: Sequence[Sample]
@@ -92,7 +92,7 @@ class PackedPasses(Passes):
         return self.backward_packed(embeddings, list(self.micro_batches(batches)), len(batches))
 
     def backward_packed(self, embeddings: Tensor, packed: list[MicroBatch], count: int) -> Tensor:
-        """`backward`, for `count` batches that are already cut into micro-batches."""
+        """Do what `backward` does, for `count` batches that are already cut into micro-batches."""
         if not self._leaves:
             weights = [weight for weight in self.backbone.parameters() if weight.requires_grad]
             self._leaves = [torch.empty_like(embeddings, requires_grad=True), *weights]
@@ -114,7 +114,7 @@ class PackedPasses(Passes):
         return micro_batches(batches, config, backend, budget, snug=self.snug, share=self.share)
 
     def _differentiate(self, micro_batches: Sequence[MicroBatch], count: int) -> list[Tensor]:
-        """The losses and the gradients. After an overflow, it tries again at half the scale."""
+        """Compute the losses and the gradients. After an overflow, try again at half the scale."""
         if self.backbone.backend.dtype != torch.float16:
             return self._summed(micro_batches, count)
         while True:
@@ -124,7 +124,7 @@ class PackedPasses(Passes):
             overflowed = ~torch.nn.utils.get_total_norm(grads).isfinite() & losses.isfinite().all()
             if self._scale <= 1 or not overflowed:
                 self._clean_steps += 1
-                self._scale *= 1 if self._clean_steps % _GROW_EVERY else 2
+                self._scale *= 1 if self._clean_steps % _DOUBLE_SCALE_EVERY else 2
                 return [losses, *grads]
             self._scale, self._clean_steps = self._scale / 2, 0
 
@@ -158,7 +158,7 @@ class PackedPasses(Passes):
     def _losses(
         self, embeddings: Tensor, batch: MicroBatch, count: int, dropout: Dropout
     ) -> Tensor:
-        """This micro-batch's part of the loss of each of `count` batches."""
+        """Compute this micro-batch's part of the loss of each of `count` batches."""
         pack, logits, targets = self._packed(embeddings, batch, dropout)
         if self.loss:
             is_own = torch.arange(count, device=logits.device) == batch["batch"][0]
@@ -172,7 +172,7 @@ class PackedPasses(Passes):
     def _packed(
         self, embeddings: Tensor, batch: MicroBatch, dropout: Dropout = NO_DROPOUT
     ) -> tuple[Pack, Tensor, Tensor]:
-        """The logits and the targets of the wanted tokens, as (token, pixel in patch, …).
+        """Compute the logits and the targets of the wanted tokens, as (token, pixel in patch, …).
 
         At depth 2 the backbone runs twice. The first embedding repaints the input's own pixels
         with soft colours, through which the gradient flows, and the second maps that to the target.
@@ -205,7 +205,7 @@ def pack_of(config: Architecture, batch: MicroBatch, inputs: Tensor, wanted: Ten
 
 
 def tokens_of(backbone: nn.Module, canvas: int, samples: Sequence[Sample]) -> Integers:
-    """What each sample costs."""
+    """Count the tokens of each sample. For another backbone, count a few pixels as one."""
     if isinstance(backbone, ViT):
         return count_tokens(tabulate(samples), backbone.config.patch)[0]
-    return np.full(len(samples), max(1, canvas**2 // PIXELS))
+    return np.full(len(samples), max(1, canvas**2 // PIXELS_PER_TOKEN))

@@ -1,4 +1,4 @@
-"""The fastest products on a CPU. They are chosen by its kind and never by timing, so fits repeat.
+"""Fast matrix products on a CPU, chosen by its kind and not by timing, so that fits repeat.
 
 Only the large linear layers are concerned. Attention stays in float32: its fused backward pass is
 slow in bfloat16, and a trained model's logits reach 100,000, which that would round by hundreds.
@@ -23,12 +23,12 @@ from rulevec.model.vit import ViT
 
 Product = Callable[[Tensor, Tensor], Tensor]
 
-_LARGE = 2**16  # weights of a layer; in a smaller one the casts cost more than they save
+_LARGE = 2**16  # In a layer with fewer weights, the casts cost more than they save.
 
 
 @cache
 def has_bfloat16() -> bool:
-    """In hardware. On x86, oneDNN also claims it where it can only emulate it with AVX-512."""
+    """Whether the hardware has bfloat16. On x86, oneDNN also claims it if it only emulates it."""
     if not (torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         return False
     on_arm = platform.machine().lower() in ("aarch64", "arm64")
@@ -36,13 +36,13 @@ def has_bfloat16() -> bool:
 
 
 def prefers_onednn() -> bool:
-    """torch's default, MKL, is half as fast on AMD's AVX-512. That has bfloat16, and no AMX."""
+    """torch's default, MKL, is half as fast on AMD's AVX-512, which has bfloat16 but no AMX."""
     with_mkl = torch.backends.mkl.is_available()
     return has_bfloat16() and with_mkl and not torch.cpu._is_amx_tile_supported()
 
 
 def backend_in(precision: str, backend: Backend) -> Backend:
-    """A GPU has one lower precision, which its self-check found, and `auto` stands for that."""
+    """Apply the setting `precision`. On a GPU, `auto` is the one that its self-check found."""
     if not backend.pads:
         lower = precision == "bfloat16" or (precision == "auto" and has_bfloat16())
         return replace(backend, dtype=torch.bfloat16 if lower else torch.float32)
@@ -59,7 +59,7 @@ def in_precision(model: Model, precision: str) -> Model:
 
 
 def backbone_in(precision: str, backbone: nn.Module) -> nn.Module:
-    """With the same weights, which are not copied."""
+    """Return a backbone that computes in `precision`, and shares the weights of this one."""
     if not isinstance(backbone, ViT):
         if precision == "bfloat16":
             raise RulevecError("your own backbone chooses its precision: use autocast inside it")
@@ -71,7 +71,7 @@ def backbone_in(precision: str, backbone: nn.Module) -> nn.Module:
 
 
 def linear_for(backend: Backend) -> LinearFunction:
-    """What computes the linear layers. It remembers the casts of frozen weights."""
+    """Choose the function for the linear layers. It caches the casts of frozen weights."""
     dtype, frozen = backend.dtype, dict[Tensor, Tensor]()
     if backend.pads or (dtype == torch.float32 and not prefers_onednn()):
         return F.linear
@@ -89,7 +89,7 @@ def linear_for(backend: Backend) -> LinearFunction:
 
 
 class _Linear(torch.autograd.Function):
-    """From float32 to float32, with all three products in the precision of `cast`."""
+    """A linear layer on float32, whose three matrix products are in the precision of `cast`."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, cast: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class _Linear(torch.autograd.Function):
 
 
 def _padded(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """Cast, and filled up with rows of zeros, as oneDNN keeps 0.7 MB of code for every shape."""
+    """Cast `x` and pad its rows to one of a few sizes, as oneDNN keeps 0.7 MB of code for each."""
     rows, inputs = x.shape
     step = max(16, 2 ** rows.bit_length() // 16)
     padded = x.new_empty(round_up(rows, step), inputs, dtype=dtype)
@@ -131,5 +131,5 @@ def by_onednn(a: Tensor, b: Tensor) -> Tensor:
 
 
 def emulated(a: Tensor, b: Tensor) -> Tensor:
-    """bfloat16 as hardware does it, with sums in float32. torch's own way is far slower."""
+    """Emulate bfloat16 with sums in float32, as hardware does. torch's own way is far slower."""
     return torch.mm(a.float(), b.float()).to(a.dtype)
