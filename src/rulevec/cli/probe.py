@@ -42,7 +42,7 @@ def _embeddings(source: str) -> Embeddings:
     ):
         return table  # type: ignore[no-any-return]
     if (
-        source in ("default", *bundled.folders())
+        source in ("default", "varc", *bundled.folders())
         or source.startswith("hf:")
         or os.path.exists(source)
     ):

@@ -18,7 +18,6 @@ from rulevec.cli.flags import (
     flag,
     load_model,
     merged_labels,
-    model_of,
 )
 from rulevec.cli.output import progress_bar, show, show_json
 from rulevec.errors import RulevecError, counted
@@ -120,7 +119,6 @@ class Report:
     training: Annotated[str | None, flag("Your model's training tasks.", "TASKS")] = None
 
     def run(self) -> None:
-        source = self.model or model_of(*self.runs)
         rulevec.report(
             *self.runs,
             out=self.out,
@@ -128,6 +126,6 @@ class Report:
             tasks=None if self.tasks is None else rulevec.load_tasks(self.tasks),
             among=self.among,
             training=None if self.training is None else rulevec.load_tasks(self.training),
-            model=None if source is None else load_model(source, self.backbone, "cpu"),
+            model=load_model(self.model, self.backbone, "cpu") if self.model else None,
         )
         show(f"Wrote {self.out}; open it in a browser.")
