@@ -141,6 +141,8 @@ def test_rules_that_each_task_numbers_anew_stay_apart(read):
         (lambda id, part, n: {"id": f"{id}_{n + 9 * (part == 'test')}"}, "by their 'id'"),
         (lambda id, part, n: {"id": TASKS.ids.index(id)}, "by their 'id'"),
         (lambda id, part, n: {"task_id": f"{n}{part}{id}"}, "by their 'task_id'"),
+        (lambda id, part, n: {"riddle_id": id}, "by their 'riddle_id'"),
+        (lambda id, part, n: {"pair_id": n}, "by their 'pair_id'"),
         (lambda id, part, n: {"task_id": id, "split": "test"}, "'split' marks all its rows"),
         (lambda id, part, n: {"task_id": id if n else None}, "record 0 has no 'task_id'"),
     ],

@@ -18,7 +18,7 @@ _RULE_KEY = re.compile(
     r"(_?(id|name|suite|type))?"
 )
 _TEST_SPLIT = re.compile(
-    r"(test(ing)?|query|eval(uation)?|val(id(ation)?)?|held.?out)s?([ _-]?\d+)?"
+    r"(test(ing)?|query|eval(uation)?|val(id(ation)?)?|dev|held.?out)s?([ _-]?\d+)?"
 )
 
 
@@ -81,12 +81,14 @@ def _id_key(columns: dict[str, list[str]]) -> str | None:
 
 def _check_one_task(columns: dict[str, list[str]]) -> None:
     """Refuse rows whose ids do more than count them, such as `alder_0`, `alder_1` and `birch_0`."""
-    for key in filter(_TASK_KEY.fullmatch, columns):
-        values = columns[key]
-        stems = {re.sub(r"[\W_]\d+$", "", value) for value in values}
-        if key.startswith(_TASK_WORDS):
+    for key, values in columns.items():
+        if not _TASK_KEY.fullmatch(key):
+            is_id = key.endswith(("_id", "uid", "_key", "group"))
+            is_several = is_id and 1 < len(set(values)) < len(values)
+        elif key.startswith(_TASK_WORDS):
             is_several = len({value.rstrip("0123456789") for value in values}) > 1
         else:
+            stems = {re.sub(r"[\W_]\d+$", "", value) for value in values}
             is_several = 1 < len(stems) < len(values)
         if is_several:
             raise RulevecError(
