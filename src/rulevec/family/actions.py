@@ -91,11 +91,11 @@ def paint_rest(grid: Cells, mask: Mask) -> Cells:
 def paint_like_nearest(grid: Cells, mask: Mask) -> Cells:
     rest = grid * ~mask
     require(rest.any())
-    for reach in objects(grid * mask):
-        own = reach
-        while not rest[reach].any():
-            reach = reach | (spread(reach, tuple(SIDES.values())) > 0)
-        grid[own] = main_colour(rest[reach])
+    rows, columns = rest.nonzero()
+    for own in objects(grid * mask):
+        down, right = np.argwhere(own).T[:, :, None]
+        distances = (abs(down - rows) + abs(right - columns)).min(axis=0)
+        grid[own] = main_colour(rest[rows, columns][distances == distances.min()])
     return grid
 
 

@@ -4,16 +4,19 @@ A rule has one or more parts, which run in the order of `KINDS`. A model represe
 sum of its words' vectors. A sum has no order, which is why the order of the parts is fixed.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby, product
+from operator import attrgetter
+from string import Formatter
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rulevec.arguments import checked
+from rulevec.arguments import bounded, checked, public
 from rulevec.errors import RulevecError
 from rulevec.tasks.grid import Grid, as_grid
 
@@ -51,14 +54,36 @@ class Word:
     """The kinds of input on which it does something, or none if any will do."""
     weight: float = field(compare=False, repr=False)
     arguments: tuple[tuple[str, str], ...] = field(compare=False, repr=False)
-    """The name of each, and its value as it is written."""
+    """The name of each argument, with its value as the text writes it."""
 
     @property
-    def stem(self) -> str:
-        """The name of its function, which it shares with the words that differ in an argument."""
-        return self.run.func.__name__
+    def stem(self) -> object:
+        """Its function, which it shares with the words that differ only in an argument."""
+        return self.run.func
+
+    @cached_property
+    def place(self) -> int:
+        """Where its part stands in a rule. A selector belongs to the part of its action."""
+        return KINDS.index("action" if self.kind == "selector" else self.kind)
+
+    def __call__(self, cells: Cells, *mask: Mask) -> NDArray[Any]:
+        """Run the function on copies, and check what it returns."""
+        result = np.asarray(self.run(cells.copy(), *map(np.copy, mask)))
+        if self.kind in ("selector", "colour") and result.shape != cells.shape:
+            raise RulevecError(f"the word {self.text!r} must return an array of its grid's shape")
+        if self.kind == "selector":
+            return result.astype(bool, copy=False)
+        if result.ndim != 2 or result.dtype.kind not in "biuf":
+            raise RulevecError(f"the word {self.text!r} must return a grid of rows and columns")
+        require(result.size and max(result.shape) <= LONGEST_SIDE)
+        if not (
+            result.max() < 10 if result.dtype == np.uint8 else np.isin(result, range(10)).all()
+        ):
+            raise RulevecError(f"the word {self.text!r} must return colours from 0 to 9")
+        return result.astype(np.uint8, copy=False)
 
 
+@public
 def word(
     kind: Kind,
     text: str,
@@ -74,8 +99,16 @@ def word(
     change, and whose background is 0. `weight` says how often the function is drawn.
     """
     checked("kind", kind, Kind)
+    bounded("weight", weight, 1e-9, kind=float)
+    _check_text(kind, text, arguments)
 
     def words(function: Callable[..., Any]) -> tuple[Word, ...]:
+        given = ["grid", "mask"] if kind == "action" else ["grid"]
+        try:
+            inspect.signature(function).bind(*given, **arguments)
+        except TypeError:
+            wanted = ", ".join([*given, *arguments])
+            raise RulevecError(f"the function of the word {text!r} must take ({wanted})") from None
         found = []
         for choice in product(*arguments.values()):
             names = dict(zip(arguments, choice, strict=True))
@@ -87,44 +120,59 @@ def word(
     return words
 
 
+def _check_text(kind: Kind, text: str, arguments: Mapping[str, Any]) -> None:
+    for name, values in arguments.items():
+        if not isinstance(values, Mapping) or not values:
+            raise RulevecError(f"{name} must map names to values, as in {name}={{'two': 2}}")
+    wanted = {*arguments, "it"} if kind == "action" else set(arguments)
+    try:
+        fields = {name for _, name, _, _ in Formatter().parse(text) if name is not None}
+    except ValueError as error:
+        raise RulevecError(f"the text {text!r}: {error}") from None
+    if fields != wanted:
+        listed = ", ".join(f"{{{name}}}" for name in sorted(wanted)) or "none"
+        raise RulevecError(f"the text {text!r} must have exactly these fields: {listed}")
+    if text != " ".join(text.split()).rstrip(".") or not text or "then" in text.lower().split():
+        raise RulevecError(f"the text {text!r} must have single spaces, no full stop and no 'then'")
+
+
 Part = tuple[Word, ...]
 """A selector with an action, or colour words that act at once, or one word of another kind."""
+Run = Callable[..., NDArray[Any]]
+"""Runs a word on a grid, and for an action on a mask too."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`str(rule)` says it in a sentence, and `rule(grid)` runs it."""
+    """Some words in order. `str(rule)` says them in a sentence, and `rule(grid)` runs them."""
 
     words: tuple[Word, ...]
 
     @cached_property
     def parts(self) -> list[Part]:
-        def place(word: Word) -> int:
-            return KINDS.index("action" if word.kind == "selector" else word.kind)
-
-        return [tuple(part) for _, part in groupby(self.words, place)]
+        return [tuple(part) for _, part in groupby(self.words, attrgetter("place"))]
 
     def __str__(self) -> str:
-        text = ", then ".join(map(_say, self.parts))
+        text = ", then ".join(map(say, self.parts))
         return text[0].upper() + text[1:]
 
     def __call__(self, grid: Grid | ArrayLike) -> Grid | None:
-        """The output, or None if the rule has no meaning on this grid."""
+        """Return the output, or None if the rule has no meaning on this grid."""
         try:
             *_, output = self.steps(np.asarray(as_grid(grid, "grid")))
         except UndefinedError:
             return None
         return Grid(output)
 
-    def steps(self, cells: Cells) -> Iterator[Cells]:
-        """The grid after each part."""
+    def steps(self, cells: Cells, run: Run = Word.__call__) -> Iterator[Cells]:
+        """Yield the grid after each part."""
         background = background_of(cells)
         for part in self.parts:
-            cells = run_part(part, cells, background)
+            cells = _run_part(part, cells, background, run)
             yield cells
 
 
-def _say(part: Part) -> str:
+def say(part: Part) -> str:
     if part[0].kind == "selector":
         return part[1].text.replace("{it}", part[0].text)
     return " and ".join(word.text for word in part)
@@ -136,17 +184,15 @@ def background_of(cells: Cells) -> int:
     return int(counts.argmax()) if not counts[0] and 2 * counts.max() > cells.size else 0
 
 
-def run_part(part: Part, cells: Cells, background: int) -> Cells:
+def _run_part(part: Part, cells: Cells, background: int, run: Run) -> Cells:
     if part[0].kind == "colour":
         output = cells
         for each in part:
-            changed = each.run(cells.copy())
+            changed = run(each, cells)
             output = np.where(changed != cells, changed, output)
-        return output.astype(np.uint8)
-    plain = cells * (cells != background)
-    selected = [part[0].run(plain)] if part[0].kind == "selector" else []
-    output = np.asarray(part[-1].run(plain, *selected), np.uint8)
-    if output.ndim != 2:
-        raise RulevecError(f"the word {part[-1].text!r} must return a grid of rows and columns")
-    require(output.size and max(output.shape) <= LONGEST_SIDE)
-    return np.where(output, output, np.uint8(background))
+        return output
+    plain = cells * (cells != background) if background else cells
+    output = run(part[0], plain)
+    if part[0].kind == "selector":
+        output = run(part[1], plain, output)
+    return np.where(output, output, np.uint8(background)) if background else output

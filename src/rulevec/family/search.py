@@ -1,0 +1,110 @@
+"""Finding a task's rule in words: the embedding proposes rules, and their programs check them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulevec.family.proposals import Proposer
+from rulevec.family.shapes import objects
+from rulevec.family.words import LONGEST_SIDE, Cells, Mask, Rule, UndefinedError, Word
+from rulevec.tasks.grid import Grid, trusted_grid
+from rulevec.tasks.task import Demonstrations, Task
+
+MAX_TRIES = 8000
+FURTHER_TRIES = 1000
+MAX_RIVALS = 50
+MAX_WORK = 20_000
+"""Running a word counts as `_WORK_OF_A_WORD`, plus one for each object that it has to look at."""
+_WORK_OF_A_WORD = 4
+
+
+@dataclass(frozen=True)
+class Description:
+    """A task's rule in words, or an empty description if no sentence was found."""
+
+    words: str | None = None
+    """The shortest sentence found whose program reproduces every demonstration."""
+    other_words: str | None = None
+    """The shortest that does so too, but gives another answer to a test input."""
+
+
+def describe(task: Task, proposer: Proposer, offset: NDArray[Any], tries: int = MAX_TRIES) -> Description:
+    """`offset` is the task's embedding less the model's centre. Test answers are not read."""
+    checker, proposed = Checker(task), proposer.rules(offset, tries)
+    found, best = {*islice(checker.fitting(proposed), 1)}, None
+    if not found:
+        return Description()
+    while best != (best := min(found, key=_length)):
+        found.update(checker.fitting(_variations(best, proposer.words)))
+        found.update(checker.fitting(islice(proposed, FURTHER_TRIES)))
+    answers = {pair.input: checker.output(best, pair.input) for pair in task.test}
+    for rule in sorted(found, key=_length)[1:MAX_RIVALS]:
+        if any(checker.output(rule, x) not in (None, y) for x, y in answers.items()):
+            return Description(str(best), str(rule))
+    return Description(str(best))
+
+
+def _length(rule: Rule) -> tuple[int, str]:
+    return len(str(rule)), str(rule)
+
+
+def _variations(rule: Rule, words: Sequence[Word]) -> Iterator[Rule]:
+    """Yield the rules with a part or a colour word less, of one word, or with one word replaced."""
+    yield from map(Rule, rule.parts)
+    yield from (Rule((word,)) for word in words if word.kind not in ("selector", "action"))
+    has_several_colours = sum(word.kind == "colour" for word in rule.words) > 1
+    for place, old in enumerate(rule.words):
+        before, after = rule.words[:place], rule.words[place + 1 :]
+        if old.kind == "colour" and has_several_colours:
+            yield Rule(before + after)
+        else:
+            yield from (Rule((*before, word, *after)) for word in words if word.kind == old.kind)
+
+
+class Checker:
+    """Runs rules on a task's grids. It counts its work, so that no clock decides a result."""
+
+    def __init__(self, task: Task) -> None:
+        self.pairs = sorted(Demonstrations.of(task).pairs, key=lambda pair: len(pair[0].cells))
+        self.tries = self.work = 0
+        self._results: dict[object, NDArray[Any] | None] = {}
+        self._objects: dict[object, int] = {}
+
+    def fitting(self, rules: Iterable[Rule]) -> Iterator[Rule]:
+        """Yield those that reproduce every demonstration."""
+        for rule in self.affordable(rules):
+            self.tries += 1
+            if all(self.output(rule, x) == y for x, y in self.pairs):
+                yield rule
+
+    def affordable(self, rules: Iterable[Rule]) -> Iterator[Rule]:
+        return takewhile(lambda _: self.work < MAX_WORK, rules)
+
+    def output(self, rule: Rule, grid: Grid) -> Grid | None:
+        if max(grid.shape) > LONGEST_SIDE:
+            return None
+        try:
+            *_, cells = rule.steps(np.asarray(grid), self._run)
+        except UndefinedError:
+            return None
+        return trusted_grid(cells.shape, cells.tobytes())
+
+    def _run(self, word: Word, cells: Cells, *mask: Mask) -> NDArray[Any]:
+        """Many rules begin alike, and many selectors pick the same cells, so results are kept."""
+        grid = (cells.shape, cells.tobytes())
+        key = (word.text, grid, *(each.tobytes() for each in mask))
+        if key not in self._results:
+            self.work += _WORK_OF_A_WORD
+            if word.kind in ("selector", "action"):
+                if grid not in self._objects:
+                    self._objects[grid] = len(objects(cells))
+                self.work += self._objects[grid]
+            self._results[key] = None
+            self._results[key] = word(cells, *mask)
+        if (result := self._results[key]) is None:
+            raise UndefinedError
+        return result
