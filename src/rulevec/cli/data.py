@@ -1,4 +1,4 @@
-"""The commands that prepare task sets: `data` and `pack`."""
+"""The commands that prepare task sets: `data`, `pack` and `generate`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,9 @@ from rulevec.cli.flags import ExtraPairs, Json, Positional, Tasks, flag
 from rulevec.cli.output import show, show_json, tell
 from rulevec.display import Table
 from rulevec.errors import RulevecError
-from rulevec.storage.files import check_not_input
+from rulevec.storage.files import check_not_input, check_replaceable, head, write_json
 from rulevec.tasks import datasets, label_sets, larc
+from rulevec.tasks.packs import SUFFIX
 from rulevec.tasks.sets import BUILT_IN, split_source
 from rulevec.tasks.task import TaskSet
 
@@ -75,6 +76,36 @@ class Pack:
         show(_described(tasks, self.out))
 
 
-def _described(tasks: TaskSet, pack: Path) -> str:
+@dataclass(frozen=True, kw_only=True)
+class Generate:
+    """Write tasks of elementary rules, with each rule's sentence as the label."""
+
+    rules: Annotated[
+        Positional[tuple[str, ...]], flag("Sentences in quotes, or a number of rules.", "RULE…")
+    ]
+    out: Annotated[Path, flag("The .json or .pack to write.", "FILE")]
+    each: Annotated[int, flag("Number of tasks for each rule.", "N", default=True)] = 1
+    pairs: Annotated[int, flag("Number of demonstrations in a task.", "N", default=True)] = 4
+    seed: Annotated[int, flag("Another seed gives other rules and grids.", default=True)] = 0
+
+    def run(self) -> None:
+        out, text = self.out.expanduser(), " ".join(self.rules)
+        if out.suffix not in (".json", SUFFIX) or not text:
+            raise RulevecError(f"give at least one rule, and --out a .json or {SUFFIX} file")
+        rules = int(text) if text.isdecimal() else self.rules
+        tasks = rulevec.Family().tasks(rules, each=self.each, pairs=self.pairs, seed=self.seed)
+        if out.suffix == SUFFIX:
+            rulevec.save_pack(tasks, out)
+        else:
+            check_replaceable(out, "a file from generate", _is_generated)
+            write_json(out, {t.id: {"label": tasks.labels[t.id]} | t.to_json() for t in tasks})
+        show(_described(tasks, out))
+
+
+def _is_generated(path: Path) -> bool:
+    return head(path).startswith(b'{"rule-0000-0": {"label": ')
+
+
+def _described(tasks: TaskSet, file: Path) -> str:
     pairs = sum(len(task.train) + len(task.test) for task in tasks)
-    return f"{len(tasks):,} tasks, {pairs:,} pairs, {pack.stat().st_size / 1e6:.1f} MB in {pack}"
+    return f"{len(tasks):,} tasks, {pairs:,} pairs, {file.stat().st_size / 1e6:.1f} MB in {file}"

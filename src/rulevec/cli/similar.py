@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import rulevec
 from rulevec.cli.fitting import Fitting, OnTasks
@@ -10,10 +10,13 @@ from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag
 from rulevec.cli.output import described, progress_bar, show, show_json, show_words
 from rulevec.display import PICTURED, Table
 from rulevec.errors import RulevecError
-from rulevec.model.neighbours import By, NeighboursByTask
+from rulevec.model.neighbours import By
 from rulevec.runner.folder import is_run
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import TaskSet
+
+if TYPE_CHECKING:
+    from rulevec.tools.similar.search import Similar as Found
 
 _AMONG = "Search these in place of the training tasks: all, public sets, runs, or .npz files."
 
@@ -36,7 +39,7 @@ class Similar(OnTasks):
         search = rulevec.similar_pairs if self.pairs else rulevec.similar
         with self.working("embedding", PICTURED, method=self.method) as (model, tasks, options):
             found = search(model, tasks, **options, **own)
-        if isinstance(found, NeighboursByTask):
+        if not isinstance(found, list):
             self._show(found, tasks)
         elif self.json:
             show_json(list(map(asdict, found)))
@@ -44,14 +47,16 @@ class Similar(OnTasks):
             headings = "task", "other", "similarity", "relation", "looks alike"
             show(Table((*headings, "set" if self.among else ""), list(map(_row, found))))
 
-    def _show(self, found: NeighboursByTask, tasks: TaskSet) -> None:
+    def _show(self, found: "Found", tasks: TaskSet) -> None:
         if self.json:
-            show_json(described(found))
+            words = {id: asdict(each) for id, each in found.descriptions.items()}
+            show_json({id: [n | words[id] for n in each] for id, each in described(found).items()})
         elif len(tasks) > PICTURED:
-            show(found.table())
+            show(*found.display())
         else:
             for id, nearest in found.items():
-                show(*tasks[id].display(), *nearest.display(f"Nearest to {id}", cache(_tasks_of)))
+                show(*tasks[id].display(), *found.words_display(id))
+                show(*nearest.display(f"Nearest to {id}", cache(_tasks_of)))
                 show_words(neighbour.id for neighbour in nearest)
         if found and not any(found.values()):
             raise RulevecError("no task was embedded, or there was none to search")

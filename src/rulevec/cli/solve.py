@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,6 +34,11 @@ from rulevec.tasks.sets import load_grids
 from rulevec.tasks.task import TaskSet
 from rulevec.tools.judging.scores import seen_note
 from rulevec.ttt.display import attempts_gallery
+
+_RULES = (
+    "A task's id, or a sentence in quotes, for which the default model is taught-10m. "
+    "Add =WEIGHT to mix."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,11 +138,9 @@ def _vector_or_chain(embedding: Embedding) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Apply:
-    """Carry out a known rule, a fitted one or a mix of them on any grid."""
+    """Carry out a known rule, a fitted one, a sentence or a mix on any grid."""
 
-    rules: Annotated[
-        Positional[tuple[str, ...]], flag("A task's id, or ID=WEIGHT to mix.", "RULE…")
-    ]
+    rules: Annotated[Positional[tuple[str, ...]], flag(_RULES, "RULE…")]
     to: Annotated[str, flag("A grid as JSON, a file of it, or tasks with test inputs.", "GRID")]
     among: Annotated[Path | None, flag("Look for the ids in this run first.", "RUN")] = None
     model: ModelSource = None
@@ -148,11 +152,16 @@ class Apply:
 
     def run(self) -> None:
         grids = load_grids(self.to)
-        model = load_model(self.model, self.backbone, self.device, self.among)
+        source = self.model
+        if not source and not self.among and any(" " in rule for rule in self.rules):
+            source = "taught-10m"  # the bundled model that knows words
+        model = load_model(source, self.backbone, self.device, self.among)
         known = model.embeddings
         if self.among:
             known = known.updated(rulevec.load_run(self.among).embeddings)
-        rule = known.mix(_weights(self.rules, known))
+        weights, wording = _weights(self.rules, known), import_module("rulevec.tools.wording")
+        said = {x: wording.embedding_of(model, x).vector for x in weights if x not in known}
+        rule = known.updated(known.alike(said, "words")).mix(weights)
         answers = [rulevec.apply(model, rule, g, views=self.views, scale=self.scale) for g in grids]
         if self.json:
             show_json([[candidate.to_json() for candidate in ranked] for ranked in answers])

@@ -326,4 +326,4 @@ _TALLIES: dict[str, Callable[[int], np.ndarray]] = {
 
 @word("action", "count {it} in {tally} of cells", (dots, apart), weight=2, tally=_TALLIES)
 def count(grid: Cells, mask: Mask, tally: Callable[[int], np.ndarray]) -> Cells:
-    return (tally(len(objects(grid * mask))) * main_colour(grid * mask)).astype(np.uint8)
+    return np.asarray(tally(len(objects(grid * mask))) * main_colour(grid * mask), np.uint8)

@@ -154,7 +154,9 @@ class Family:
                 chosen = [each if isinstance(each, Rule) else self.parse(each) for each in listed]
         else:
             parts = None if parts is None else bounded("parts", parts, 1, 2)
-            chosen = self._distinct(bounded("rules", rules, 1, 10_000), parts, held_out, seed)
+            chosen = self._distinct(
+                bounded("the number of rules", rules, 1, 10_000), parts, held_out, seed
+            )
         tasks, labels = [], {}
         for number, rule in enumerate(chosen):
             for copy in range(each):

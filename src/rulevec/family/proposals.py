@@ -1,7 +1,7 @@
 """The rules that an embedding suggests, best first.
 
 A model represents a rule as the sum of its words' vectors. A beam search builds such sums word by
-word, and ranks each by its cosine to the embedding and by how common its words are.
+word, and ranks each by its cosine to the embedding and by how often the family draws it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,70 +15,84 @@ from rulevec.family.pairs import RECOLOURINGS
 from rulevec.family.words import Rule
 
 Numbers = NDArray[np.intp]
+Floats = NDArray[np.floating[Any]]
 
-COSINE_WEIGHT = 60  # against the logarithm of a rule's frequency
-BEAM = 1000
-MAX_WORDS, MAX_PARTS = 5, 2
+COSINE_WEIGHT = 60
+"""A rule's score is its cosine times this, plus the logarithm of its frequency."""
+BEAM, MAX_WORDS, MAX_PARTS = 1000, 5, 2
 
 
 class Proposer:
-    """Without `vectors`, it proposes the commonest rules first."""
+    """Ranks a family's rules. Without `vectors` of the words, the commonest come first."""
 
-    def __init__(self, family: Family, vectors: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, family: Family, vectors: Mapping[str, Floats]) -> None:
         self.words = words = family.words
         nothing = np.zeros_like(next(iter(vectors.values()), [0]))
         self.vectors = np.array([vectors.get(word.text, nothing) for word in words], np.float32)
         self.products = self.vectors @ self.vectors.T
-        self.log_frequencies = np.log([family.frequency(word) for word in words], dtype=np.float32)
         self.places = np.array([word.place for word in words])
         self.is_selector = np.array([word.kind == "selector" for word in words])
-        self.is_action = np.array([word.kind == "action" for word in words])
-        # Recolourings that act at once are listed in the order of the colours that they replace.
-        replaced = np.array(
-            [w.run.keywords["colour"] if w in RECOLOURINGS else np.nan for w in words]
-        )
-        self.joins = (self.is_selector[:, None] & self.is_action) | (replaced[:, None] < replaced)
-        """Whether a word can follow another within one part."""
-        self.follows = ~self.is_selector[:, None] & (self.places[:, None] < self.places)
-        """Whether a word can begin the part after another."""
+        is_action = np.array([word.kind == "action" for word in words])
+        frequencies = np.array(list(map(family.frequency, words)), np.float32)
 
-    def rules(self, offset: NDArray[Any], count: int) -> Iterator[Rule]:
+        # How often each word begins a rule, and how often it follows each other word.
+        self.first = frequencies * ~is_action
+        begins_part = ~self.is_selector[:, None] & (self.places[:, None] < self.places)
+        self.next = frequencies * (begins_part | (self.is_selector[:, None] & is_action))
+        # Recolourings that act at once stand in the order of the colours that they replace.
+        recolourings = [n for n, word in enumerate(words) if word in RECOLOURINGS]
+        old, new = (
+            np.array([words[n].run.keywords[name] for n in recolourings])
+            for name in ("colour", "ink")
+        )
+        is_swap = (old[:, None] == new) & (new[:, None] == old)
+        further = (old[:, None] < old) * np.where(is_swap, 1, 1 / len(recolourings))
+        self.next[np.ix_(recolourings, recolourings)] = further
+
+    def rules(self, offset: Floats, count: int) -> Iterator[Rule]:
         """Yield the `count` best for an embedding that lies at `offset` from the model's centre."""
         along = np.zeros(len(self.words), np.float32)
         if self.vectors.any() and offset.any():
             along = self.vectors @ (offset / np.linalg.norm(offset)).astype(np.float32)
-        beam = np.zeros((1, 0), int)  # (rule, position): the words' numbers
-        allowed = ~self.is_action[None]  # (rule, word)
-        found, ranks = [], []
+        beam = np.zeros((1, 0), np.intp)  # (rule, position): the words' numbers
+        frequencies = self.first[None]  # (rule, word): of each rule with each word added
+        found: list[Numbers] = []
+        scores: list[Floats] = []
         for _ in range(MAX_WORDS):
-            (columns,) = allowed.any(axis=0).nonzero()
-            rows, chosen = allowed[:, columns].nonzero()
-            scores = self._scores(beam, columns, along)[rows, chosen]
-            best = _best(scores, count)
-            beam, scores = np.column_stack([beam[rows[best]], columns[chosen[best]]]), scores[best]
-            last = beam[:, -1]
-            found += list(beam[~self.is_selector[last]])
-            ranks.append(scores[~self.is_selector[last]])
-            has_room = np.count_nonzero(np.diff(self.places[beam]), axis=1) + 1 < MAX_PARTS
-            allowed = self.joins[last] | (self.follows[last] & has_room[:, None])
-            kept = np.flatnonzero(allowed.any(axis=1))[:BEAM]
-            beam, allowed = beam[kept], allowed[kept]
-        for index in _best(np.concatenate(ranks), count):
+            (columns,) = frequencies.any(axis=0).nonzero()
+            rows, chosen = frequencies[:, columns].nonzero()
+            cosines, words = self._cosines(beam, columns, along)[rows, chosen], columns[chosen]
+            score = COSINE_WEIGHT * cosines + np.log(frequencies[rows, words])
+            best = _best(score, count)
+            rows, words = rows[best], words[best]
+            beam, is_whole = np.column_stack([beam[rows], words]), ~self.is_selector[words]
+            found += list(beam[is_whole])
+            scores.append(score[best][is_whole])
+            kept, following = self._following(beam)
+            beam, frequencies = beam[kept], frequencies[rows, words][kept, None] * following
+        for index in _best(np.concatenate(scores), count):
             yield Rule(tuple(self.words[number] for number in found[index].tolist()))
 
-    def _scores(self, beam: Numbers, words: Numbers, along: NDArray[Any]) -> NDArray[Any]:
-        """Score each rule of the beam (rows) with each of these words added (columns)."""
+    def _following(self, beam: Numbers) -> tuple[Numbers, Floats]:
+        """Pick the first rules that can go on, and say how often each word comes next in them."""
+        last, places = beam[:, -1], self.places[beam]
+        has_room = 1 + np.count_nonzero(np.diff(places), axis=1) < MAX_PARTS
+        in_part = self.places[:, None] == self.places
+        can_go_on = np.where(has_room, self.next.any(1)[last], (self.next * in_part).any(1)[last])
+        kept = np.flatnonzero(can_go_on)[:BEAM]
+        return kept, self.next[last[kept]] * (has_room[kept, None] | in_part[last[kept]])
+
+    def _cosines(self, beam: Numbers, words: Numbers, along: Floats) -> Floats:  # (rule, word)
+        """Compute the cosine of each rule with each word added, from the words' dot products."""
         own = self.products[beam[:, :, None], beam[:, None]].sum(axis=(1, 2))[:, None]
         cross = self.products[:, words][beam].sum(axis=1)
         lengths = np.sqrt((own + 2 * cross + self.products[words, words]).clip(min=1e-12))
-        cosines = (along[beam].sum(axis=1)[:, None] + along[words]) / lengths
-        common = self.log_frequencies[beam].sum(axis=1)[:, None] + self.log_frequencies[words]
-        scores: NDArray[Any] = COSINE_WEIGHT * cosines + common
-        return scores
+        cosines: Floats = (along[beam].sum(axis=1)[:, None] + along[words]) / lengths
+        return cosines
 
 
-def _best(scores: NDArray[Any], count: int) -> Numbers:
-    """Find the places of the highest scores, in order. Sorting them all takes much longer."""
+def _best(scores: Floats, count: int) -> Numbers:
+    """Find the places of the highest scores, in order. Sorting them all would take much longer."""
     least = np.partition(scores, -count)[-count] if len(scores) > count else -np.inf
     (places,) = np.nonzero(scores >= least)
     return places[np.argsort(-scores[places], kind="stable")[:count]]

@@ -80,7 +80,7 @@ def panelled(rng: Generator, shape: Shape, palette: Palette) -> Cells:
     """Equal panels between grid lines, each with a few cells of one colour."""
     counts, size = rng.integers(1, 3 + max(shape) // 6, 2), rng.integers(2, 5, 2)
     line = rng.choice([colour for colour in range(1, 10) if colour not in palette[:8]])
-    grid = np.full(counts * (size + 1) - 1, line, np.uint8)
+    grid: Cells = np.full(counts * (size + 1) - 1, line, np.uint8)
     for top in range(0, grid.shape[0], size[0] + 1):
         for left in range(0, grid.shape[1], size[1] + 1):
             cells = rng.random(size) < rng.uniform(-0.1, 0.7)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulevec.display import Part, Text
 from rulevec.family.proposals import Proposer
 from rulevec.family.shapes import objects
 from rulevec.family.words import LONGEST_SIDE, Cells, Mask, Rule, UndefinedError, Word
@@ -16,10 +17,12 @@ from rulevec.tasks.task import Demonstrations, Task
 
 MAX_TRIES = 8000
 FURTHER_TRIES = 1000
-MAX_RIVALS = 50
-MAX_WORK = 20_000
-"""Running a word counts as `_WORK_OF_A_WORD`, plus one for each object that it has to look at."""
-_WORK_OF_A_WORD = 4
+"""How many more proposals are tried once a rule fits, in case one is shorter or disagrees."""
+MAX_COMPARED = 50
+"""How many of the rules that fit are run on the test inputs."""
+
+# Any word counts as some work. Selectors and actions also count each object and the grid's area.
+MAX_WORK, _WORK_OF_A_WORD, _CELLS_PER_WORK = 20_000, 4, 60
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,32 @@ class Description:
     other_words: str | None = None
     """The shortest that does so too, but gives another answer to a test input."""
 
+    def display(self) -> Iterator[Part]:
+        if self.words:
+            yield Text(f"In words: {self.words}", "bold")
+        if self.other_words:
+            yield Text(
+                f"This fits too, but answers a test differently: {self.other_words}", "yellow"
+            )
 
-def describe(task: Task, proposer: Proposer, offset: NDArray[Any], tries: int = MAX_TRIES) -> Description:
+
+def describe(
+    task: Task, proposer: Proposer, offset: NDArray[Any], tries: int = MAX_TRIES
+) -> Description:
     """`offset` is the task's embedding less the model's centre. Test answers are not read."""
     checker, proposed = Checker(task), proposer.rules(offset, tries)
     found, best = {*islice(checker.fitting(proposed), 1)}, None
     if not found:
         return Description()
     while best != (best := min(found, key=_length)):
+        found.update(filter(checker.fits, _shortened(best)))
         found.update(checker.fitting(_variations(best, proposer.words)))
         found.update(checker.fitting(islice(proposed, FURTHER_TRIES)))
     answers = {pair.input: checker.output(best, pair.input) for pair in task.test}
-    for rule in sorted(found, key=_length)[1:MAX_RIVALS]:
-        if any(checker.output(rule, x) not in (None, y) for x, y in answers.items()):
+    for rule in sorted(found, key=_length)[1:MAX_COMPARED]:
+        disagrees = any(checker.output(rule, x) not in (None, y) for x, y in answers.items())
+        # A word that no demonstration needs could be added to any rule, and is no second reading.
+        if disagrees and not any(map(checker.fits, _shortened(rule))):
             return Description(str(best), str(rule))
     return Description(str(best))
 
@@ -52,16 +68,21 @@ def _length(rule: Rule) -> tuple[int, str]:
     return len(str(rule)), str(rule)
 
 
+def _shortened(rule: Rule) -> Iterator[Rule]:
+    """Yield the rule without one of its two parts, or without one of its colour words."""
+    if len(rule.parts) > 1:
+        yield from map(Rule, rule.parts)
+    for place, word in enumerate(rule.words):
+        if word.kind == "colour" and len(rule.words) > 1:
+            yield Rule(rule.words[:place] + rule.words[place + 1 :])
+
+
 def _variations(rule: Rule, words: Sequence[Word]) -> Iterator[Rule]:
-    """Yield the rules with a part or a colour word less, of one word, or with one word replaced."""
-    yield from map(Rule, rule.parts)
+    """Yield every rule of one word, and the rule with one word replaced."""
     yield from (Rule((word,)) for word in words if word.kind not in ("selector", "action"))
-    has_several_colours = sum(word.kind == "colour" for word in rule.words) > 1
     for place, old in enumerate(rule.words):
         before, after = rule.words[:place], rule.words[place + 1 :]
-        if old.kind == "colour" and has_several_colours:
-            yield Rule(before + after)
-        else:
+        if all(word.kind != old.kind for word in before + after):
             yield from (Rule((*before, word, *after)) for word in words if word.kind == old.kind)
 
 
@@ -72,17 +93,15 @@ class Checker:
         self.pairs = sorted(Demonstrations.of(task).pairs, key=lambda pair: len(pair[0].cells))
         self.tries = self.work = 0
         self._results: dict[object, NDArray[Any] | None] = {}
-        self._objects: dict[object, int] = {}
+        self._sizes: dict[object, int] = {}
 
     def fitting(self, rules: Iterable[Rule]) -> Iterator[Rule]:
-        """Yield those that reproduce every demonstration."""
-        for rule in self.affordable(rules):
-            self.tries += 1
-            if all(self.output(rule, x) == y for x, y in self.pairs):
-                yield rule
+        """Yield the rules that fit, until the work is used up."""
+        return filter(self.fits, takewhile(lambda _: self.work < MAX_WORK, rules))
 
-    def affordable(self, rules: Iterable[Rule]) -> Iterator[Rule]:
-        return takewhile(lambda _: self.work < MAX_WORK, rules)
+    def fits(self, rule: Rule) -> bool:
+        self.tries += 1
+        return all(self.output(rule, x) == y for x, y in self.pairs)
 
     def output(self, rule: Rule, grid: Grid) -> Grid | None:
         if max(grid.shape) > LONGEST_SIDE:
@@ -100,10 +119,10 @@ class Checker:
         if key not in self._results:
             self.work += _WORK_OF_A_WORD
             if word.kind in ("selector", "action"):
-                if grid not in self._objects:
-                    self._objects[grid] = len(objects(cells))
-                self.work += self._objects[grid]
-            self._results[key] = None
+                if grid not in self._sizes:
+                    self._sizes[grid] = len(objects(cells)) + cells.size // _CELLS_PER_WORK
+                self.work += self._sizes[grid]
+            self._results[key] = None  # It stays so if the word is undefined here.
             self._results[key] = word(cells, *mask)
         if (result := self._results[key]) is None:
             raise UndefinedError

@@ -1,7 +1,7 @@
 """The words that say which cells an action applies to."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,8 @@ _COUNTS = {"two": (2,), "three": (3,), "four": (4,), "two or more": range(2, 901
 
 
 @word("selector", "the objects of {counts} cells", OBJECTS, counts=_COUNTS)
-def of_size(grid: Cells, counts: Iterable[int]) -> Mask:
-    return _objects_where(grid, lambda mask: np.count_nonzero(mask) in counts)
+def of_size(grid: Cells, counts: Container[int]) -> Mask:
+    return _objects_where(grid, lambda mask: int(np.count_nonzero(mask)) in counts)
 
 
 @word("selector", "the objects {wanted} the edge", OBJECTS, wanted={"at": True, "away from": False})

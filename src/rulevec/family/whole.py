@@ -183,7 +183,7 @@ def repair(grid: Cells) -> Cells:
         tile, places = np.zeros(period, np.uint8), (rows % period[0], columns % period[1])
         np.maximum.at(tile, places, grid)
         if tile.all() and np.array_equal(over(grid, tile[places]), tile[places]):
-            return tile[places]
+            return np.asarray(tile[places])
     raise UndefinedError
 
 
@@ -227,7 +227,7 @@ def draw(grid: Cells, line: Callable[..., Mask], ink: int) -> Cells:
 
 @word("layout", "paint the empty rows and columns {ink}", (dots, *OBJECTS), weight=0.7, ink=INKS)
 def mark_empty(grid: Cells, ink: int) -> Cells:
-    grid[~grid.any(1)[:, None] | ~grid.any(0)] = ink
+    grid[~grid.any(1, keepdims=True) | ~grid.any(0)] = ink
     return grid
 
 

@@ -1,20 +1,23 @@
 """The nearest known rules of each task, and the closest pairs of a set."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
 
 from rulevec.arguments import bounded, checked, public
 from rulevec.checkpoints import bundled
+from rulevec.display import Part, Table
 from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
 from rulevec.model.backbones import is_as_built
-from rulevec.model.embeddings import Embeddings
+from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
 from rulevec.model.tables import Rows, as_table, in_one_space
@@ -34,11 +37,43 @@ from rulevec.tools.similar.public import (
 )
 from rulevec.ttt.methods import Fitter
 
+if TYPE_CHECKING:
+    from rulevec.family.search import Description
+
 Source = Run | Rows | str | os.PathLike[str]
 
 _TABLES = (Mapping, np.ndarray, Tensor)
 _NEED_A_FIT = {"shard", "stages", "optimizer", "loss", "on_step"}
 _NO_SETTINGS = {"out", "progress", "workers", "scheduler"}
+
+
+class Similar(NeighboursByTask):
+    """Each task's neighbours by its id, and its own rule in `words`."""
+
+    model: Model
+    fits: Mapping[str, tuple[Task, Vectors]]
+
+    @cached_property
+    def descriptions(self) -> dict[str, "Description"]:
+        """They are searched for on first use, which never comes in `solve` and `embed`."""
+        describe = import_module("rulevec.tools.wording").describer(self.model)
+        return {id: describe(*fit) for id, fit in self.fits.items()}
+
+    @property
+    def words(self) -> dict[str, str | None]:
+        return dict.fromkeys(self) | {id: each.words for id, each in self.descriptions.items()}
+
+    def words_display(self, id: str) -> Iterator[Part]:
+        if id in self.descriptions:
+            yield from self.descriptions[id].display()
+
+    def display(self) -> Iterator[Part]:
+        yield from super().display()
+        found = [
+            (id, d.words, d.other_words or "") for id, d in self.descriptions.items() if d.words
+        ]
+        if found:
+            yield Table(("task", "in words", "fits too, but disagrees on a test"), found)
 
 
 @public
@@ -50,7 +85,7 @@ def similar(
     among: Source | Sequence[Source] | None = None,
     by: By = "rule",
     **options: Any,
-) -> NeighboursByTask:
+) -> Similar:
     """Each task's nearest rules among the model's training tasks, or `among` others.
 
     `among` is `all`, the name of a public set, a run, embeddings, the path of a run or of exported
@@ -64,12 +99,16 @@ def similar(
         if options:
             raise RulevecError(f"a run is fitted already, so {min(options)} cannot apply")
         queries, ids = _read(tasks, model), tuple(tasks.results)
+        tasks = TaskSet(result.task for result in tasks.results.values())
     else:
         tasks = as_tasks(tasks)
         queries = _embedded(model, tasks, options)
         ids = queries.embeddings.ids if options.get("shard") else tasks.ids
     found = nearest(queries, known, top, by)
-    return NeighboursByTask({id: found.get(id, Neighbours()) for id in ids})
+    result = Similar({id: found.get(id, Neighbours()) for id in ids})
+    result.model = model
+    result.fits = {id: (tasks[id], each.vector) for id, each in queries.embeddings.items()}
+    return result
 
 
 @dataclass(frozen=True)
