@@ -14,7 +14,7 @@ import tyro
 import rulevec
 from rulevec.cli.audit import Audit, Explain, Overlap, Show
 from rulevec.cli.bench import Bench, Doctor, Reproduce
-from rulevec.cli.data import Data, Pack
+from rulevec.cli.data import Data, Generate, Pack
 from rulevec.cli.fitting import Fitting
 from rulevec.cli.output import tell
 from rulevec.cli.pretrain import Finetune, Pretrain
@@ -31,7 +31,7 @@ GROUPS: dict[str, list[type[Any]]] = {
     "Judge any solver's answers": [Score, Compare, Rerank, Report],
     "Study embeddings": [Probe, Retrieval, Project, Export, Reproduce],
     "Train a model": [Finetune, Pretrain],
-    "Look after data and the machine": [Data, Pack, Doctor, Bench],
+    "Look after data and the machine": [Data, Pack, Generate, Doctor, Bench],
 }
 COMMANDS = {command.__name__.lower(): command for group in GROUPS.values() for command in group}
 

@@ -86,7 +86,8 @@ def _read(files: Files, source: Path, parser: Parser) -> TaskSet:
         warn(f"{source}: {message}")
     tasks = _distinct(read, source)
     folders = {task.id: path.parent.name for task, path in tasks}
-    return TaskSet((t for t, _ in tasks), folders if len(set(folders.values())) > 1 else None)
+    labels = folders if len(set(folders.values())) > 1 else parser.labels
+    return TaskSet((task for task, _ in tasks), labels)
 
 
 def _distinct(read: list[tuple[Task, PurePath]], source: Path) -> list[tuple[Task, PurePath]]:

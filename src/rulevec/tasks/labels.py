@@ -13,7 +13,7 @@ from rulevec.errors import RulevecError, at, counted, some, warn
 from rulevec.storage.files import decode, read_bytes, read_json
 from rulevec.storage.tables import Table, read_table
 from rulevec.tasks.label_sets import LABEL_SETS, load_label_set, read_script
-from rulevec.tasks.layouts import without_json
+from rulevec.tasks.layouts import resembles_tasks, without_json
 from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Label, Tags, names_in
 
@@ -32,14 +32,14 @@ def load_labels(source: str | os.PathLike[str]) -> dict[str, Label]:
     has all their labels, as tags.
     """
     path = Path(source).expanduser()
+    is_json = path.suffix.lower() == ".json" and not os.path.isdir(path)
     if isinstance(source, str) and source in LABEL_SETS and not any(path.glob("*/*.json*")):
         labels = load_label_set(source)
     elif path.suffix.lower() == ".js":
         labels = read_script(path)
     elif (table := _TABLE.fullmatch(os.fspath(source))) and not os.path.isdir(path):
         labels = _read_table(Path(table[1]).expanduser(), table[2])
-    elif path.suffix.lower() == ".json" and not os.path.isdir(path):
-        content = read_json(path)
+    elif is_json and not resembles_tasks(content := read_json(path)):
         with at(str(path)):
             labels = _gathered(_from_json(content))
     else:

@@ -29,6 +29,7 @@ class Parser:
         self.extra_pairs, self.null_cells = extra_pairs, 0
         self.left_out: Counter[str] = Counter()  # how many pairs under each unused key
         self.rule_keys: set[str] = set()
+        self.labels: dict[str, str] = {}  # by id, of the tasks that have a "label"
 
     def warnings(self) -> list[str]:
         found = [f"read {self.null_cells} null cells as black (0)"] if self.null_cells else []
@@ -92,6 +93,8 @@ class Parser:
         if test is None and _has(value, ("test_input",)):
             answer = field(value, ("expected_output", "test_output"))
             test = [{"input": field(value, ("test_input",)), "output": answer}]
+        if isinstance(label := field(value, ("label",)), str) and label.strip():
+            self.labels[id] = label
         shown = self._pairs(train, "train")
         for key, more in value.items():
             if more is not train and more is not test and _is_pairs(more):
