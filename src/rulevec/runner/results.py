@@ -1,10 +1,10 @@
 """What is kept of each task, and the run that holds the results of `solve` or `embed`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import starmap, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.neighbours import Neighbours, NeighboursByTask
 from rulevec.model.tables import Rows, as_table
 from rulevec.storage import upgrade
+from rulevec.storage.codec import decode, encode
 from rulevec.storage.formats import Content
 from rulevec.tasks.exposure import Exposure
 from rulevec.tasks.grid import Grid
@@ -117,22 +118,13 @@ class Result:
         return Text(f"failed: {self.error}", "red") if self.error else _OUTCOMES[self.solved]
 
     def to_json(self) -> Content:
-        return {
-            "id": self.task.id,
-            "task": self.task.to_json(),
-            "error": self.error,
-            "candidates": [[c.to_json() for c in ranked] for ranked in self.candidates],
-            "tallies": [
-                {stage: [c.to_json() for c in ranked] for stage, ranked in by_stage.items()}
-                for by_stage in self.tallies
-            ],
-            "variants": [asdict(variant) for variant in self.variants],
-            "vectors": None if self.vectors is None else self.vectors.tolist(),
-            "path": None if self.path is None else self.path.astype(float).round(4).tolist(),
-            "losses": self.losses,
-            "stages": [asdict(stage) for stage in self.stages],
-            "steps_left_out": self.steps_left_out,
-        }
+        path = None if self.path is None else self.path.astype(float).round(4)  # fewer digits
+        return dict(encode({"id": self.task.id, **vars(self), "path": path}))
+
+    @classmethod
+    def from_json(cls, task: Task, data: Content) -> Self:
+        found: Self = decode(cls, data | {"task": task})
+        return found
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -151,8 +143,6 @@ class Run(Displayed):
     """What the model was trained on."""
     custom: dict[str, str] = field(default_factory=dict, repr=False)
     """The user's own `start`, `stages`, `optimizer`, `loss`, `rank` and `on_step`, where given."""
-    shard: tuple[int, int] | None = field(default=None, repr=False)
-    """If it is a part of a job array: its number, counted from 0, and the number of parts."""
     asked: frozenset[str] = field(default=frozenset(), repr=False)
     """The ids that it was last given, with those of the other shards."""
 
@@ -204,24 +194,8 @@ class Run(Displayed):
 
     def read_result(self, task: Task, stored: Content) -> Result:
         data = upgrade.result(stored, self.settings)
-        variants, width = tuple(map(Variant.from_json, data["variants"])), len(self.centre)
-        shape = (len(variants), self.settings["depth"], width)
-        return Result(
-            task=task,
-            candidates=tuple(map(_candidates, data["candidates"])),
-            tallies=tuple(
-                {stage: _candidates(ranked) for stage, ranked in by_stage.items()}
-                for by_stage in data["tallies"]
-            ),
-            vectors=np.array(data["vectors"], np.float32).reshape(shape),
-            path=np.array(data["path"], np.float32).reshape(-1, width)
-            if data.get("path")
-            else None,
-            variants=variants,
-            losses=data["losses"],
-            stages=tuple(map(StageRecord.from_json, data["stages"])),
-            steps_left_out=data["steps_left_out"],
-        )
+        shape = (len(data["variants"]), self.settings["depth"], len(self.centre))
+        return Result.from_json(task, data | {"vectors": np.reshape(data["vectors"], shape)})
 
     def check_resumable(self, folder: Path) -> None:
         """Refuse to add results to an older run that was fitted or ranked in another way."""
@@ -279,18 +253,6 @@ class Run(Displayed):
 
         headings = ("task", "result", "votes", "confidence", "nearest rule" if nearest else "")
         return Table(headings, list(starmap(row, self.results.items())))
-
-
-def _candidates(entries: Sequence[Content]) -> tuple[Candidate, ...]:
-    return tuple(
-        Candidate(
-            grid=Grid(each["grid"]),
-            votes=each["votes"],
-            log_probability=each["log_probability"],
-            confidence=each.get("confidence"),
-        )
-        for each in entries
-    )
 
 
 def waypoints(path: Vectors) -> Vectors:

@@ -109,8 +109,7 @@ def run(data: Content) -> Content:
 
 
 def result(data: Content, settings: Mapping[str, Any]) -> Content:
-    """Version 3 added the stages' records, and version 5 their tallies."""
-    data = {"tallies": []} | data
+    """Version 3 added the stages' records."""
     if data["version"] > 2:
         return data
     stages, left_out = [], 0
@@ -119,8 +118,3 @@ def result(data: Content, settings: Mapping[str, Any]) -> Content:
         stages.append({"name": name, "trained": trained, "max_scale": settings[f"{prefix}_scale"]})
         left_out += max(0, settings[f"{prefix}_steps"] - len(curve))
     return data | {"stages": stages, "steps_left_out": left_out}
-
-
-def manifest(data: Content) -> Content:
-    """Upgrade the settings of an audit or a reranking."""
-    return settings(data)

@@ -22,13 +22,6 @@ class Variant:
     flip_columns: bool = False
     colours: tuple[int, ...] = tuple(range(COLOURS))
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Variant":
-        if sorted(data["colours"]) != list(range(COLOURS)):
-            raise ValueError("a variant must permute the colours")
-        data = data | {"colours": tuple(data["colours"])}
-        return cls(**data)
-
     def apply(self, grid: Grid) -> Grid:
         cells = self.move(np.ndarray(grid.shape, np.uint8, grid.cells))
         height, width = cells.shape

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from rulevec.model.backbones import filled, stored_weights
 from rulevec.model.backend import in_default_modes
 from rulevec.model.model import Model
 from rulevec.storage import upgrade
+from rulevec.storage.codec import decode
 from rulevec.storage.files import check_replaceable
 from rulevec.storage.formats import Content, Format
 from rulevec.tasks.grid import Grid
@@ -100,12 +102,12 @@ def _read(path: Path) -> tuple[Content, Content]:
 def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) -> Fitted:
     if model.device.type == "cpu":
         model = in_precision(model, upgrade.precision_to_resume(about))
-    records, path = list(map(StageRecord.from_json, about["stages"])), tensors["path"].numpy()
+    records, path = decode(Sequence[StageRecord], about["stages"]), tensors["path"].numpy()
     fit = Fitted(
         model=model,
         method=about["method"],
         demonstrations=Demonstrations(tuple((Grid(x), Grid(y)) for x, y in about["pairs"])),
-        variants=list(map(Variant.from_json, about["variants"])),
+        variants=decode(Sequence[Variant], about["variants"]),
         vectors=tensors[f"vectors.{len(records)}"].to(model.device),
         backbone=model.backbone,
         path=path,
@@ -123,7 +125,7 @@ def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) ->
             max_scale=record.max_scale,
             kept=record.kept,
         )
-        fit = replace(fit, stages=tuple(records[:number]), path=path)
+        fit = replace(fit, stages=records[:number], path=path)
     return fit
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rulevec.tasks.variants import Changes
 
@@ -21,19 +20,6 @@ class StageRecord:
     """The number of its views under test-time augmentation. If 0, each variant has plain views."""
     kept: tuple[Changes, ...] = ()
     """For each variant, the symmetries and colours that augmentation may use."""
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "StageRecord":
-        return cls(
-            name=data["name"],
-            trained=tuple(data["trained"]),
-            max_scale=data["max_scale"],
-            turned_views=data.get("turned_views", 0),
-            kept=tuple(
-                Changes(tuple(each["symmetries"]), tuple(each["colours"]))
-                for each in data.get("kept", ())
-            ),
-        )
 
 
 def count_views(stages: Sequence[StageRecord], plain: int) -> int:

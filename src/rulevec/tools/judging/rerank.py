@@ -24,7 +24,7 @@ from rulevec.runner.results import Entries, Result, Run, entry
 from rulevec.runner.store import Store
 from rulevec.runner.worker import one_by_one
 from rulevec.storage.files import check_not_input, check_replaceable, read_json, write_json
-from rulevec.storage.formats import Content, Format
+from rulevec.storage.formats import Format
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.judging.answers import Answers, Submission, read_answers
@@ -42,23 +42,8 @@ Grids = Mapping[str, list[list[Grid]]]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Judgement(Result):
-    tests: Sequence[dict[str, dict[Grid, float]]]
-    """For each test input, the `likelihoods` and the `own` answers of its `Pool`."""
-
-    def to_json(self) -> Content:
-        tests = [
-            {name: [[grid.tolist(), x] for grid, x in part.items()] for name, part in test.items()}
-            for test in self.tests
-        ]
-        return super().to_json() | {"tests": tests}
-
-    @classmethod
-    def from_json(cls, task: Task, data: Content) -> "Judgement":
-        tests = [
-            {name: {Grid(rows): x for rows, x in test[name]} for name in ("likelihoods", "own")}
-            for test in data["tests"]
-        ]
-        return cls(task=task, tests=tests)
+    tests: Sequence[dict[str, Sequence[tuple[Grid, float]]]]
+    """For each test input, the items of the `likelihoods` and the `own` answers of its `Pool`."""
 
 
 @public
@@ -154,7 +139,8 @@ def pools(
         stated = solver.confidences.get((task.id, index), {})
         return {grid: stated.get(grid) for grid in tried if grid}
 
-    tests = judged.tests if isinstance(judged, Judgement) else [{}] * len(task.test)
+    stored = judged.tests if isinstance(judged, Judgement) else [{}] * len(task.test)
+    tests = ({name: dict(items) for name, items in test.items()} for test in stored)
     return [
         Pool(attempts=[at(n, s) for s in solvers], weights=weights, **test)
         for n, test in enumerate(tests)
@@ -164,11 +150,11 @@ def pools(
 def judge(grids: Grids, fitter: Fitter, task: Task, pace: Pace) -> Judgement:
     (fit,) = fitter.fit([task], pace.paced(fitter.stages, fitter.loop))
     fit.check_finite()
-    tests, limit = [], longest_side(fitter.model.canvas)
+    tests, limit = list[Any](), longest_side(fitter.model.canvas)
     for pair, pool in zip(task.test, grids[task.id], strict=True):
         likelihoods = {g: fit.log_probability(pair.input, g) for g in pool if max(g.shape) <= limit}
         if not all(map(math.isfinite, likelihoods.values())):
             raise DivergedError("fitting diverged (it gives no number); lower the learning rate")
-        own = {each.grid: each.confidence or 0 for each in fit.predict(pair.input)}
-        tests.append({"likelihoods": likelihoods, "own": own})
+        own = [(each.grid, each.confidence or 0.0) for each in fit.predict(pair.input)]
+        tests.append({"likelihoods": [*likelihoods.items()], "own": own})
     return Judgement(task=task, tests=tests)
