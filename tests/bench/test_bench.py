@@ -53,13 +53,6 @@ def test_the_command_gives_consistent_rows_for_every_work(tmp_path, capsys):
         assert found["ratio"] == pytest.approx(ratio)
 
 
-def test_solve_itself_is_a_row(tmp_path, cli_json):
-    rulevec.save_model(random_model(), tmp_path)
-    (row,) = cli_json("bench", "--models", tmp_path, "--work", "solve", "--seconds", "0.01")
-    assert (row["work"], row["metric"]) == ("solve", "seconds_per_task")
-    assert row["value"] > 0
-
-
 def test_the_table_fits_80_columns_whatever_the_models_name(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     folder = tmp_path / "a-model-with-a-rather-long-name"
@@ -67,7 +60,7 @@ def test_the_table_fits_80_columns_whatever_the_models_name(tmp_path, capsys, mo
     arguments = ["--models", str(folder), "--work", "pretraining", "--seconds", "0.01"]
     assert main(["bench", *arguments, "--device", "cpu"]) == 0
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert [len(words) for words in lines if words[:1] == ["pretraining"]] == [8]
+    assert [len(words) for words in lines if words[:1] == ["pretraining"]] == [6]
 
 
 def test_the_baseline_has_dropout_where_it_learns_and_none_where_it_answers(tiny):

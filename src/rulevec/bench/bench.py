@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import median
 from typing import get_args
 
@@ -11,23 +10,19 @@ import torch
 
 from rulevec.bench import workloads
 from rulevec.bench.baseline import Baseline
-from rulevec.bench.memory import peak_megabytes
 from rulevec.bench.workloads import Step, Work
 from rulevec.checkpoints.load import load_model
-from rulevec.engine.batches import micro_batches
 from rulevec.engine.devices import move, pick_device
 from rulevec.engine.processor import Product, by_onednn, in_precision, product_in
-from rulevec.model.backend import Backend, generator, selected
+from rulevec.model.backend import generator, selected
 from rulevec.model.model import Model
 from rulevec.model.vit import ViT
 from rulevec.pretraining import data
 from rulevec.pretraining.learner import Learner
 from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
-from rulevec.runner.solving import solve
 from rulevec.seeds import stream
 from rulevec.tasks.sets import load_tasks
 
-SOLVED = "27f8ce4f"
 GPU_TURN = 16  # steps
 MATMUL_SIDES = {"cuda": 8192, "mps": 4096}
 
@@ -43,17 +38,6 @@ def bench(
             with selected(device):
                 found = _measure(work, model, *_data(work, model, precision), seconds)
             yield name, work, found
-        if "solve" in chosen or (not chosen and name == "default"):
-            yield name, "solve", {"seconds_per_task": _solving(model, precision, seconds)}
-
-
-def _solving(model: Model, precision: str, seconds: float) -> float:
-    """Time the preset `quick` on a task of medium size."""
-    task, times = load_tasks("arc1/eval")[SOLVED], list[float]()
-    while sum(times) < seconds:
-        act = partial(solve, model, task, preset="quick", precision=precision)
-        times.append(_timed(act, model.device))
-    return median(times)
 
 
 def steady_rate(model: Model, work: Work, seconds: float) -> float:
@@ -101,16 +85,10 @@ class _Clock:
         self.seconds = 0.0
         self.numbers: list[int] = []
 
-    def warm_up(self) -> float:
-        """Compile, record a graph for every shape, and return the peak memory of a first step."""
-        if self.device.type != "cuda":
-            self.step(0)
-        peak = peak_megabytes(partial(self.step, 0), self.device)
-        if self.device.type == "cuda":  # a graph is recorded on the second run of its shape
-            for number in [*range(2 * self.turn)] * 2:
-                self.step(number)
-        _timed(lambda: None, self.device)
-        return peak
+    def warm_up(self) -> None:
+        """Compile, and record a graph for every shape, which happens on that shape's second run."""
+        numbers = [*range(2 * self.turn)] * 2 if self.device.type == "cuda" else [0]
+        _timed(lambda: [self.step(number) for number in numbers], self.device)
 
     def take_turn(self) -> None:
         numbers = [len(self.numbers) + n for n in range(self.turn)]
@@ -128,7 +106,8 @@ def _measure(
     official = replace(recipe, batch=32 if (work, device.type) == ("pretraining", "cuda") else 8)
     ours = _Clock(workloads.step_of(work, model, corpus, recipe), device)
     theirs = _Clock(_baseline(work, model, corpus, official), device)
-    memory = ours.warm_up(), theirs.warm_up()
+    ours.warm_up()
+    theirs.warm_up()
 
     # Whichever side has had less time goes next, so a machine's changes of pace hit both alike.
     limits: list[float] = []
@@ -140,9 +119,6 @@ def _measure(
     rate = len(samples) / ours.seconds
     baseline = official.batch * len(theirs.numbers) / theirs.seconds
     achieved = workloads.operations(work, samples, backbone) / ours.seconds
-    host = {}
-    if work == "pretraining":
-        host["host_tokens_per_second"] = _host_rate(model, corpus, recipe, seconds / 4)
     return {
         "samples": len(samples),
         "samples_per_second": rate,
@@ -151,9 +127,6 @@ def _measure(
         "ratio": rate / baseline,
         "limit_gflops": median(limits) / 1e9,
         "percent_of_limit": 100 * achieved / median(limits),
-        "peak_mb": memory[0],
-        "baseline_peak_mb": memory[1],
-        **host,
     }
 
 
@@ -163,19 +136,6 @@ def _baseline(work: Work, model: Model, corpus: data.Corpus, recipe: Recipe) -> 
     baseline = Baseline(_vit(model), rows.to(model.device), dropout=recipe.dropout, **options)
     act = baseline.predict if work == "prediction" else baseline.learn
     return lambda number: act(data.batch(corpus, recipe, number))
-
-
-def _host_rate(model: Model, corpus: data.Corpus, recipe: Recipe, seconds: float) -> float:
-    """Measure how many tokens per second one core can prepare for pre-training on a GPU."""
-    recipe, config = replace(recipe, batch=Recipe().batch), _vit(model).config
-    tokens, spent, step = 0, 0.0, 0
-    while spent < seconds:
-        start = time.perf_counter()
-        samples = data.batch(corpus, recipe, step)
-        list(micro_batches([samples], config, Backend(attention="flash"), 65536, snug=True))
-        spent, step = spent + time.perf_counter() - start, step + 1
-        tokens += workloads.tokens(samples, _vit(model))
-    return tokens / spent
 
 
 def _timed(act: Callable[[], object], device: torch.device) -> float:

@@ -18,7 +18,7 @@ from rulevec.experiments.scales import Name, ScaleName
 from rulevec.options import Precision
 
 _MODELS = ("default", "varc-18m")
-Work = Literal["embedding", "backbone", "pretraining", "prediction", "solve"]
+Work = Literal["embedding", "backbone", "pretraining", "prediction"]
 
 _COLUMNS = {
     "samples_per_second": ("samples/s", ".1f"),
@@ -26,8 +26,6 @@ _COLUMNS = {
     "ratio": ("ratio", ".1f"),
     "limit_gflops": ("limit", ".0f"),
     "percent_of_limit": ("% limit", ".0f"),
-    "peak_mb": ("MB", ".0f"),
-    "baseline_peak_mb": ("baseline", ".0f"),
 }
 
 
@@ -61,9 +59,7 @@ class Bench:
     """Time each kind of work, beside VARC's code and the device's limit."""
 
     models: Annotated[tuple[str, ...], flag("Default: default and varc-18m.", "M…")] = _MODELS
-    work: Annotated[
-        tuple[Work, ...], flag("Default: all, but solve only for the bundled model.")
-    ] = ()
+    work: Annotated[tuple[Work, ...], flag("The kinds of step to time. Default: all.")] = ()
     seconds: Annotated[float, flag("For each figure, at least.", default=True)] = 10.0
     device: Device = "auto"
     precision: Annotated[Precision, flag("Of large products.", default=True)] = "auto"
@@ -76,8 +72,7 @@ class Bench:
         found: dict[str, dict[str, dict[str, float]]] = defaultdict(dict)
         options = (self.seconds, self.device, self.precision)
         for model, work, figures in bench(self.models, self.work, *options):
-            name, value = next(iter(figures.items()))
-            tell(f"timed {work} on {model}: {value:.1f} {name.replace('_', ' ')}")
+            tell(f"timed {work} on {model}: {figures['samples_per_second']:.1f} samples a second")
             found[model][work] = figures
         if self.json:
             show_json(
@@ -91,13 +86,8 @@ class Bench:
             return
         headings, digits = zip(*_COLUMNS.values(), strict=True)
         for model, works in found.items():
-            solved = works.pop("solve", None)
             rows = [[w, *map(format, map(x.get, _COLUMNS), digits)] for w, x in works.items()]
-            show(model, *([Table(("work", *headings), rows)] if rows else []))
-            if solved:
-                show(f"solve takes {solved['seconds_per_task']:.1f} s for arc1/eval:27f8ce4f.")
-            if rate := works.get("pretraining", {}).get("host_tokens_per_second"):
-                show(f"For {model}, one core prepares {rate / 1e6:.1f}M tokens/s.")
+            show(model, Table(("work", *headings), rows))
 
 
 @dataclass(frozen=True, kw_only=True)
