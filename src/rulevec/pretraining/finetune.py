@@ -33,7 +33,7 @@ from rulevec.runner.driver import Progress
 from rulevec.runner.solving import embed
 from rulevec.seeds import stream
 from rulevec.storage.folders import claimed
-from rulevec.tasks.sets import training_tasks
+from rulevec.tasks.sets import load_tasks
 from rulevec.tasks.task import Demonstrations, Task, TaskSet, as_tasks
 from rulevec.tools.analysis.geometry import retrieval_ranks
 
@@ -132,7 +132,8 @@ def _with_held_out(task: Task) -> Task:
 
 def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | None) -> list[TaskSet]:
     known = model.embeddings
-    given = [training_tasks(known.ids)] if old is None else as_sets(old, "old")
+    public = (task for task in load_tasks("arc1/train") if task.id in known)
+    given = as_sets(public if old is None else old, "old")
     if unknown := [task.id for tasks in given for task in tasks if task.id not in known]:
         raise RulevecError(f"old: the model {model.name} has no rules called {some(unknown)}")
     lacking = sorted(set(known.ids).difference(*(tasks.ids for tasks in given)))

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -68,12 +67,6 @@ def split_source(source: str) -> tuple[str, str | None]:
         f"{source!r} is neither a file, a folder nor a named set; `rulevec data` lists the "
         "sets, and SET:ID names one task"
     )
-
-
-def training_tasks(ids: Sequence[str]) -> TaskSet:
-    """Look up a model's training tasks. A model stores only ids, so only ARC-AGI-1's are found."""
-    arc, wanted = load_tasks("arc1/train"), set(ids)
-    return TaskSet(task for task in arc if task.id in wanted)
 
 
 def tasks_at_hand(name: str | None) -> TaskSet:
