@@ -23,7 +23,7 @@ Looped = __import__("looped").Looped
 
 RECIPE = {"canvas": 6, "width": 32, "steps": 250, "batch": 8, "foreground": 1.0}
 TASK = mirror_task()
-pytestmark = pytest.mark.filterwarnings("ignore:confidences were calibrated")
+pytestmark = pytest.mark.filterwarnings("ignore:confidences are not calibrated")
 
 
 def looped(loops=2):

@@ -7,7 +7,6 @@ from helpers import BRIEF, files_of, mirror_task
 
 import rulevec
 from rulevec import RulevecError, RulevecWarning, Task
-from rulevec.ttt.confidence import is_calibrated
 
 SHAPE = {"canvas": 8, "patch": 1, "width": 32, "depth": 2, "heads": 2, "mlp": 32, "batch": 8}
 
@@ -109,7 +108,7 @@ def test_pretraining_from_a_model_says_which_rules_it_drops(model, tmp_path):
 
 
 def test_another_backbones_confidences_and_library_are_not_used_silently(model, bundled):
-    assert is_calibrated(bundled.embeddings.backbone)
+    assert "confidence" in bundled.calibration
     for answer in (rulevec.solve, rulevec.adapt):
         with pytest.warns(RulevecWarning, match="calibrated on the bundled model"):
             answer(model, NEW[0], **BRIEF)

@@ -8,6 +8,7 @@ from helpers import SHARED, mirror_task
 from hypothesis import given, strategies as st
 from strategies import grids
 
+import rulevec
 from rulevec import Pair, RulevecError, Task, TaskSet, load_tasks, save_pack
 from rulevec.cli.main import main
 from rulevec.tasks import datasets
@@ -112,3 +113,12 @@ def test_a_damaged_copy_is_not_fetched_for_a_picture(published, server):
     datasets.cached("conceptarc").write_bytes(b"cut short")
     (server.folder / "archive.zip").unlink()
     assert tasks_at_hand("conceptarc").ids == ()
+
+
+def test_the_clean_set_is_arc2_training_less_all_that_an_evaluation_set_shares():
+    clean, every = (rulevec.load_tasks(f"arc2/{name}") for name in ("clean", "train"))
+    scored = [rulevec.load_tasks(f"arc{n}/eval") for n in (1, 2)]
+    assert len(clean) == len(every) - 376 - 2
+    assert not any(
+        rulevec.overlap(clean, tasks) or set(clean.ids) & set(tasks.ids) for tasks in scored
+    )

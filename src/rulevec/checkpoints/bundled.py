@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 DEFAULT = "arc1-10m"
 _MODELS = Path(__file__).parents[1] / "model"
@@ -20,5 +21,11 @@ def name_of(backbone: str) -> str | None:
     )
 
 
-def _manifest(folder: Path) -> dict[str, str]:
+def calibration_of(backbone: str | None) -> dict[str, Any]:
+    """What was fitted to a bundled backbone, for copies that were saved without it."""
+    name = name_of(backbone or "")
+    return dict(_manifest(folders()[name])["calibration"]) if name else {}
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / "model.json").read_bytes()))

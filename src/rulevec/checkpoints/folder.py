@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,9 @@ from torch import Tensor, nn
 
 from rulevec.arguments import public
 from rulevec.checkpoints import bundled, difference
+from rulevec.checkpoints.card import card
 from rulevec.errors import RulevecError, at, warn
 from rulevec.model.backbones import filled, is_as_built, stored_weights
-from rulevec.model.canvas import longest_side
 from rulevec.model.embeddings import Embeddings
 from rulevec.model.model import Model, VariantRows, assemble
 from rulevec.model.vit import Architecture, ViT
@@ -58,7 +57,7 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
 
 
 def write_model(model: Model, folder: Path) -> None:
-    """In place of all files of the model that the folder may hold, but a card that was edited."""
+    """Replace the model that the folder may hold. A card that someone has edited is kept."""
     if not os.path.exists(folder / CARD) or _has_its_own_card(folder):
         write_bytes(folder / CARD, card(model).encode())
     table = torch.tensor(model.embeddings.vectors, device="cpu")
@@ -103,7 +102,7 @@ def _has_its_own_card(folder: Path) -> bool:
 
 
 def _smallest(tensor: Tensor) -> Tensor:
-    """float16 where that loses nothing. It is a copy, as the file takes no tied weights."""
+    """Copy a tensor, in float16 if that loses nothing. The file cannot hold tied weights."""
     tensor = tensor.cpu().clone(memory_format=torch.contiguous_format)
     is_exact = tensor.is_floating_point() and torch.equal(tensor.half().to(tensor.dtype), tensor)
     return tensor.half() if is_exact else tensor
@@ -190,7 +189,7 @@ def read_folder(folder: Path, backbone: nn.Module | None = None) -> Model:
         words = dict(zip(manifest.get("words", ()), vectors, strict=True))
         rows = _variants_of_difference(manifest, weights, table) if "base" in manifest else None
         resolve(None, manifest["defaults"])
-        calibration = dict(manifest["calibration"])
+        calibration = dict(manifest["calibration"]) or bundled.calibration_of(manifest["backbone"])
         check_weights(calibration.get("confidence", {}))
         if not own:
             model = assemble(name, filled(ViT(Architecture(**shape)), weights), canvas, ids, table)
@@ -232,35 +231,3 @@ def _read_variants(path: Path) -> VariantRows | None:
 
 def _checksum(rows: VariantRows) -> str:
     return hashlib.sha256(rows.changes.tobytes() + rows.vectors.tobytes()).hexdigest()
-
-
-def card(model: Model) -> str:
-    """With the metadata that the Hugging Face Hub reads."""
-    sizes, side = model.shape, longest_side(model.canvas)
-    own = "" if isinstance(model.backbone, ViT) else " --backbone MODULE:FUNCTION"
-    parameters = sum(weight.numel() for weight in model.backbone.parameters())
-    flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in model.defaults.items())
-    name = re.sub(r"[^\w .-]", lambda match: f"&#{ord(match[0])};", model.name)
-    return f"""---
-library_name: rulevec
-tags: [arc, varc, test-time-training]
----
-
-# {name}
-
-This is a Vision ARC backbone for rulevec, with an embedding for each of its
-{len(model.embeddings):,} training tasks. It has {parameters:,} parameters, and takes grids of up to
-{side}×{side}. `model.json` lists the training tasks.
-
-| {" | ".join(sizes)} |
-|{" --- |" * len(sizes)}
-| {" | ".join(map(str, sizes.values()))} |
-
-```sh
-rulevec solve my-task.json --model FOLDER{own}           # from a copy of this folder
-rulevec solve my-task.json --model hf:OWNER/REPO{own}    # from the Hub
-```
-
-{f"Its fitting defaults are `{flags}`." if flags else "It has no fitting defaults of its own."}
-Its backbone's hash is `{model.embeddings.backbone}`.
-"""

@@ -102,7 +102,7 @@ class Finetune(_Training):
 
     def run(self) -> None:
         began, (data, *old) = time.monotonic(), self.load([self.data, *self.old])
-        model = load_model(self.model, self.backbone, self.device)
+        model = load_model(self.model, self.backbone, self.device, self.out)
         with ExitStack() as first_bar, _reporting("fine-tuning") as (report, last):
 
             def train(done: int, steps: int, metrics: dict[str, Any]) -> None:

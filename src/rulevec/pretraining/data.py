@@ -25,6 +25,7 @@ Example = tuple[Grid, Grid, int]  # input, output, the task's number
 
 _IDENTITY_SHARE = 0.25  # of a task's samples; its other variants share the rest
 _LARGE_SHARE = 0.1  # of the family's placements take any scale; the others save tokens at 1 or 2
+_FAMILY_SIDE = 6  # few rules of the family show on smaller grids
 _PLENTY = 20  # demonstrations, of which a task without test answers can spare one
 
 
@@ -57,6 +58,8 @@ def gather(
     without pairs, and their embeddings are not trained.
     """
     limit = longest_side(recipe.canvas)
+    if family and (limit < _FAMILY_SIDE or recipe.batch < 2):
+        raise RulevecError(f"the family needs a canvas of {_FAMILY_SIDE + 2} and a batch of 2")
     shown: dict[str, list[tuple[Grid, Grid]]] = {}
     held: dict[str, list[tuple[Grid, Grid]]] = {}
     oversize: Counter[str] = Counter()
@@ -135,7 +138,9 @@ def held_out(corpus: Corpus, recipe: Recipe) -> list[Sample]:
 
 
 def _from_family(corpus: Corpus, recipe: Recipe) -> int:
-    return max(1, round(recipe.family_share * recipe.batch)) if corpus.family else 0
+    """How many samples of a batch are the family's. The tasks keep at least one."""
+    count = round(recipe.family_share * recipe.batch)
+    return min(max(1, count), recipe.batch - 1) if corpus.family else 0
 
 
 def family_batch(

@@ -77,7 +77,7 @@ class Learner(nn.Module):
         self.register_buffer("frozen", is_frozen, persistent=False)
         self.register_buffer("first", tasks[:, None] + variants, persistent=False)
         known_words = start.words if start else {}
-        self.words = family and WordVectors(family.words, recipe.width, known_words)
+        self.words = WordVectors(family.words, recipe.width, known_words) if family else None
 
     def table(self) -> Tensor:  # (task × its variants, width)
         rows = self.tasks[:, None] + self.variants

@@ -39,6 +39,7 @@ from rulevec.pretraining.folder import (
 from rulevec.pretraining.recipes import Recipe, RecipeName, resolve_recipe
 from rulevec.pretraining.trainer import Trainer
 from rulevec.runner.code import identify_code
+from rulevec.runner.lanes import threads_within_quota
 from rulevec.storage import upgrade
 from rulevec.storage.files import check_not_input
 from rulevec.tasks.exposure import Exposure
@@ -191,6 +192,7 @@ class Training:
                 own = None if isinstance(backbone, ViT) else backbone
                 return load_model(folder, device=str(world.device), backbone=own)
             history, report = restore(folder, trainer.state()), progress if leads else None
+            stack.enter_context(threads_within_quota(world.device))
             for row in _steps(trainer, history, deadline, self.finish, report):
                 if leads:
                     save(folder, trainer.state(), history)
