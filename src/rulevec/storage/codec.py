@@ -29,6 +29,8 @@ def encode(value: Any) -> Any:
 
 def decode(kind: Any, data: Any) -> Any:
     """Rebuild a value of the type `kind`. A field that an older file lacks takes its default."""
+    if type(data) is kind:  # most values, such as numbers, are stored as they are
+        return data
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):  # the type, or else None
         return None if data is None else decode(parts[0], data)
@@ -38,7 +40,7 @@ def decode(kind: Any, data: Any) -> Any:
         return {parts[0](key): decode(parts[1], each) for key, each in data.items()}
     if kind == _ARRAY:
         return np.array(data, np.float32)
-    if not hasattr(kind, "__dataclass_fields__") or isinstance(data, kind):
+    if not hasattr(kind, "__dataclass_fields__"):
         return data
     if isinstance(data, list):  # a grid
         return kind(data)
