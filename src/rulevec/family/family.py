@@ -55,7 +55,7 @@ class Family:
         for number, word in enumerate(self.words):
             if not isinstance(word, Word):
                 raise ArgumentError(f"words must be made by rulevec.word, not {word!r:.40}")
-            if self.numbers.setdefault(word.text, number) != number:
+            if self.numbers.setdefault(word.text.lower(), number) != number:
                 raise RulevecError(f"the family already has the word {word.text!r}")
             self.stems[word.kind].setdefault(word.stem, []).append(word)
 
@@ -114,7 +114,7 @@ class Family:
         """Mark which of the family's words each rule has."""
         found = np.zeros((len(rules), len(self.words)), bool)
         for row, rule in zip(found, rules, strict=True):
-            row[[self.numbers[word.text] for word in rule.words]] = True
+            row[[self.numbers[word.text.lower()] for word in rule.words]] = True
         return found
 
     def fingerprint(self) -> bytes:

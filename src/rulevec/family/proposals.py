@@ -5,6 +5,7 @@ word, and ranks each by its cosine to the embedding and by how often the family 
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from rulevec.family.words import Rule
 Numbers = NDArray[np.intp]
 Floats = NDArray[np.floating[Any]]
 
-COSINE_WEIGHT = 60
+COSINE_WEIGHT = 45
 """A rule's score is its cosine times this, plus the logarithm of its frequency."""
 BEAM, MAX_WORDS, MAX_PARTS = 1000, 5, 2
 
@@ -26,7 +27,8 @@ class Proposer:
     """Ranks a family's rules. Without `vectors` of the words, the commonest come first."""
 
     def __init__(self, family: Family, vectors: Mapping[str, Floats]) -> None:
-        self.words = words = family.words
+        self.family, self.words = family, family.words
+        words = family.words
         nothing = np.zeros_like(next(iter(vectors.values()), [0]))
         self.vectors = np.array([vectors.get(word.text, nothing) for word in words], np.float32)
         self.products = self.vectors @ self.vectors.T
@@ -48,6 +50,10 @@ class Proposer:
         is_swap = (old[:, None] == new) & (new[:, None] == old)
         further = (old[:, None] < old) * np.where(is_swap, 1, 1 / len(recolourings))
         self.next[np.ix_(recolourings, recolourings)] = further
+
+    @cached_property
+    def commonest(self) -> list[Rule]:
+        return list(self.rules(np.zeros(1), BEAM))
 
     def rules(self, offset: Floats, count: int) -> Iterator[Rule]:
         """Yield the `count` best for an embedding that lies at `offset` from the model's centre."""

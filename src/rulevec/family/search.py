@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from functools import partial
+from itertools import chain, islice, takewhile
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.display import Part, Text
+from rulevec.family.family import Family
 from rulevec.family.proposals import Proposer
 from rulevec.family.shapes import objects
 from rulevec.family.words import LONGEST_SIDE, Cells, Mask, Rule, UndefinedError, Word
@@ -48,15 +51,16 @@ def describe(
 ) -> Description:
     """`offset` is the task's embedding less the model's centre. Test answers are not read."""
     checker, proposed = Checker(task), proposer.rules(offset, tries)
-    found, best = {*islice(checker.fitting(proposed), 1)}, None
+    found = {*islice(checker.fitting(proposed), 1)}
     if not found:
         return Description()
-    while best != (best := min(found, key=_length)):
+    others = chain(islice(proposed, FURTHER_TRIES), proposer.commonest)
+    length, best = partial(_length, proposer.family), None
+    while best != (best := min(found, key=length)):
         found.update(filter(checker.fits, _shortened(best)))
-        found.update(checker.fitting(_variations(best, proposer.words)))
-        found.update(checker.fitting(islice(proposed, FURTHER_TRIES)))
+        found.update(checker.fitting(chain(_variations(best, proposer.words), others)))
     answers = {pair.input: checker.output(best, pair.input) for pair in task.test}
-    for rule in sorted(found, key=_length)[1:MAX_COMPARED]:
+    for rule in sorted(found, key=length)[1:MAX_COMPARED]:
         disagrees = any(checker.output(rule, x) not in (None, y) for x, y in answers.items())
         # A word that no demonstration needs could be added to any rule, and is no second reading.
         if disagrees and not any(map(checker.fits, _shortened(rule))):
@@ -64,8 +68,9 @@ def describe(
     return Description(str(best))
 
 
-def _length(rule: Rule) -> tuple[int, str]:
-    return len(str(rule)), str(rule)
+def _length(family: Family, rule: Rule) -> tuple[int, float, str]:
+    """Count the sentence's English words. Of two that are as long, the commoner comes first."""
+    return len(str(rule).split()), -prod(map(family.frequency, rule.words)), str(rule)
 
 
 def _shortened(rule: Rule) -> Iterator[Rule]:

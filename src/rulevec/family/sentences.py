@@ -33,7 +33,10 @@ def _parse_part(text: str, known: Mapping[str, Part]) -> Part:
         return known[text]
     several = [known.get(each, (None,))[-1] for each in text.split(" and ")]
     if all(word and word.kind == "colour" for word in several):
-        return tuple(dict.fromkeys(filter(None, several)))
+        replaced = re.findall(r"turn (\w+) into", text)
+        if twice := [colour for colour in replaced if replaced.count(colour) > 1]:
+            raise RulevecError(f"{text!r:.200} replaces {twice[0]} twice")
+        return tuple(filter(None, several))
     said = set(text.split())
     alike = sorted(known, key=lambda other: len(said ^ set(other.split())))
     (close,) = get_close_matches(text[:200], alike[:500], n=1, cutoff=0)

@@ -68,13 +68,13 @@ class Word:
 
     def __call__(self, cells: Cells, *mask: Mask) -> NDArray[Any]:
         """Run the function on copies, and check what it returns."""
-        result = np.asarray(self.run(cells.copy(), *map(np.copy, mask)))
+        result = self.run(cells.copy(), *map(np.copy, mask))
+        if not isinstance(result, np.ndarray) or result.ndim != 2:
+            raise RulevecError(f"the word {self.text!r} must return an array of rows and columns")
         if self.kind in ("selector", "colour") and result.shape != cells.shape:
             raise RulevecError(f"the word {self.text!r} must return an array of its grid's shape")
         if self.kind == "selector":
             return result.astype(bool, copy=False)
-        if result.ndim != 2 or result.dtype.kind not in "biuf":
-            raise RulevecError(f"the word {self.text!r} must return a grid of rows and columns")
         require(result.size and max(result.shape) <= LONGEST_SIDE)
         if not (
             result.max() < 10 if result.dtype == np.uint8 else np.isin(result, range(10)).all()
