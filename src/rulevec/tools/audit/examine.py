@@ -23,6 +23,7 @@ from rulevec.tools.audit.swaps import find_swaps
 from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import of_results, training_library
 from rulevec.tools.similar.search import nearest
+from rulevec.tools.wording import describer
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.methods import Fitter
 
@@ -89,6 +90,7 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
     parts, parts_similarity = decompose(best.embedding, model.embeddings)
     explanation = Explanation(
         verdict=fits.verdict,
+        **vars(describer(model)(task, best.embedding.vector)),
         demonstrations=tuple(fits.reproduced[n] for n in order),
         held_out=tuple(fits.predicted[n] for n in order if fits.predicted),
         margin=fits.margin.bits if fits.margin else None,

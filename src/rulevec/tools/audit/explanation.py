@@ -9,6 +9,7 @@ import numpy as np
 
 from rulevec.display import Figure, Gallery, Heading, Part, Table, Text
 from rulevec.display.notebook import Displayed
+from rulevec.family.search import Description
 from rulevec.model.embeddings import Embedding
 from rulevec.model.neighbours import Neighbour, smallest_pair
 from rulevec.runner.results import Result
@@ -44,6 +45,10 @@ class Explanation(Displayed):
     """How far a task's rule was found, the evidence for that, and what the checks found."""
 
     verdict: Verdict
+    words: str | None = None
+    """The rule as a sentence, if one was found whose program reproduces every demonstration."""
+    other_words: str | None = None
+    """A longer sentence that does so too, but gives another answer to a test input."""
     demonstrations: tuple[bool, ...]
     """For each demonstration, whether the frozen backbone reproduces it within two attempts."""
     held_out: tuple[bool, ...]
@@ -134,6 +139,7 @@ class Explanation(Displayed):
         known, (words, style) = load_tasks("arc1/train"), VERDICTS[self.verdict]
         title = self.task.id if self.task else ""
         yield Heading(title, Text(f"rule {words}: {MEANINGS[self.verdict]}", style))
+        yield from Description(self.words, self.other_words).display()
         if self.task:
             yield from self._pictures(self.task)
         yield Table(("evidence", ""), list(self._evidence()))
