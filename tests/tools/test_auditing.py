@@ -12,6 +12,7 @@ import rulevec
 from rulevec import Explanation, Grid, Pair, RulevecError, Task
 from rulevec.cli.output import show
 from rulevec.engine import processor
+from rulevec.storage.codec import decode
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.audit.checks import overall
 from rulevec.tools.audit.suspects import only_mistakes
@@ -44,7 +45,7 @@ def test_a_mirror_and_a_half_turn_are_rivals(bundled, capsys):
     assert found.ambiguous
     assert grid[:, ::-1].tolist() in answers
     assert grid[::-1, ::-1].tolist() in answers
-    assert Explanation.from_json(found.to_json()) == found
+    assert decode(Explanation, found.to_json()) == found
     show(*found.display())
     for page in (capsys.readouterr().out, found._repr_html_()):
         assert all(f"like {rival.nearest.id}" in page for rival in found.rivals)
@@ -56,7 +57,7 @@ def test_a_typo_is_named_by_its_cell_and_a_plain_mirror_has_no_rival(bundled):
     ((cell,),) = (suspect.cells for suspect in found.suspects if suspect.demonstration == 3)
     assert (cell.row, cell.column, cell.expected) == (1, 2, task.train[3].output[1][2])
     assert (len(found.suspects), found.ambiguous) == (1, False)
-    assert Explanation.from_json(found.to_json()) == found
+    assert decode(Explanation, found.to_json()) == found
 
 
 def test_a_swapped_pair_is_named(bundled):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from operator import eq
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -39,11 +39,6 @@ class Overlap:
     """How many of the pairs of `a` are in `b`, in any form."""
     differences: tuple[str, ...] = field(default=(), compare=False)
     """In words: the cells that were edited, and the pairs that only one of them has."""
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Overlap":
-        given: dict[str, Any] = data | {"differences": tuple(data.get("differences", ()))}
-        return cls(**given)
 
 
 @public

@@ -5,10 +5,10 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rulevec.arguments import bounded, public
 from rulevec.checkpoints import bundled
@@ -19,7 +19,8 @@ from rulevec.runner.driver import Progress
 from rulevec.runner.plan import Plan
 from rulevec.runner.results import Result
 from rulevec.runner.store import Store
-from rulevec.storage.formats import Content, Format
+from rulevec.storage.codec import decode, encode
+from rulevec.storage.formats import Format
 from rulevec.tasks.overlap import Overlap, digests, leak, overlap
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Task, TaskSet, as_tasks
@@ -35,27 +36,14 @@ from rulevec.ttt.settings import Preset
 AUDITED, AUDITED_FILE = Format("rulevec-audited", 1, "resume the audit"), "audited.json"
 
 
-class ByAnswers(NamedTuple):
+@dataclass(frozen=True)
+class ByAnswers:
     """The findings that need a task's test answers. An audit keeps them, but not the answers."""
 
     public_copies: tuple[str, ...]
-    public_differences: tuple[str, ...]
-    copies_within: tuple[Overlap, ...]
+    public_differences: tuple[str, ...] = ()
+    copies_within: tuple[Overlap, ...] = ()
     answers: Check | None = None
-
-    def to_json(self) -> Content:
-        within, answers = list(map(asdict, self.copies_within)), self.answers
-        return self._asdict() | {"copies_within": within, "answers": answers and asdict(answers)}
-
-    @classmethod
-    def from_json(cls, data: Content) -> "ByAnswers":
-        answers = data.get("answers")
-        return cls(
-            tuple(data["public_copies"]),
-            tuple(data.get("public_differences", ())),
-            tuple(map(Overlap.from_json, data["copies_within"])),
-            answers and Check(**answers | {"details": tuple(answers["details"])}),
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +61,7 @@ class Audit:
     """The outcome of each check, by its name."""
 
     def to_json(self) -> dict[str, Any]:
-        explanation = self.explanation and self.explanation.to_json()
-        return asdict(replace(self, explanation=None)) | {"explanation": explanation}
+        return dict(encode(vars(self)))
 
 
 @public
@@ -108,7 +95,7 @@ def audit(
     found = explain_tasks(model, tasks, preset, plan, write_set, **settings)
     if answers:
         checks = {task.id: _check_answers(task, found[task.id]) for task in tasks}
-        copies = {id: each._replace(answers=checks[id]) for id, each in copies.items()}
+        copies = {id: replace(each, answers=checks[id]) for id, each in copies.items()}
         if out is not None:
             _write_set(tasks, copies, Path(out).expanduser())
     return _audits(model, library, found, copies, top)
@@ -193,7 +180,7 @@ def repeat(found: Overlap) -> str:
 def _write_set(tasks: TaskSet, copies: Mapping[str, ByAnswers], folder: Path) -> None:
     """Record the latest set. The findings of other tasks stay, in case those come back."""
     entries = {
-        task.id: {"sha256": _digest(task.without_answers()), **copies[task.id].to_json()}
+        task.id: {"sha256": _digest(task.without_answers()), **encode(copies[task.id])}
         for task in tasks
     }
     AUDITED.write(folder / AUDITED_FILE, {"tasks": entries})
@@ -216,7 +203,7 @@ def load_audit(folder: Path, model: Model, top: int) -> tuple[dict[str, Result],
         with AUDITED.read(folder / AUDITED_FILE) as audited:
             current = {(id, entry["sha256"]) for id, entry in audited["tasks"].items()}
             found = {id: each for id, each in found.items() if (id, _digest(each.task)) in current}
-            copies = {id: ByAnswers.from_json(entry) for id, entry in audited["tasks"].items()}
+            copies = {id: decode(ByAnswers, entry) for id, entry in audited["tasks"].items()}
     if not found:
         raise RulevecError(f"{folder} holds no examined task yet; resume the audit")
     library = public_sets(model, ["all"])

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
-
-import numpy as np
 
 from rulevec.display import Figure, Gallery, Heading, Part, Table, Text
 from rulevec.display.notebook import Displayed
@@ -13,7 +11,7 @@ from rulevec.family.search import Description
 from rulevec.model.embeddings import Embedding
 from rulevec.model.neighbours import Neighbour, smallest_pair
 from rulevec.runner.results import Result
-from rulevec.storage.formats import Content
+from rulevec.storage.codec import encode
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import differing_cells
 from rulevec.tasks.sets import load_tasks
@@ -21,7 +19,7 @@ from rulevec.tasks.task import Pair, Task
 from rulevec.tools.audit.answers import Expected
 from rulevec.tools.audit.checks import STATUSES, Check, check, findings_display
 from rulevec.tools.audit.rivals import Rival
-from rulevec.tools.audit.suspects import Suspect, SuspectCell
+from rulevec.tools.audit.suspects import Suspect
 
 Verdict = Literal["known", "recognised", "unfamiliar"]
 
@@ -103,37 +101,7 @@ class Explanation(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         own = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
-        return own | {
-            "ambiguous": self.ambiguous,
-            "nearest": asdict(self.nearest),
-            "outputs": {str(n): grid.tolist() for n, grid in self.outputs.items()},
-            "answers": {str(n): _with_grids(each) for n, each in self.answers.items()},
-            "rivals": list(map(_with_grids, self.rivals)),
-            "suspects": list(map(asdict, self.suspects)),
-            "checks": {name: asdict(each) for name, each in self.checks.items()},
-        }
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Explanation":
-        def rival(input: Any, grid: Any, nearest: Any, **rest: int) -> Rival:
-            return Rival(input=Grid(input), grid=Grid(grid), nearest=Neighbour(**nearest), **rest)
-
-        def expected(grid: Any, sure: Any, agreement: float = 0.0) -> Expected:
-            return Expected(grid=Grid(grid), sure=sure and Grid(sure), agreement=agreement)
-
-        def suspect(demonstration: int, cells: Any) -> Suspect:
-            found = tuple(SuspectCell(**cell) for cell in cells)
-            return Suspect(demonstration=demonstration, cells=found)
-
-        typed: Content = {name: tuple(x) if isinstance(x, list) else x for name, x in data.items()}
-        typed |= {
-            "nearest": Neighbour(**data["nearest"]),
-            "outputs": {int(n): Grid(grid) for n, grid in data.get("outputs", {}).items()},
-            "answers": {int(n): expected(**each) for n, each in data.get("answers", {}).items()},
-            "rivals": tuple(rival(**each) for each in data["rivals"]),
-            "suspects": tuple(suspect(**each) for each in data["suspects"]),
-        }
-        return cls(**{each.name: typed[each.name] for each in fields(cls) if each.name in typed})
+        return dict(encode(own | {"ambiguous": self.ambiguous, "checks": self.checks}))
 
     def display(self) -> Iterator[Part]:
         known, (words, style) = load_tasks("arc1/train"), VERDICTS[self.verdict]
@@ -181,11 +149,6 @@ class Explanation(Displayed):
         yield "cosine to the mix below", f"{self.parts_similarity:.2f}"
 
 
-def _with_grids(record: Rival | Expected) -> Content:
-    grids = {name: x.tolist() for name, x in vars(record).items() if isinstance(x, Grid)}
-    return asdict(record) | grids
-
-
 def _fits(grid: Grid, pair: Pair) -> Figure:
     if pair.output is None or grid.shape != pair.output.shape:
         return Figure([Text("the fit: wrong size", "red")], [grid])
@@ -199,13 +162,3 @@ class Finding(Result):
     """What an audit stores for a task: its explanation, and its embedding."""
 
     explanation: Explanation
-
-    def to_json(self) -> Content:
-        return super().to_json() | {"explanation": self.explanation.to_json()}
-
-    @classmethod
-    def from_json(cls, task: Task, data: Content) -> "Finding":
-        vectors = np.array(data["vectors"], np.float32)
-        path = np.array(data["path"], np.float32) if data.get("path") else None
-        found = Explanation.from_json(data["explanation"])
-        return cls(task=task, vectors=vectors, explanation=found, path=path)
