@@ -55,6 +55,7 @@ def test_whole_replies_score_in_full(name):
         "<answer>1,2\r\n3,4</answer>",
         "| 1 | 2 |\n| 3 | 4 |",
         "**1 2\n3 4.**",
+        "[[1, 2],  # row 0 is kept\n [3, 4]]  // done",
     ],
 )
 @pytest.mark.parametrize("quoted", ["[[5, 6], [7, 8]]", "5 6\n7 8", "```\n56\n78\n```"])
@@ -68,6 +69,13 @@ def test_a_faulty_last_grid_is_wrong_and_no_earlier_one_takes_its_place(last):
     grid, (warning,) = attempt_in(f"[[1, 2], [3, 4]], or rather\n{last}")
     assert grid is None
     assert "counted 1 attempt without a valid grid as wrong" in warning
+
+
+def test_a_row_whose_role_is_unknown_never_becomes_a_demonstration(tmp_path):
+    rows = [{"input": [[1]], "output": [[2]], "pair_type": role} for role in ("demo", "target")]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    with pytest.raises(RulevecError, match="'pair_type' marks some rows as 'target'"):
+        load_tasks(tmp_path / "rows.json")
 
 
 def test_answers_under_other_ids_are_refused_and_never_scored_as_zero(cli):

@@ -17,6 +17,7 @@ _RULE_KEY = re.compile(
     r"(rule|transform(ation)?|(sub_?)?task|puzzle|problem|program|operation|concept)s?"
     r"(_?(id|name|suite|type))?"
 )
+_TRAIN_SPLIT = re.compile(r"(train(ing)?|demo(nstration)?|example|support)s?([ _-]?\d+)?")
 _TEST_SPLIT = re.compile(
     r"(test(ing)?|query|eval(uation)?|val(id(ation)?)?|dev|held.?out)s?([ _-]?\d+)?"
 )
@@ -39,6 +40,7 @@ def group_rows(rows: list[Any], name: str) -> tuple[dict[str, Row], list[str]]:
             rule_keys.append(key)
     if not id_key and not rule_keys:
         _check_one_task(columns)
+    _check_roles(columns)
     members = defaultdict(list)
     for id, row, note in zip(ids, rows, notes, strict=True):
         members[id].append((row, note))
@@ -94,6 +96,23 @@ def _check_one_task(columns: dict[str, list[str]]) -> None:
             raise RulevecError(
                 f"by their {key!r}, these pairs belong to several tasks; give all the rows of a "
                 'task the same "task_id"'
+            )
+
+
+def _check_roles(columns: dict[str, list[str]]) -> None:
+    """Where some rows are marked as demonstrations, a row with an unknown mark might be a test."""
+    for key, values in columns.items():
+        marks = {value.strip().lower() for value in values if value}
+        others = {mark for mark in marks if not _TRAIN_SPLIT.fullmatch(mark)}
+        unknown = {mark for mark in others if not _TEST_SPLIT.fullmatch(mark)}
+        if (
+            unknown
+            and others != marks
+            and not (_RULE_KEY.fullmatch(key) or _TASK_KEY.fullmatch(key))
+        ):
+            raise RulevecError(
+                f"{key!r} marks some rows as {min(unknown)!r:.30}, which could mean a "
+                'demonstration or a test; write "train" or "test"'
             )
 
 

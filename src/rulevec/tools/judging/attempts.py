@@ -22,6 +22,7 @@ _TABLES = (".csv", ".tsv")
 # Around a grid, a reply may have fences, tags, bold type, \boxed{} or words that end in a colon.
 _COLON_BEFORE_ROWS = r":(?= ?\[?\d[\d ,|\]]*+\n\[?\d)"
 _MARKUP = re.compile(r"```[a-zA-Z]*|</?[a-zA-Z_]+>|[`*{}]|" + _COLON_BEFORE_ROWS)
+_COMMENT_AFTER_ROW = re.compile(r"(?<=[\d\],]) ?(?:#|//) .*")
 _NESTED_LIST = r"\[\s*+(?:\[[^\[\]a-zA-Z]*+\][\s,]*+)++\]"
 _LINES_OF_DIGITS = r"(?:^[ |]*+\[? ?\d[\d ,|]*+\]?[ ,.]*+\n)++"
 _GRID_IN_TEXT = re.compile(f"{_NESTED_LIST}|{_LINES_OF_DIGITS}", re.MULTILINE)
@@ -150,7 +151,7 @@ class Reader:
 def _last_grid(reply: str) -> list[list[str]]:
     """Find the last grid in a language model's reply, which may quote others before its answer."""
     lines = (" ".join(line.split()) for line in reply.splitlines())  # any space becomes a plain one
-    text = _MARKUP.sub("\n", "\n".join(lines)) + "\n"
+    text = _MARKUP.sub("\n", _COMMENT_AFTER_ROW.sub("", "\n".join(lines))) + "\n"
     grids = _GRID_IN_TEXT.findall(text)
     if not grids:
         raise RulevecError(f"the text holds no grid: {reply!r:.30}")
