@@ -6,6 +6,7 @@ code draws the same views, but this script only reads the published outcomes.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import accuracy
@@ -57,14 +58,26 @@ def main(outcomes_in: Outcomes = PUBLISHED) -> None:
     def having(stage: str, *names: str) -> list[Row]:
         return [row for name in names for row in sets[name].values() if stage in row["stages"]]
 
-    for name in sets:
-        for preset in ("quick", "thorough"):
-            cells = comparison(having(STAGES[preset][-1], name), STAGES[preset])
-            print(f"| `{name}` | `{preset}` |", " | ".join(cells), "|")
+    def of_release(name: str, preset: str) -> dict[str, Row]:
+        return stored(file_for(outcomes_in / "0.3.0", name, f"preset={preset}"))
+
+    for name, preset in product(CONFIRMING, ("quick", "thorough")):
+        cells = comparison(having(STAGES[preset][-1], name), STAGES[preset])
+        print(f"| `{name}` | `{preset}` |", " | ".join(cells), "|")
+
+    # These outcomes keep only the votes of 0.3.0's best six answers, which are ranked anew.
+    for name, preset in product(TUNING, ("quick", "thorough")):
+        rows = [row for row in of_release(name, preset).values() if "tests" in row]
+        new = [tallies.ranked(row, ["all"], None) for row in rows]
+        gains = (
+            paired([tallies.is_solved(task, k) for task in new], [r[f"pass@{k}"] for r in rows])
+            for k in (1, 2)
+        )
+        print(f"| `{name}` | `{preset}` | {len(rows)} |", " | ".join(gains), "| |")
 
     print("thorough as a whole, against the other fits of 0.3.0's thorough:")
     for name in TUNING:
-        before = stored(file_for(outcomes_in / "0.3.0", name, "preset=thorough"))
+        before = of_release(name, "thorough")
         rows = [row for row in having("plain", name) if row["id"] in before]
         new = [tallies.ranked(row, stages_run(row, weights), weights) for row in rows]
         for k in (1, 2):

@@ -107,12 +107,27 @@ def test_an_outcome_ranks_as_its_fit_did(toy):
 def test_confidence_recovers_the_weights_that_made_the_outcomes():
     rng, rows = np.random.default_rng(0), []
     for votes, log_nll, log_ratio in rng.uniform((1, -3, -6), (9, 3, 0), (3000, 3)):
-        log_odds = -3 + 4 * int(votes) / 8 - 0.5 * log_nll
+        log_odds = -3 + 8 * int(votes) / 16 - 0.5 * log_nll
         number = int(rng.random() > 1 / (1 + np.exp(-log_odds)))
         stage = {"views": 8, "loss ratio": np.exp(log_ratio)}
         tests = [{"one": [(number, int(votes), -float(np.exp(log_nll)))]}]
         rows.append({"stages": {"one": stage}, "tests": tests})
-    assert list(confidence.fit(rows).values()) == pytest.approx([-3, 4, -0.5, 0], abs=0.3)
+    assert list(confidence.fit(rows).values()) == pytest.approx([-3, 8, -0.5, 0], rel=0.1, abs=0.1)
+
+
+def test_the_bundled_confidence_follows_from_the_committed_outcomes(capsys):
+    confidence.main(
+        [*OF_0_3.glob("arc1-eval-preset-*"), *OF_0_3.parent.glob("arc1-eval-*arc1-10m*")]
+    )
+    weights = json.loads(capsys.readouterr().out)["confidence"]
+    assert weights == pytest.approx(load_model("arc1-10m").calibration["confidence"], abs=0.02)
+
+
+def test_the_manuals_table_of_rankings_follows_from_the_committed_outcomes(capsys):
+    rankings.main()
+    rows = re.findall(r"^\|.*", capsys.readouterr().out, re.MULTILINE)
+    manual = (ROOT / "docs/method.md").read_text(encoding="utf-8")
+    assert [row for row in rows if row not in manual] == [] != rows
 
 
 def test_errata_are_put_back_and_named(toy, tmp_path, capsys, monkeypatch):

@@ -18,7 +18,7 @@ from rulevec.ttt.confidence import CEILING, with_confidences
 
 TASK = mirror_task()
 GRID = TASK.test[0].input
-WEIGHTS = {"intercept": -1.0, "share_of_votes": 4.0}
+WEIGHTS = {"intercept": -1.0, "share_of_votes": 8.0}
 
 
 def plain(ranked):

@@ -17,6 +17,9 @@ from rulevec.ttt.votes import Candidate
 UNCALIBRATED = "confidences are not calibrated"
 FEATURES = ("intercept", "share_of_votes", "log_nll", "log_loss_ratio")
 
+PRIOR_VIEWS = 8
+"""Added to the views in a share of votes, so that a few views that agree count less than many."""
+
 CEILING = 0.9
 """The highest confidence. Of the surest answers on the tuning tasks, one in ten was wrong."""
 
@@ -35,7 +38,7 @@ def loss_ratio(losses: Losses) -> float:
 def features(candidate: Candidate, views: int, loss_ratio: float) -> dict[str, float]:
     """Describe a candidate by the regression's inputs. `views` is how many could have voted."""
     nll = 1e-3 + max(0, -candidate.log_probability)
-    values = (1.0, candidate.votes / views, math.log(nll), math.log(loss_ratio))
+    values = (1.0, candidate.votes / (views + PRIOR_VIEWS), math.log(nll), math.log(loss_ratio))
     return dict(zip(FEATURES, values, strict=True))
 
 
