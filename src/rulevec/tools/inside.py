@@ -13,6 +13,7 @@ from rulevec.display import Figure, Gallery, Part
 from rulevec.display.notebook import Displayed
 from rulevec.engine.packed import passes_of
 from rulevec.errors import RulevecError
+from rulevec.family.words import Rule
 from rulevec.model.backend import in_default_modes, without_autocast
 from rulevec.model.canvas import check_fits, place
 from rulevec.model.model import Chain, Model
@@ -22,6 +23,7 @@ from rulevec.tasks.grid import Grid, as_grid
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tasks.variants import IDENTITY
 from rulevec.tools.hooks import Hooked, HookedPasses, Hooks
+from rulevec.tools.wording import embedding_of
 from rulevec.ttt.prediction import Solver, Voting
 from rulevec.ttt.settings import Settings, resolve
 from rulevec.ttt.votes import Candidate, tally
@@ -31,7 +33,7 @@ from rulevec.ttt.votes import Candidate, tally
 @in_default_modes
 def apply(
     model: Model,
-    embedding: Chain,
+    embedding: Chain | str | Rule,
     grid: Grid | ArrayLike,
     *,
     views: int = 8,
@@ -40,9 +42,13 @@ def apply(
 ) -> tuple[Candidate, ...]:
     """Carry out any embedding's rule on `grid` with the frozen backbone. Best answer first.
 
-    `views` placements vote, and `scale` is their largest scale factor, or 0 for no limit. It is 2
-    unless the model has its own default. `hooks` are those of `trace`, and act on each view.
+    A training task's id can stand for the embedding, and so can a rule in words that the model
+    was taught. `views` placements vote, and `scale` is their largest scale factor, or 0 for no
+    limit. It is 2 unless the model has its own default. `hooks` are those of `trace`, and act on
+    each view.
     """
+    if isinstance(embedding, str | Rule):
+        embedding = embedding_of(model, embedding)
     chain, grid = model.as_chain(embedding, "embedding"), as_grid(grid, "grid")
     check_fits(grid, "the input", model.canvas)
     settings = _settings(model, views, scale).but(seed=0)
