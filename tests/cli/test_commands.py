@@ -63,6 +63,7 @@ def test_embed_makes_a_run_that_similar_can_search(cli, cli_json, tmp_path):
     assert vectors["mirror"] == rulevec.load_run(tmp_path).embeddings["mirror"].vector.tolist()
     found = cli_json("similar", INPUTS / "same/floats.json", *BRIEF, "--among", tmp_path)
     same = {"id": "mirror", "similarity": pytest.approx(1), "looks_alike": pytest.approx(1)}
+    same |= {"words": "Mirror left to right", "other_words": None}
     assert found == {"floats": [same | {"set": str(tmp_path), "relation": "copy"}]}
     assert "similarity 1.00" in cli("similar", MIRROR, *BRIEF, "--among", tmp_path)[1]
     assert "fitted: 1 of 1" in cli("embed", MIRROR, *BRIEF, "--out", tmp_path)[1]

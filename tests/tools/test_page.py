@@ -714,3 +714,11 @@ def test_a_report_replaces_nothing_but_a_page_and_needs_the_runs_own_model(runs,
         rulevec.report(out=tmp_path / "submission.json")
     with pytest.raises(RulevecError, match="none of the runs"):
         rulevec.report(runs[0], out=tmp_path / "report.html", model=random_model(seed=2))
+
+
+def test_a_rule_in_words_is_shown_and_can_be_searched_for(visit, compared):
+    page = visit(compared, "task=unscored")
+    assert page.inner_text("#rule") == "In words: Mirror left to right"
+    page.fill("#search", "mirror left right")
+    assert "unscored" in listed(page)
+    assert not visit(compared, f"task={EVAL.ids[0]}").locator("#rule").count()

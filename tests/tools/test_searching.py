@@ -305,6 +305,7 @@ def test_every_command_names_the_same_neighbour_with_the_same_figure(
     rulevec.save_pack(Task("a", A.train[:1], A.test), task)
     flags = task, "--device=cpu", "--embed-steps=3", "--views=1"
     first = cli_json("similar", *flags)["a"][0]
+    del first["words"], first["other_words"]  # These are of the task itself.
     audited = cli_json("audit", *flags, "--top=200")["a"]
     solved = cli_json("solve", *flags, "--backbone-steps=1", "--turned-views=1", f"--out={run}")
     rulevec.report(run, out=tmp_path / "page.html")

@@ -14,6 +14,7 @@ from rulevec.checkpoints import bundled
 from rulevec.checkpoints.load import load_model
 from rulevec.display import PALETTE
 from rulevec.errors import RulevecError
+from rulevec.family.search import Description
 from rulevec.model.model import Model
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.tasks import larc
@@ -21,6 +22,7 @@ from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Labels, Task, TaskSet, as_tasks
 from rulevec.tools.audit.checks import UNCHECKED
+from rulevec.tools.audit.explanation import Finding
 from rulevec.tools.judging.answers import Submission
 from rulevec.tools.judging.scores import UNLABELLED
 from rulevec.tools.report.copies import find_originals
@@ -31,7 +33,9 @@ from rulevec.tools.report.table import table
 from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import public_sets, training_library
+from rulevec.tools.wording import describer
 
+_TRIES = 500  # The full search would take minutes for a report on hundreds of tasks.
 # While it loads, a script uses only those before it.
 _SCRIPTS = (
     "vendor/stemmer dom address tasks columns words search pictures scores table colours map "
@@ -89,7 +93,7 @@ def report(
     sets, words = _sets(rows, set(known_rows.values())), larc.descriptions()
     described = {r: words[r.id] for r in rows.rows if r.id in words and sets[r][0] in PUBLIC}
     data = scores(sources, rows, labelled) | {
-        "rows": table(rows.rows, sources, sets, labelled, described),
+        "rows": table(rows.rows, sources, sets, labelled, described, _in_words(rows, model)),
         "maps": maps(sources, rows, model, known, known_rows),
     }
     write_bytes(path, _page(data).encode())
@@ -99,6 +103,22 @@ def _known(model: Model, names: Sequence[str]) -> Library:
     if unknown := [name for name in names if name not in ("all", *PUBLIC)]:
         raise RulevecError(f"among must be all or some of {', '.join(PUBLIC)}, not {unknown[0]!r}")
     return public_sets(model, names) if names else training_library(model)
+
+
+def _in_words(rows: Rows, model: Model) -> dict[Row, Description]:
+    """Take the words that an audit found, or else search briefly from a run's embedding."""
+    describe, found = describer(model, _TRIES), {}
+    for row in rows.rows:
+        results = [source.results[row.id] for source in row.sources]
+        if audited := [each.explanation for each in results if isinstance(each, Finding)]:
+            found[row] = Description(audited[0].words, audited[0].other_words)
+        elif results:
+            runs = [
+                s.results[row.id] for s in row.sources if s.backbone == model.embeddings.backbone
+            ]
+            vectors = (each.vectors[0, -1] for each in runs if each.vectors is not None)
+            found[row] = describe(results[0].task, next(vectors, model.embeddings.centre))
+    return found
 
 
 def _sets(rows: Rows, known: set[Row]) -> dict[Row, Sequence[str]]:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from rulevec.family.search import Description
 from rulevec.runner.results import Result, Run, marks
 from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
@@ -25,6 +26,7 @@ def table(
     sets: Mapping[Row, Sequence[str]],
     labels: Labels,
     words: Mapping[Row, str],
+    rules: Mapping[Row, Description],
 ) -> list[Content]:
     return [
         {
@@ -33,6 +35,7 @@ def table(
             "sets": sets[row],
             "labels": names_in(labels.get(row.id, UNLABELLED)),
             "words": words.get(row),
+            "rule": asdict(rules.get(row, Description())),
             "grids": row.task and _grids(row.task),
             "originals": [how_copied(row, original) for original in row.originals],
             "results": {sources.index(source): _result(row, source) for source in row.sources},

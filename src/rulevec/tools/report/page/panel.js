@@ -2,6 +2,9 @@
 const note = text => html("p", {class: "note"}, text);
 const wordsOf = row => row.words && html("p", {class: "words"}, `“${row.words}” `, dim(data.credit));
 
+const ruleOf = ({rule}) => rule.words && html("p", {id: "rule"}, "In words: ", html("b", {}, rule.words),
+  rule.other_words && [html("br", {}), dim(`This fits too, but answers a test differently: ${rule.other_words}`)]);
+
 function pairsSection(row) {
   if (!row.grids) {
     const remedy = row.sets[0] === "training" ? "make the report with --training" : `run: rulevec data ${row.sets[0]}`;
@@ -115,6 +118,7 @@ const showTask = onChange((row, key, map) => {
     own.map(source => source.kind === "audit" && findingsSection(row, source)),
     row.originals.map(copy => originalSection(row, copy)),
     row.originals.length && html("h3", {}, "All its pairs"),
+    ruleOf(row),
     wordsOf(row),
     pairsSection(row),
     own.map(source => source.kind === "audit" ? auditSection(row, source) : resultSection(row, source, scale)),

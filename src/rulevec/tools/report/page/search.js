@@ -1,8 +1,9 @@
 // Searching, and the selection that the search and the filters make together.
 const namesOf = row => hasLabel(row) ? row.labels : [];
+const textOf = row => [row.rule.words, row.words].filter(Boolean).join(". ");
 
 const vocabulary = onChange(() => new Map(rows.map(row =>
-  [row, distinct([...[row.id, ...namesOf(row)].flatMap(partsOf), ...wordsIn(row.words ?? "")])])));
+  [row, distinct([...[row.id, ...namesOf(row)].flatMap(partsOf), ...wordsIn(textOf(row))])])));
 
 // A term matches any form of its word. If no task has that word, the term counts as the beginning of one.
 function wordTest(term) {
@@ -37,7 +38,7 @@ const search = onChange(text => {
 // Why a task matches, if not by its id.
 function reasons(row, tests) {
   const labels = namesOf(row).filter(name => partsOf(name).some(word => tests.some(test => test(word))));
-  const words = present(snippet(row.words ?? "", tests));
+  const words = present(snippet(textOf(row), tests));
   return present([labels.length && ["label: ", html("mark", {}, labels.join(", ")), words.length && " · "], words]);
 }
 
