@@ -148,7 +148,7 @@ def figures(pool: Sequence[int | str], tests: list[Row], seed: int) -> list[floa
 
 
 def main(source: str = "arc1/eval", tasks: str = "2:4", outcomes_in: Outcomes = RUNS) -> None:
-    model = rulevec.load_model()
+    model = rulevec.load_model("arc1-10m")
 
     def measure(group: TaskSet) -> list[Row]:
         fit = rulevec.adapt(model, group[0])

@@ -3,6 +3,8 @@
 That release voted on each cell, and could give the second attempt to another known rule. Its code
 drew these views and ranked them, so each outcome has its two attempts beside the views. Today's
 code draws the same views, but this script only reads the published outcomes.
+
+The outcomes of 0.3.0's own runs have a single stage, `all`, with the votes of its best six answers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -65,7 +67,6 @@ def main(outcomes_in: Outcomes = PUBLISHED) -> None:
         cells = comparison(having(STAGES[preset][-1], name), STAGES[preset])
         print(f"| `{name}` | `{preset}` |", " | ".join(cells), "|")
 
-    # These outcomes keep only the votes of 0.3.0's best six answers, which are ranked anew.
     for name, preset in product(TUNING, ("quick", "thorough")):
         rows = [row for row in of_release(name, preset).values() if "tests" in row]
         new = [tallies.ranked(row, ["all"], None) for row in rows]

@@ -117,7 +117,10 @@ def test_confidence_recovers_the_weights_that_made_the_outcomes():
 
 def test_the_bundled_confidence_follows_from_the_committed_outcomes(capsys):
     confidence.main(
-        [*OF_0_3.glob("arc1-eval-preset-*"), *OF_0_3.parent.glob("arc1-eval-*arc1-10m*")]
+        [
+            *OF_0_3.glob("arc1-eval-preset-*"),
+            OF_0_3.parent / "teaching-arc1-eval-even-two-step-arc1-10m.jsonl",
+        ]
     )
     weights = json.loads(capsys.readouterr().out)["confidence"]
     assert weights == pytest.approx(load_model("arc1-10m").calibration["confidence"], abs=0.02)
