@@ -93,6 +93,7 @@ def test_no_guess_is_offered_for_a_rule_outside_the_family(rule):
             "Turn red into blue and turn grey into green and turn azure into red",
             "Turn red into blue",
         ),
+        ("Delete the grey cells", "Leave the grid as it is"),
         ("Keep only every object, then mirror left to right", "Mirror left to right"),
     ],
 )

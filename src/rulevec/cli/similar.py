@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import rulevec
 from rulevec.cli.fitting import Fitting, OnTasks
 from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag
-from rulevec.cli.output import described, progress_bar, show, show_json, show_words
+from rulevec.cli.output import described, progress_bar, show, show_json, show_words, tell
 from rulevec.display import PICTURED, Table
 from rulevec.errors import RulevecError
 from rulevec.model.neighbours import By
@@ -48,6 +48,8 @@ class Similar(OnTasks):
             show(Table((*headings, "set" if self.among else ""), list(map(_row, found))))
 
     def _show(self, found: "Found", tasks: TaskSet) -> None:
+        if len(tasks) > PICTURED:
+            tell("looking for each task's rule in words")
         if self.json:
             words = {id: asdict(each) for id, each in found.descriptions.items()}
             show_json({id: [n | words[id] for n in each] for id, each in described(found).items()})

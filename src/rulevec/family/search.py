@@ -14,6 +14,7 @@ from rulevec.display import Part, Text
 from rulevec.family.family import Family
 from rulevec.family.proposals import Proposer
 from rulevec.family.shapes import objects
+from rulevec.family.whole import identity
 from rulevec.family.words import LONGEST_SIDE, Cells, Mask, Rule, UndefinedError, Word
 from rulevec.tasks.grid import Grid, trusted_grid
 from rulevec.tasks.task import Demonstrations, Task
@@ -41,15 +42,14 @@ class Description:
         if self.words:
             yield Text(f"In words: {self.words}", "bold")
         if self.other_words:
-            yield Text(
-                f"This fits too, but answers a test differently: {self.other_words}", "yellow"
-            )
+            remark = "This fits too, but answers a test differently"
+            yield Text(f"{remark}: {self.other_words}", "yellow")
 
 
 def describe(
     task: Task, proposer: Proposer, offset: NDArray[Any], tries: int = MAX_TRIES
 ) -> Description:
-    """`offset` is the task's embedding less the model's centre. Test answers are not read."""
+    """Search from `offset`, the task's embedding less the model's centre. It reads no answer."""
     checker, proposed = Checker(task), proposer.rules(offset, tries)
     found = {*islice(checker.fitting(proposed), 1)}
     if not found:
@@ -69,14 +69,17 @@ def describe(
 
 
 def _length(family: Family, rule: Rule) -> tuple[int, float, str]:
-    """Count the sentence's English words. Of two that are as long, the commoner comes first."""
-    return len(str(rule).split()), -prod(map(family.frequency, rule.words)), str(rule)
+    """Count the sentence's English words. Of two that are as long, the commoner comes first.
+
+    The identity counts as none, or "Delete the grey cells" would describe it where none is grey.
+    """
+    count = 0 if rule.words == identity else len(str(rule).split())
+    return count, -prod(map(family.frequency, rule.words)), str(rule)
 
 
 def _shortened(rule: Rule) -> Iterator[Rule]:
-    """Yield the rule without one of its two parts, or without one of its colour words."""
-    if len(rule.parts) > 1:
-        yield from map(Rule, rule.parts)
+    """Yield the rule without one of its parts, or without one of its colour words."""
+    yield from map(Rule, rule.parts if len(rule.parts) > 1 else [identity])
     for place, word in enumerate(rule.words):
         if word.kind == "colour" and len(rule.words) > 1:
             yield Rule(rule.words[:place] + rule.words[place + 1 :])

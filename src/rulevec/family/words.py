@@ -76,9 +76,8 @@ class Word:
         if self.kind == "selector":
             return result.astype(bool, copy=False)
         require(result.size and max(result.shape) <= LONGEST_SIDE)
-        if not (
-            result.max() < 10 if result.dtype == np.uint8 else np.isin(result, range(10)).all()
-        ):
+        is_bytes = result.dtype == np.uint8
+        if not (result.max() < 10 if is_bytes else np.isin(result, range(10)).all()):
             raise RulevecError(f"the word {self.text!r} must return colours from 0 to 9")
         return result.astype(np.uint8, copy=False)
 
@@ -179,7 +178,7 @@ def say(part: Part) -> str:
 
 
 def background_of(cells: Cells) -> int:
-    """Black, unless the grid has no black and another colour covers more than half of it."""
+    """Choose black, unless the grid has none and another colour covers more than half of it."""
     counts = np.bincount(cells.ravel())
     return int(counts.argmax()) if not counts[0] and 2 * counts.max() > cells.size else 0
 

@@ -107,17 +107,15 @@ def _known(model: Model, names: Sequence[str]) -> Library:
 
 def _in_words(rows: Rows, model: Model) -> dict[Row, Description]:
     """Take the words that an audit found, or else search briefly from a run's embedding."""
-    describe, found = describer(model, _TRIES), {}
+    describe, known, found = describer(model, _TRIES), model.embeddings, {}
     for row in rows.rows:
         results = [source.results[row.id] for source in row.sources]
         if audited := [each.explanation for each in results if isinstance(each, Finding)]:
             found[row] = Description(audited[0].words, audited[0].other_words)
         elif results:
-            runs = [
-                s.results[row.id] for s in row.sources if s.backbone == model.embeddings.backbone
-            ]
+            runs = [s.results[row.id] for s in row.sources if s.backbone == known.backbone]
             vectors = (each.vectors[0, -1] for each in runs if each.vectors is not None)
-            found[row] = describe(results[0].task, next(vectors, model.embeddings.centre))
+            found[row] = describe(results[0].task, next(vectors, known.centre))
     return found
 
 
