@@ -162,9 +162,7 @@ def main(source: str = "arc1/eval", tasks: str = "2:4", outcomes_in: Outcomes = 
 
     rows = outcomes(file_for(outcomes_in, "pooling", source), chosen(source, tasks), measure)
     tests = [test for row in rows for test in row["tests"]]
-    print(
-        f"{len(tests)} test inputs: best pass@1; pass@1 and @2 by vote, rerank and with weights"
-    )
+    print(f"{len(tests)} test inputs: best pass@1; pass@1 and @2 by vote, rerank and with weights")
     for pool in POOLS:
         means = np.mean([figures(pool, tests, seed) for seed in range(DRAWS)], axis=0)
         print("|", ", ".join(map(str, pool)), *(f"| {mean:.1f}" for mean in means), "|")

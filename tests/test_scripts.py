@@ -17,6 +17,7 @@ import offline
 import pooling
 import presets
 import pytest
+import rankings
 import speed
 import tallies
 import verdicts
