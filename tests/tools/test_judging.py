@@ -51,7 +51,7 @@ def test_rerank_pools_all_attempts_and_puts_first_the_one_that_it_is_sure_of(cli
     rulevec.save_pack(tasks, tmp_path / "tasks.pack")
     command = ["rerank", tmp_path / "one.json", tmp_path / "two.json", "--method=embed"]
     command += ["--tasks", tmp_path / "tasks.pack", "--out", tmp_path / "best.json"]
-    assert cli(*command, "--embed-scale=1")[0] == 0
+    assert cli(*command, "--embed-scale=1", "--views=32")[0] == 0  # eight would not make it sure
     assert json.loads((tmp_path / "best.json").read_text()) == {
         "a": attempts(ANSWER, GRID),
         "b": attempts([[1]], [[1]]),
