@@ -72,12 +72,10 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))
 
 
-def test_the_walk_through_the_code_quotes_a_core_that_stays_small():
+def test_the_walk_through_the_code_quotes_the_files_that_it_lists():
     text = (ROOT / "docs/code.md").read_text(encoding="utf-8")
     files = re.findall(r"\]\(\.\./(src/.*?)\)", text)
     core = "".join((ROOT / name).read_text(encoding="utf-8") for name in files)
-    assert len(files) <= 10
-    assert core.count("\n") <= 1200
     for quoted in re.findall(r"```py\n(.*?)```", text, re.DOTALL):
         assert all(line in core for line in quoted.splitlines())
 

@@ -104,7 +104,7 @@ class AdamW(Optimizer):
 
 
 class NormalizedAdamW(AdamW):
-    """For a short stage: each gradient is scaled to length 1, and is soon forgotten.
+    """AdamW for a short stage. It scales each gradient to length 1, and has a short memory.
 
     AdamW's own steps shrink as the loss falls, since it remembers the first large gradients.
     """

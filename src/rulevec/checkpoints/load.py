@@ -90,7 +90,7 @@ def fetch(source: str, *, again: bool = False) -> Path:
         return Path(get(repository, str(file), revision=unquote(revision) or None))
 
     def optional(file: PurePosixPath) -> Path | None:
-        """None only if the Hub has said that there is no such file, now or earlier."""
+        """Download a file, or return None if the Hub has ever said that it does not exist."""
         try:
             return download(file)
         except errors.LocalEntryNotFoundError:  # it gave no answer

@@ -53,7 +53,7 @@ def _unpickle_tensors(path: Path) -> Any:
 
 
 def _architecture(state: dict[str, Tensor], config: dict[str, Any]) -> Architecture:
-    """From the weights' own shapes. Only the number of heads leaves no trace in them."""
+    """Read the architecture off the weights' shapes, which tell all but the number of heads."""
     if config.get("num_task_tokens", 1) != 1:
         raise RulevecError("only checkpoints with one task token are supported")
     width, _, patch, _ = state["patch_embed.proj.weight"].shape

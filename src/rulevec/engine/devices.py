@@ -66,7 +66,7 @@ def _warn_once(device: torch.device) -> None:
 
 
 def move(backbone: nn.Module, device: torch.device) -> nn.Module:
-    """To a device from `pick_device`, in place."""
+    """Move the backbone, in place, to a device that `pick_device` gave."""
     if not isinstance(backbone, ViT):
         return backbone.to(device)
     backend, config = check(device).backend, backbone.config

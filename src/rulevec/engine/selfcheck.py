@@ -37,7 +37,7 @@ class Check:
     backend: Backend | None
     """None if nothing works on the device."""
     error: float | None
-    """Of the loss and the gradients, relative to the CPU's."""
+    """How far the loss, the logits and the gradients lie from the CPU's, relatively."""
     faults: dict[str, str]
     """The cause for each way that was tried and failed."""
 
@@ -91,7 +91,7 @@ def check(device: torch.device) -> Check:
 
 
 def relative_error(found: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The largest among the pairs of tensors, or NaN."""
+    """Return the largest relative error among the pairs of tensors, which may be NaN."""
     pairs = zip(found, expected, strict=True)
     errors = [(a.float() - b.float()).norm() / (b.float().norm() + 1e-20) for a, b in pairs]
     return float(torch.stack(errors).max())
@@ -157,7 +157,7 @@ def _kernel_fault(backbone: ViT, samples: list[Sample]) -> str | None:
 
 
 def kernel_errors(pattern: Pattern, dtype: torch.dtype, p: float) -> dict[str, float]:
-    """Of the output and of each gradient apart, on unit-normal q, k and v, at a dropout of `p`."""
+    """Measure the error of the output and of each gradient, on random inputs at dropout `p`."""
     slots, dropout = pattern.keys.slots, Dropout(p)
     drawn = torch.empty(4, len(slots), _HEADS, _DIM, device=slots.device)
     *qkv, back = drawn.normal_(generator=generator(stream(0, "kernel"), slots.device)).to(dtype)

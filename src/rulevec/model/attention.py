@@ -50,7 +50,7 @@ def attend(
 
 
 def flash(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
-    """For Ampere and later.
+    """Attend by FlashAttention, which needs an Ampere card or a later one.
 
     torch's `varlen_attn` wraps this operator, but has no dropout, and on some cards hands the work
     to cuDNN, which builds and keeps a plan for each number of tokens.
@@ -63,7 +63,7 @@ def flash(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -
 
 
 def memory_efficient(q: Tensor, k: Tensor, v: Tensor, pattern: Pattern, dropout: Dropout) -> Tensor:
-    """For older cards, such as the T4.
+    """Attend by the memory-efficient kernel, which also runs on older cards such as the T4.
 
     On packed samples this kernel's backward pass draws other dropout masks than its forward pass.
     So the dropout is applied to the values: a head loses a key for all its queries at once.

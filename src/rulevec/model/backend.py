@@ -89,7 +89,7 @@ def generator(rng: np.random.Generator, device: torch.device | str = "cpu") -> t
 
 @contextmanager
 def seeded_torch(seed: int, device: torch.device) -> Iterator[None]:
-    """For a user's code, which draws from torch's global generators. They are put back after."""
+    """Seed torch's global generators for a user's code, and restore them afterwards."""
     with DEVICE_LOCK, torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
@@ -141,5 +141,5 @@ def upload(values: Tensor | NDArray[Any], device: torch.device) -> Tensor:
 
 
 def upload_into(target: Tensor, source: Tensor) -> Tensor:
-    """Only from pinned memory does a copy to a CUDA device not wait for it."""
+    """Copy without waiting for a CUDA device, which needs the source in pinned memory."""
     return target.copy_(source.pin_memory() if target.is_cuda else source, target.is_cuda)

@@ -35,7 +35,7 @@ class VariantRows:
     vectors: NDArray[np.floating]  # (task, variant, width)
 
     def variants(self, id: str) -> list[Variant]:
-        """Empty for a task that is not here."""
+        """List a task's variants. The list is empty if the task has no rows here."""
         rows = self.changes[self.numbers[id]].tolist() if id in self.numbers else []
         return [Variant(bool(a), bool(b), bool(c), tuple(rest)) for a, b, c, *rest in rows]
 
@@ -60,7 +60,7 @@ class Model:
     asked_device: str = field(default="auto", repr=False)
     """The device as the user named it, which a cluster's workers follow."""
     folder: Path | None = field(default=None, repr=False)
-    """The one that holds it, which training from it must leave as it is."""
+    """The folder that it was read from. Training from this model never writes there."""
 
     @property
     def device(self) -> torch.device:
@@ -87,14 +87,14 @@ class Model:
         return {"canvas": self.canvas, "width": self.embeddings.width}
 
     def rehash(self) -> None:
-        """A user may have changed the backbone in place. Whatever records its hash calls this."""
+        """Bring the hash up to date, since a user may have changed the backbone in place."""
         signature = signature_of(self.backbone, self.canvas, self.embeddings.width, self.signature)
         if (digest := hash_backbone(self.backbone, signature)) != self.embeddings.backbone:
             vars(self).update(signature=signature, embeddings=self.embeddings.of_backbone(digest))
             vars(self).update(calibration={})
 
     def as_chain(self, chain: Chain, name: str) -> Tensor:  # (depth, width)
-        """In float32 on the model's device. A tensor's gradient flows back to it."""
+        """Convert an embedding to float32 on the model's device, keeping a tensor's gradient."""
         if isinstance(chain, Embedding):
             self.embeddings.check_backbone(chain.backbone)
             chain = chain.chain

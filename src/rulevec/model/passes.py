@@ -18,7 +18,7 @@ from rulevec.model.canvas import BACKGROUND, Sample, paint
 from rulevec.tasks.grid import COLOURS
 
 Loss = Callable[[Tensor, Tensor], Tensor]
-"""From logits (pixel, symbol) and targets (pixel,) of one batch to a scalar."""
+"""A function that maps one batch's logits (pixel, symbol) and targets (pixel,) to a scalar."""
 Batches = Sequence[Sequence[Sample]]
 
 

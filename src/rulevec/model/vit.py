@@ -198,7 +198,7 @@ class ViT(nn.Module):
     def init_weights(
         self, generator: torch.Generator, scheme: Literal["torch", "varc", "scaled"] = "torch"
     ) -> None:
-        """torch's defaults, and over them VARC's small symbols or our scaled layers."""
+        """Draw torch's default weights, then VARC's small symbols or our scaled layers."""
         fan_in = self.config.patch**2 * self.config.width
         self.symbols.normal_(generator=generator)
         self.patch_weight.normal_(generator=generator).div_(fan_in**0.5)
@@ -220,7 +220,7 @@ class ViT(nn.Module):
                     block.get_parameter(f"{name}.bias").zero_()
 
     def estimate_flops(self, tokens: int, keys: int, wanted: int) -> tuple[int, int]:
-        """One sample's forward pass, exactly packed: in the linear layers, and in attention."""
+        """Count the FLOPs of one sample's forward pass, in the linear layers and in attention."""
         width, depth = self.config.width, self.config.depth
         queries = (depth - 1) * tokens + wanted
         layers = 2 * width * (queries * (width + self.config.mlp) + depth * keys * width)

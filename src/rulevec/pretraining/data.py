@@ -35,7 +35,7 @@ class Corpus:
     examples: list[Example]
     held_out: list[Example]
     variants: list[list[Variant]]
-    """A task has all of the recipe's, or the identity alone."""
+    """Each task's variants: as many as the recipe says, or only the identity."""
     family: Family | None
     frozen: frozenset[str]
     """The tasks whose embeddings are not trained."""

@@ -1,4 +1,4 @@
-"""One process, or one of those that `torchrun` started."""
+"""The processes that train together: one, or all those that `torchrun` started."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,9 @@ class World:
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Replace each by rank 0's."""
-        for tensor in tensors if self.world_size > 1 else ():
+        if self.world_size == 1:
+            return
+        for tensor in tensors:
             dist.broadcast(tensor, src=0)
 
     def all_reduce(self, tensors: list[Tensor]) -> None:

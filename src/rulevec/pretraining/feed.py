@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     samples: list[Sample]
     """Each has its own number as its row."""
     packed: list[MicroBatch] | None = None
-    """In place of the samples, when a worker has made the batch."""
+    """The samples as micro-batches, if a worker has made the batch. `samples` is then empty."""
 
 
 def make_batch(corpus: data.Corpus, recipe: Recipe, step: int) -> Batch:
@@ -40,7 +40,7 @@ def make_batch(corpus: data.Corpus, recipe: Recipe, step: int) -> Batch:
 def batches(
     corpus: data.Corpus, recipe: Recipe, passes: Passes, first: int, workers: int
 ) -> Iterator[Batch]:
-    """Those of step `first` and all later ones. They are the same for any number of workers."""
+    """Yield the batches from step `first` on. They are the same for any number of workers."""
     steps = range(first, 2**62)
     if not workers or not isinstance(passes, PackedPasses):
         return (make_batch(corpus, recipe, step) for step in steps)
@@ -64,7 +64,7 @@ class _Packing(Dataset[Batch]):
     passes: PackedPasses
 
     def __getitem__(self, step: int) -> Batch:
-        """It holds only arrays, since those cross to another process fastest."""
+        """Make a batch that holds only arrays, since those cross to another process fastest."""
         batch = make_batch(self.corpus, self.recipe, step)
         packed = [replace(each, samples=[]) for each in self.passes.micro_batches([batch.samples])]
         return _converted(batch._replace(samples=[], packed=packed), torch.Tensor.numpy)

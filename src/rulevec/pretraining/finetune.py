@@ -43,13 +43,13 @@ _SPARED = 10  # a task without test answers holds out one of so many demonstrati
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
-    """In percent, or None where there is nothing to measure them on."""
+    """The figures are percentages, or None where there is nothing to measure them on."""
 
     accuracy: float | None
-    """Of the held-out pairs, by one view with each rule's own embedding."""
+    """The share of held-out pairs that one view gets right with the rule's own embedding."""
     pairs: int
     retrieval: float | None
-    """Of the rules that were fitted anew, those whose nearest embedding is their own."""
+    """The share of rules that, fitted anew, are nearest to their own embedding."""
     rules: int
 
 
@@ -148,7 +148,7 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
 
 
 def _with_rows(model: Model, tasks: TaskSet, recipe: Recipe, progress: Progress | None) -> Model:
-    """The same backbone, with each task's embedding by Embed-TTT in its table."""
+    """Add to the model's table an embedding for each task, fitted by Embed-TTT."""
     options: dict[str, Any] = {"seed": recipe.seed, "precision": recipe.precision}
     run = embed(model, tasks, order="given", progress=progress, **options)  # as in training
     for id, result in run.results.items():
@@ -166,7 +166,7 @@ def _halves(new: TaskSet, old: Sequence[TaskSet]) -> list[int]:
 
 
 def _measure(model: Model, tasks: Sequence[Task], recipe: Recipe) -> Figures:
-    """On the same pairs, placements and rules for any model."""
+    """Measure a model on pairs, placements and rules that are the same for every model."""
     table, limit = model.embeddings, longest_side(recipe.canvas)
     rng, rows = stream(recipe.seed, "figures"), {id: row for row, id in enumerate(table.ids)}
     pairs = [(x, y, rows[task.id]) for task in tasks for x, y in fitting_pairs(task.test, limit)]

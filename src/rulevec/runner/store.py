@@ -30,7 +30,9 @@ class Store:
     def read(self, parse: Callable[[Task, Content], Result]) -> "Store":
         """Read the results in the order of their ids. `parse` reads those that did not fail."""
         found = []
-        for path in (self.folder / RESULTS).glob("[!.]*.json") if self.folder else ():
+        if not self.folder:
+            return replace(self, results={})
+        for path in (self.folder / RESULTS).glob("[!.]*.json"):
             with self.format.read(path) as data:
                 task, error = Parser().task(data["task"], data["id"]), data.get("error")
                 found.append(Result(task=task, error=error) if error else parse(task, data))
