@@ -1,10 +1,19 @@
 from dataclasses import replace
+from pathlib import Path
 
 import alarms
 from helpers import mirror_task
 
 import rulevec
 from rulevec import Pair, Task
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_published_false_alarms_follow_from_the_committed_outcomes():
+    files = sorted((ROOT / "benchmarks/outcomes").glob("alarms-arc1-10m-clean-*"))
+    rows = [row for path in files for row in alarms.stored(path).values()]
+    assert "\n".join(alarms.table(rows)) in (ROOT / "docs/audit.md").read_text(encoding="utf-8")
 
 
 def test_alarms_are_counted_and_a_planted_typo_is_named(bundled, tmp_path, capsys, monkeypatch):
