@@ -43,7 +43,7 @@ def test_one_flipped_bit_in_the_weights_is_noticed(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "upgrade rulevec"),
+        ({"version": 99}, "upgrade rulevec"),
         (
             {
                 "architecture": {

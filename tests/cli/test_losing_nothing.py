@@ -285,6 +285,7 @@ def arguments(tmp_path_factory):
             "--out=new",
             "--steps=1",
         ],
+        "generate": ["Zoom 2 times", "--out=new.json"],
         "probe": [run, f"--labels={tasks}", "--folds=2", "--regression"],
         "retrieval": [run, f"--among={run}"],
         "project": [run, "--json"],

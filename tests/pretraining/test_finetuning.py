@@ -110,7 +110,7 @@ def test_pretraining_from_a_model_says_which_rules_it_drops(model, tmp_path):
 def test_another_backbones_confidences_and_library_are_not_used_silently(model, bundled):
     assert "confidence" in bundled.calibration
     for answer in (rulevec.solve, rulevec.adapt):
-        with pytest.warns(RulevecWarning, match="calibrated on the bundled model"):
+        with pytest.warns(RulevecWarning, match="confidences are not calibrated"):
             answer(model, NEW[0], **BRIEF)
-    with pytest.raises(RulevecError, match="has no library"):
+    with pytest.warns(RulevecWarning, match="has no library"):
         rulevec.similar(model, NEW, among="all")

@@ -75,7 +75,7 @@ def test_every_method_takes_the_fast_path_and_the_cpus_steps(folder, card, kerne
     "options",
     [
         {},
-        {"backbone_augment": 0.5, "plain_steps": 3},
+        {"backbone_augment": 0.5},
         {"method": "full"},
         {"starts": 2, "depth": 2},
     ],

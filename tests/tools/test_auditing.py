@@ -15,6 +15,7 @@ from rulevec.engine import processor
 from rulevec.storage.codec import decode
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.audit.checks import overall
+from rulevec.tools.audit.rivals import known_rules_near, reproduces
 from rulevec.tools.audit.suspects import only_mistakes
 from rulevec.tools.audit.swaps import find_swaps
 
@@ -83,6 +84,13 @@ def test_a_clean_task_is_not_accused(bundled, source, seed):
     tasks = rulevec.load_tasks(f"{INPUTS}/rules/{source}")
     (found,) = rulevec.audit(bundled, tasks, seed=seed, answers=True).values()
     assert [detail for check in found.checks.values() for detail in check.details] == []
+
+
+def test_a_task_that_changes_nothing_takes_no_known_rule_as_a_rival(bundled):
+    grid = [[1, 2, 1], [3, 0, 3]]  # which a mirror leaves as it is
+    task, mirror = rulevec.Task("same", [rulevec.Pair(grid, grid)]), bundled.embeddings["67a3c6ac"]
+    fit = rulevec.adapt(bundled, task, method="embed", start=mirror, embed_steps=1, embed_rate=0)
+    assert (reproduces(fit, fit.pairs), known_rules_near(fit)) == (True, [])
 
 
 @pytest.mark.parametrize(

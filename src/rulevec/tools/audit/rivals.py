@@ -40,8 +40,11 @@ def reproduces(fit: Fitted, pairs: Sequence[Example], attempts: int = 1) -> bool
 def known_rules_near(fit: Fitted) -> list[Fitted]:
     """The training embeddings near the fit that get its smallest demonstration right in one view.
 
-    Fits that start at the mean tend to find the same rule, so these add the variety.
+    Fits that start at the mean tend to find the same rule, so these add the variety. Where the
+    demonstrations change nothing, any rule that does not apply to them would fit, so none counts.
     """
+    if all(x == y for x, y in fit.pairs):
+        return []
     model = fit.model
     cosines = model.embeddings.cosines(fit.embedding.vector)
     rows = np.argsort(-cosines, kind="stable")[:KNOWN_RULES_TRIED]
