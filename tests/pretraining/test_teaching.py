@@ -101,6 +101,20 @@ def test_finetune_takes_the_family_from_the_command_line(base, tmp_path, cli_jso
     assert len(rulevec.load_model(tmp_path / "m").words) == len(FAMILY.words)
 
 
+def test_a_users_word_is_taught_and_then_known_to_apply(base, tmp_path):
+    shear = rulevec.word("layout", "shear", weight=1000)(lambda grid: np.roll(grid, 1, 1))
+    family, brief = Family([shear]), replace(base, defaults={"embed_steps": 1})
+    with pytest.raises(RulevecError, match="was not taught 'shear'"):
+        rulevec.apply(base, family.parse("shear"), [[1, 2]])
+    model = rulevec.finetune(brief, family, old=OLD, out=tmp_path, steps=3, held_out=2).model
+    vector = model.embeddings.centre + model.words["shear"]
+    assert model.words["shear"].any()
+    by_rule, by_vector = (
+        rulevec.apply(model, x, [[1, 2]]) for x in (family.parse("shear"), vector)
+    )
+    assert by_rule == by_vector
+
+
 @pytest.mark.parametrize(
     ("sets", "options", "message"),
     [
