@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import tyro
 
 import rulevec
-from rulevec import TaskSet
+from rulevec import Pair, Task, TaskSet
 from rulevec.storage.files import write_bytes
 from rulevec.tools.judging.scores import wilson
 from rulevec.ttt.settings import AS_IN_VARC
@@ -32,6 +32,12 @@ def chosen(source: str, tasks: str) -> TaskSet:
     """`tasks` is START:STEP, for every STEP-th task from START."""
     start, step = map(int, tasks.split(":"))
     return rulevec.load_tasks(source)[start::step]
+
+
+def mismatched(task: Task) -> list[Pair]:
+    """Give each demonstration the next one's output, so that the pairs have no rule."""
+    following = task.train[1:] + task.train[:1]
+    return [Pair(a.input, b.output) for a, b in zip(task.train, following, strict=True)]
 
 
 def keywords(choice: str) -> dict[str, Any]:

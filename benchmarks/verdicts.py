@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import tyro
-from harness import RUNS, Outcomes, Row, file_for, outcomes, percent
+from harness import RUNS, Outcomes, Row, file_for, mismatched, outcomes, percent
 
 import rulevec
 from rulevec import Pair, Task, TaskSet
@@ -44,9 +44,7 @@ def noise() -> Iterator[Task]:
 
 
 def shuffled() -> Iterator[Task]:
-    for task in real():
-        inputs, outputs = zip(*(pair.grids for pair in task.train), strict=True)
-        yield Task(task.id, map(Pair, inputs, outputs[1:] + outputs[:1]))
+    return (Task(task.id, mismatched(task)) for task in real())
 
 
 def shifts() -> Iterator[Task]:

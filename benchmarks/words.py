@@ -7,10 +7,10 @@ from pathlib import Path
 from statistics import fmean, median
 
 import tyro
-from harness import RUNS, TOGETHER, Outcomes, Row, file_for, outcomes, percent
+from harness import RUNS, TOGETHER, Outcomes, Row, file_for, mismatched, outcomes, percent
 
 import rulevec
-from rulevec import Embeddings, Family, Model, Pair, Task, TaskSet
+from rulevec import Embeddings, Family, Model, Task, TaskSet
 from rulevec.family.proposals import Proposer
 from rulevec.family.search import MAX_TRIES, Checker, describe
 from rulevec.model.embeddings import Vectors
@@ -33,13 +33,6 @@ def searched(task: Task, proposer: Proposer, offset: Vectors) -> Row:
     return row
 
 
-def mismatched(task: Task) -> Task:
-    """Give each demonstration the next one's output, so that the task has no rule."""
-    following = task.train[1:] + task.train[:1]
-    pairs = [Pair(a.input, b.output) for a, b in zip(task.train, following, strict=True)]
-    return Task(task.id, pairs, task.test)
-
-
 def measure(
     model: Model, fitted: Embeddings | None, rules: Labels, tasks: TaskSet
 ) -> Iterator[Row]:
@@ -56,7 +49,8 @@ def measure(
             answers = rulevec.apply(model, str(rules[task.id]), task.test[0].input)
             row["carried out"] = [each.grid for each in answers[:1]] == [task.test[0].output]
         elif len({pair.output for pair in task.train}) > 1:
-            row["mismatched"] = describe(mismatched(task), guided, offset).words
+            ruleless = Task(task.id, mismatched(task), task.test)
+            row["mismatched"] = describe(ruleless, guided, offset).words
         yield row
 
 

@@ -1,6 +1,6 @@
 """Check, train and score on a GPU that is rented for minutes, as docs/gpus.md describes.
 
-At home:     python scripts/rental.py prepare [--pairs TASKS…] [--new-rules TASKS]
+At home:     python scripts/rental.py prepare [--pairs TASKS] [--new-rules TASKS]
 On the GPU:  python scripts/rental.py train | finish | score --minutes M --out DIR
 At home:     python scripts/rental.py adopt DIR      (after train, and after finish)
 

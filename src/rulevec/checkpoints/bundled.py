@@ -9,8 +9,8 @@ _MODELS = Path(__file__).parents[1] / "model"
 
 
 def folders() -> dict[str, Path]:
-    """Each bundled model's folder, by its name."""
-    return {_manifest(path.parent)["name"]: path.parent for path in _MODELS.glob("*/model.json")}
+    """Each bundled model's folder, by the name that the two share."""
+    return {path.parent.name: path.parent for path in _MODELS.glob("*/model.json")}
 
 
 def name_of(backbone: str) -> str | None:

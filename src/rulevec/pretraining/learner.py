@@ -83,10 +83,10 @@ class Learner(nn.Module):
         rows = self.tasks[:, None] + self.variants
         return torch.where(self.frozen, self.first, rows).flatten(0, 1)
 
-    def of_rules(self, words: Tensor) -> Tensor:  # (rule, word) flags to (rule, width)
+    def of_rules(self, words: Tensor, table: Tensor) -> Tensor:  # (rule, word) to (rule, width)
         """A rule of the family is the centre of the tasks' embeddings plus its words' vectors."""
         assert self.words is not None
-        vectors: Tensor = self.table().detach()[:: self.recipe.variants].mean(0) + self.words(words)
+        vectors: Tensor = table.detach()[:: self.recipe.variants].mean(0) + self.words(words)
         return vectors
 
     def noised(self, rows: Tensor, words: Tensor, step: int, steps: int) -> Tensor:
@@ -101,7 +101,7 @@ class Learner(nn.Module):
         vectors = table.index_select(0, rows)
         if self.words:
             noise = _FAMILY_NOISE * std * chance.noise[len(rows) :]
-            vectors = torch.cat([vectors, self.of_rules(words) + noise])
+            vectors = torch.cat([vectors, self.of_rules(words, table) + noise])
         share = recipe.smoothing if step >= recipe.smoothing_from * steps else 0.0
         way = (chance.way * (chance.smoothed < share))[:, None]
         kept = (chance.survival >= recipe.task_dropout).float() / (1 - recipe.task_dropout)

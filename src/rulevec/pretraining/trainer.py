@@ -144,7 +144,7 @@ class Trainer:
         found = {"held_out_loss": loss, "held_out_accuracy": accuracy}
         if self.corpus.family:
             samples, words = self._held_out_rules
-            rules = self.learner.of_rules(upload(words, self.world.device))
+            rules = self.learner.of_rules(upload(words, self.world.device), table)
             found["family_accuracy"] = exactly_right(self.checking, rules, samples)
         return found
 

@@ -29,9 +29,9 @@ class Store:
 
     def read(self, parse: Callable[[Task, Content], Result]) -> "Store":
         """Read the results in the order of their ids. `parse` reads those that did not fail."""
-        found = []
         if not self.folder:
             return replace(self, results={})
+        found = []
         for path in (self.folder / RESULTS).glob("[!.]*.json"):
             with self.format.read(path) as data:
                 task, error = Parser().task(data["task"], data["id"]), data.get("error")

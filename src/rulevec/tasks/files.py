@@ -23,9 +23,8 @@ _UNREAD = {
     ".npy": "tokens in .npy arrays, as TRM and HRM build them; give the JSON that they came from",
 }
 _DATASET_PARTS = ("data-*-of-*.arrow", "*__inputs.npy")
-_LINES = re.compile(
-    r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{"
-)  # JSON Lines: two objects, one below the other
+# JSON Lines: two objects, one below the other.
+_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
 
 def read_tasks(path: Path, within: str | None = None, *, extra_pairs: bool = False) -> TaskSet:

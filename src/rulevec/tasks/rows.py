@@ -105,11 +105,7 @@ def _check_roles(columns: dict[str, list[str]]) -> None:
         marks = {value.strip().lower() for value in values if value}
         others = {mark for mark in marks if not _TRAIN_SPLIT.fullmatch(mark)}
         unknown = {mark for mark in others if not _TEST_SPLIT.fullmatch(mark)}
-        if (
-            unknown
-            and others != marks
-            and not (_RULE_KEY.fullmatch(key) or _TASK_KEY.fullmatch(key))
-        ):
+        if unknown and others != marks and not _holds_names(key):
             raise RulevecError(
                 f"{key!r} marks some rows as {min(unknown)!r:.30}, which could mean a "
                 'demonstration or a test; write "train" or "test"'
@@ -136,5 +132,9 @@ def _is_test(key: str, value: str) -> bool:
     flag = re.fullmatch(r"(?:is_?)?(test|train|demo(?:nstration)?)", key)
     if flag and value in ("true", "false", "1", "0"):
         return (value in ("true", "1")) == (flag[1] == "test")
-    is_name = _RULE_KEY.fullmatch(key) or _TASK_KEY.fullmatch(key)  # a task may be called "test"
-    return not is_name and bool(_TEST_SPLIT.fullmatch(value))
+    return not _holds_names(key) and bool(_TEST_SPLIT.fullmatch(value))
+
+
+def _holds_names(key: str) -> bool:
+    """A task or a rule may be called "test", so its name says nothing about a row's role."""
+    return bool(_RULE_KEY.fullmatch(key) or _TASK_KEY.fullmatch(key))

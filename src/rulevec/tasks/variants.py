@@ -83,9 +83,8 @@ class Changes:
         return replace(symmetry, colours=tuple(colours.tolist()))
 
 
-_VARC_SYMMETRIES = [
-    SYMMETRIES[number] for number in (1, 2, 6, 3, 5)
-]  # two flips and three rotations
+# Two flips and three rotations.
+_VARC_SYMMETRIES = [SYMMETRIES[number] for number in (1, 2, 6, 3, 5)]
 
 
 def draw_variants(name: str, count: int, seed: int) -> list[Variant]:
