@@ -15,7 +15,7 @@ import rulevec
 from rulevec import Candidate, Model, Result, Run, TaskSet
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
-from rulevec.tools.judging.comparisons import paired_difference
+from rulevec.tools.judging.estimates import paired_difference
 from rulevec.tools.similar.files import shipped_library
 
 

@@ -17,7 +17,7 @@ import tyro
 import rulevec
 from rulevec import Pair, Task, TaskSet
 from rulevec.storage.files import write_bytes
-from rulevec.tools.judging.scores import wilson
+from rulevec.tools.judging.estimates import wilson
 from rulevec.ttt.settings import AS_IN_VARC
 
 Row = dict[str, Any]

@@ -7,7 +7,7 @@ import tyro
 from harness import RUNS, Outcomes, chosen, file_for, speed_file, stored
 
 from rulevec.display import figures
-from rulevec.tools.judging.scores import wilson
+from rulevec.tools.judging.estimates import wilson
 
 CHOICES = ("method=embed", "preset=quick", "preset=thorough")
 

@@ -1,9 +1,8 @@
-"""The verdict of `explain` where the truth is known, and under another seed. See docs/audit.md."""
+"""The verdict of `explain` where the truth is known. See docs/audit.md."""
 
-import math
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
+from statistics import fmean
 
 import numpy as np
 import tyro
@@ -11,10 +10,8 @@ from harness import RUNS, Outcomes, Row, file_for, mismatched, outcomes, percent
 
 import rulevec
 from rulevec import Pair, Task, TaskSet
-from rulevec.runner.pace import Pace
 from rulevec.seeds import stream
-from rulevec.tools.audit.examine import Fits
-from rulevec.ttt.methods import Fitter
+from rulevec.tools.audit.explanation import VERDICTS
 
 MAX_SIDE = 14  # of the real tasks' grids
 
@@ -57,27 +54,29 @@ def moves() -> Iterator[Task]:
     return (every[int(n)] for n in stream(0, "verdicts").permutation(len(every))[:24])
 
 
-def main(most: int = 40, outcomes_in: Outcomes = RUNS) -> None:
-    """Only the frozen fits are made, as they alone decide the verdict.
+def main(kinds: tuple[str, ...] = (), most: int = 40, outcomes_in: Outcomes = RUNS) -> None:
+    """Explain each kind of task, and count the verdicts.
 
     Args:
+        kinds: Some of noise, shuffled, shifts, moves and real. Default: all.
         most: Tasks of each kind.
     """
     model = rulevec.load_model()
 
-    def measure(seeds: int, group: TaskSet) -> Iterator[Row]:
-        fitters = [Fitter.of(model, method="embed", variants=1, seed=n) for n in range(seeds)]
+    def measure(group: TaskSet) -> Iterator[Row]:
         for task in group:
-            fits = [Fits(fitter, task, Pace(None, math.inf, [])) for fitter in fitters]
-            bits = [round(each.margin.bits, 1) for each in fits if each.margin]
-            yield {"verdicts": [each.verdict for each in fits], "bits": bits}
+            found = rulevec.explain(model, Task(task.id, task.train), preset="quick")
+            yield {"verdict": found.verdict, "familiarity": found.familiarity}
 
     for kind in (noise, shuffled, shifts, moves, real):
-        path, tasks = file_for(outcomes_in, "verdicts", kind.__name__), TaskSet(kind())[:most]
-        rows = outcomes(path, tasks, partial(measure, 2 if kind is real else 1))
-        found = [row["verdicts"][0] != "unfamiliar" for row in rows]
-        print(f"{kind.__name__}, known or recognised: {percent(found)}")
-    print(f"the same under two seeds: {percent([len(set(row['verdicts'])) == 1 for row in rows])}")
+        if not kinds or kind.__name__ in kinds:
+            path, tasks = file_for(outcomes_in, "verdicts", kind.__name__), TaskSet(kind())[:most]
+            rows = outcomes(path, tasks, measure)
+            found = percent([row["verdict"] != "unfamiliar" for row in rows])
+            print(f"{kind.__name__}, not unfamiliar: {found}")
+            for verdict in VERDICTS:
+                if values := [row["familiarity"] for row in rows if row["verdict"] == verdict]:
+                    print(f"  {verdict}: {len(values)}, familiarity {fmean(values):.2f}")
 
 
 if __name__ == "__main__":

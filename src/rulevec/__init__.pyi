@@ -7,7 +7,7 @@ from .family.family import Family as Family
 from .family.words import Rule as Rule, word as word
 from .model.embeddings import Embedding as Embedding, Embeddings as Embeddings
 from .model.model import Model as Model
-from .model.neighbours import Neighbour as Neighbour
+from .model.neighbours import Match as Match, Neighbour as Neighbour
 from .pretraining.finetune import Finetuned as Finetuned, finetune as finetune
 from .pretraining.pretrain import pretrain as pretrain
 from .runner.folder import load_run as load_run, merge as merge
@@ -38,12 +38,14 @@ from .tools.inside import (
 from .tools.judging.comparisons import Comparison as Comparison, compare as compare
 from .tools.judging.rerank import rerank as rerank
 from .tools.judging.scores import Scores as Scores, score as score
+from .tools.lens import Lens as Lens
 from .tools.report.report import report as report
 from .tools.saving import load_fitted as load_fitted, save_fitted as save_fitted
 from .tools.similar.exports import (
     export_embeddings as export_embeddings,
     read_embeddings as read_embeddings,
 )
+from .tools.similar.familiar import familiarity as familiarity
 from .tools.similar.public import build_library as build_library
 from .tools.similar.search import (
     SimilarPair as SimilarPair,

@@ -6,15 +6,12 @@ import pytest
 from helpers import BRIEF, FIXTURES, GIVEN, INPUTS, mirror_task
 
 import rulevec
-from rulevec import Embeddings, Grid, Pair, Task
+from rulevec import Grid, Pair, Task
 from rulevec.cli.main import main
 from rulevec.cli.output import show
-from rulevec.tools.audit.examine import among_known, decompose, examine
+from rulevec.tools.audit.examine import examine
 from rulevec.tools.audit.left_out import Margin, folds_of
-from rulevec.tools.similar.library import Library
 
-VECTORS = np.random.default_rng(0).normal(size=(30, 200))
-KNOWN = Embeddings(map(str, range(30)), VECTORS, centre=VECTORS.mean(0))
 SHORT = {"embed_steps": 15, "embed_scale": 1, "views": 2, "backbone_steps": 1}
 
 
@@ -27,7 +24,8 @@ def test_a_rule_that_the_backbone_was_trained_on_is_known_and_noise_is_not(bundl
     )
     unknown = rulevec.explain(bundled, noise, order="given", **SHORT)
     assert (unknown.verdict, any(unknown.held_out)) == ("unfamiliar", False)
-    assert unknown.percentile > found.percentile
+    assert unknown.familiarity < 0.2 < 0.9 < found.familiarity
+    assert not {"percentile", "parts"} & found.to_json().keys()
     assert unknown.margin < 2 < 20 < found.margin
     assert {each.status for each in unknown.checks.values()} == {"unchecked"}
 
@@ -85,16 +83,6 @@ def test_an_explanation_holds_its_embedding_and_draws_the_fits_wrong_cells(tiny,
     assert all(f"the fit: {words}" in text for words in ("1 wrong", "right", "wrong size"))
     assert f"{drawn[0, 0]} {drawn[0, 1]}x{drawn[0, 2]}" in text
     assert (page.count("<circle"), '<circle cx="1.5" cy="0.5"' in page) == (1, True)
-
-
-def test_a_mix_decomposes_into_its_parts():
-    parts, similarity = decompose(KNOWN.mix({"3": 0.7, "17": 0.4}), KNOWN)
-    assert (parts, similarity) == (pytest.approx({"3": 0.7, "17": 0.4}), pytest.approx(1))
-
-
-def test_a_known_rule_is_its_own_nearest_and_no_other_has_a_nearer_one():
-    closest, percentile = among_known(Library.of(KNOWN.subset(["3"]), ""), Library.of(KNOWN, "set"))
-    assert (closest.id, closest.set, percentile) == ("3", "set", 0)
 
 
 def test_the_command_explains_a_single_demonstration_and_goes_on_past_a_failure(

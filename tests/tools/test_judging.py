@@ -10,7 +10,7 @@ from helpers import BRIEF, files_of, fit, mirror_task
 import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.tasks.task import Tags
-from rulevec.tools.judging.comparisons import paired_difference
+from rulevec.tools.judging.estimates import paired_difference
 
 TASKS = [mirror_task(id, seed) for seed, id in enumerate("abcdefg")]
 GRID, ANSWER = TASKS[0].test[0].input, TASKS[0].test[0].output

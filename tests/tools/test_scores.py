@@ -1,7 +1,7 @@
 import pytest
 
 from rulevec import Pair, RulevecError, RulevecWarning, Task, score
-from rulevec.tools.judging.scores import wilson
+from rulevec.tools.judging.estimates import wilson
 
 RIGHT, WRONG = [[1]], [[2]]
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-DEFAULT = "arc1-10m"
+DEFAULT = "taught-10m"
 _MODELS = Path(__file__).parents[1] / "model"
 
 

@@ -33,7 +33,7 @@ class Show:
 
 @dataclass(frozen=True, kw_only=True)
 class Explain(OnTasks):
-    """Say whether a task's rule was found, and whether it was carried out."""
+    """Say how familiar a task's rule is, and show the evidence."""
 
     def run(self) -> None:
         tool = import_module("rulevec.tools.audit.explain")  # only now, as it imports torch
@@ -46,7 +46,7 @@ class Explain(OnTasks):
             return
         for explanation in found.values():
             show(*explanation.display())
-            show_words(explanation.parts)
+            show_words(explanation.named)
 
 
 @dataclass(frozen=True, kw_only=True)

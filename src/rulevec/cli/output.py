@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from rulevec.display import Part, Table, printable
 from rulevec.display.terminal import render
-from rulevec.model.neighbours import NeighboursByTask
+from rulevec.model.neighbours import Neighbour, NeighboursByTask
 from rulevec.tasks import larc
 
 
@@ -24,17 +24,27 @@ def show(*parts: Part) -> None:
 
 
 def show_words(ids: Iterable[str]) -> None:
-    """Print people's descriptions of these tasks' rules, if LARC has been fetched."""
+    """Print people's descriptions of these neighbours' rules, if LARC has been fetched."""
     words = larc.descriptions()
     if rows := [(id, words[id]) for id in ids if id in words]:
-        show(Table(("rule", f"in words, from {larc.CREDIT}"), rows))
+        show(Table(("neighbour", f"that neighbour's own rule, from {larc.CREDIT}"), rows))
+
+
+def near(neighbours: Iterable[Neighbour]) -> list[str]:
+    """The description of a distant rule would only mislead."""
+    return [each.id for each in neighbours if each.relation != "distant"]
 
 
 def described(found: NeighboursByTask) -> dict[str, list[dict[str, Any]]]:
-    """Turn neighbours into JSON, with LARC's descriptions of them."""
+    """Turn neighbours into JSON, with LARC's descriptions of those that are near."""
     words = larc.descriptions()
-    extra = {id: {"description": text, "credit": larc.CREDIT} for id, text in words.items()}
-    return {id: [asdict(n) | extra.get(n.id, {}) for n in each] for id, each in found.items()}
+
+    def entry(each: Neighbour) -> dict[str, Any]:
+        if each.id in words and near([each]):
+            return asdict(each) | {"description": words[each.id], "credit": larc.CREDIT}
+        return asdict(each)
+
+    return {id: list(map(entry, each)) for id, each in found.items()}
 
 
 def show_json(data: Any) -> None:

@@ -114,6 +114,7 @@ class Project:
     out: Annotated[Path | None, flag("A .png, .svg or .pdf to write.", "FILE")] = None
     method: Annotated[Projection, flag("UMAP needs the [umap] extra.", default=True)] = "pca"
     labels: LabelSources = ()
+    names: Annotated[bool, flag("Write each task's id beside its point.")] = False
     seed: Annotated[int, flag("UMAP's seed.", default=True)] = 0
     json: Json = False
 
@@ -135,7 +136,7 @@ class Project:
             for id, (x, y) in zip(ids, points, strict=True)
         ]
         if self.out:
-            figures.save(scatter(drawn, labels, axes), self.out, dpi=200)
+            figures.save(scatter(drawn, labels, axes, with_ids=self.names), self.out, dpi=200)
         if self.json:
             show_json(rows)
         else:

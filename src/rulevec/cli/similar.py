@@ -1,13 +1,15 @@
 """The commands around the library of known rules: `similar` and `library`."""
 
+import os
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import rulevec
 from rulevec.cli.fitting import Fitting, OnTasks
-from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag
-from rulevec.cli.output import described, progress_bar, show, show_json, show_words, tell
+from rulevec.cli.flags import Cluster, MethodFlag, Out, Shards, flag, given
+from rulevec.cli.output import described, near, progress_bar, show, show_json, show_words, tell
 from rulevec.display import PICTURED, Table
 from rulevec.errors import RulevecError
 from rulevec.model.neighbours import By
@@ -18,7 +20,7 @@ from rulevec.tasks.task import TaskSet
 if TYPE_CHECKING:
     from rulevec.tools.similar.search import Similar as Found
 
-_AMONG = "Search these in place of the training tasks: all, public sets, runs, or .npz files."
+_AMONG = "Search these, and not the training tasks: all, public sets, runs, audits or .npz."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +39,12 @@ class Similar(OnTasks):
         own: dict[str, Any] = {"among": self.among or None, "by": self.by}
         own |= {} if self.top is None else {"top": self.top}
         search = rulevec.similar_pairs if self.pairs else rulevec.similar
-        with self.working("embedding", PICTURED, method=self.method) as (model, tasks, options):
-            found = search(model, tasks, **options, **own)
+        if self._is_fitted():
+            found: Any = rulevec.similar(self.load_model(self.tasks), self.tasks, **own)
+            tasks = TaskSet(task for task, _ in found.fits.values())
+        else:
+            with self.working("searching", PICTURED, method=self.method) as (model, tasks, options):
+                found = search(model, tasks, **options, **own)
         if not isinstance(found, list):
             self._show(found, tasks)
         elif self.json:
@@ -46,6 +52,12 @@ class Similar(OnTasks):
         else:
             headings = "task", "other", "similarity", "relation", "looks alike"
             show(Table((*headings, "set" if self.among else ""), list(map(_row, found))))
+
+    def _is_fitted(self) -> bool:
+        """Whether the tasks are an audit's folder, and no flag asks for other fits than its own."""
+        asks = self.out or self.pairs or self.preset or self.method != "embed"
+        is_audit = os.path.isfile(Path(self.tasks, "audit.json").expanduser())
+        return is_audit and not asks and not given(self.settings, self.cluster)
 
     def _show(self, found: "Found", tasks: TaskSet) -> None:
         if len(tasks) > PICTURED:
@@ -59,7 +71,7 @@ class Similar(OnTasks):
             for id, nearest in found.items():
                 show(*tasks[id].display(), *found.words_display(id))
                 show(*nearest.display(f"Nearest to {id}", cache(_tasks_of)))
-                show_words(neighbour.id for neighbour in nearest)
+                show_words(near(nearest))
         if found and not any(found.values()):
             raise RulevecError("no task was embedded, or there was none to search")
 

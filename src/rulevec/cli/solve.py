@@ -1,7 +1,7 @@
 """The commands that answer tasks or fit their embeddings: `solve`, `embed`, `apply` and `merge`."""
 
+import shlex
 import time
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -24,7 +24,7 @@ from rulevec.cli.flags import (
     flag,
     load_model,
 )
-from rulevec.cli.output import described, show, show_json, show_words, tell
+from rulevec.cli.output import described, near, show, show_json, show_words, tell
 from rulevec.display import PICTURED
 from rulevec.errors import RulevecError, counted
 from rulevec.model.embeddings import Embedding, Embeddings
@@ -36,8 +36,8 @@ from rulevec.tools.judging.scores import seen_note
 from rulevec.ttt.display import attempts_gallery
 
 _RULES = (
-    "A task's id, or a sentence in quotes, for which the default model is taught-10m. "
-    "Add =WEIGHT to mix."
+    "A task's id, or a sentence in quotes. A then B runs one after the other, and "
+    "A=WEIGHT B=WEIGHT mixes them."
 )
 
 
@@ -81,7 +81,7 @@ def _show_answers(run: Run, nearest: NeighboursByTask) -> None:
         show(*run.attempts_display(result))
         if nearest[id]:
             show(*nearest[id].display("Nearest training tasks"))
-            show_words(neighbour.id for neighbour in nearest[id])
+            show_words(near(nearest[id]))
 
 
 def _summary(run: Run, id: str, neighbours: list[dict[str, Any]]) -> Mapping[str, Any]:
@@ -138,7 +138,7 @@ def _vector_or_chain(embedding: Embedding) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Apply:
-    """Carry out a known rule, a fitted one, a sentence or a mix on any grid."""
+    """Carry out a known rule, a fitted one, a sentence, a chain or a mix on any grid."""
 
     rules: Annotated[Positional[tuple[str, ...]], flag(_RULES, "RULE…")]
     to: Annotated[str, flag("A grid as JSON, a file of it, or tasks with test inputs.", "GRID")]
@@ -152,17 +152,18 @@ class Apply:
 
     def run(self) -> None:
         grids = load_grids(self.to)
-        source = self.model
-        if not source and not self.among and any(" " in rule for rule in self.rules):
-            source = "taught-10m"  # the bundled model that knows words
-        model = load_model(source, self.backbone, self.device, self.among)
-        known = model.embeddings
+        model = load_model(self.model, self.backbone, self.device, self.among)
+        known, wording = model.embeddings, import_module("rulevec.tools.wording")
         if self.among:
             known = known.updated(rulevec.load_run(self.among).embeddings)
-        weights, wording = _weights(self.rules, known), import_module("rulevec.tools.wording")
-        said = {x: wording.embedding_of(model, x).vector for x in weights if x not in known}
-        rule = known.updated(known.alike(said, "words")).mix(weights)
-        answers = [rulevec.apply(model, rule, g, views=self.views, scale=self.scale) for g in grids]
+        chain = []
+        for weights in [_weights(link, known) for link in _links(self.rules, known)]:
+            said = {x: wording.embedding_of(model, x).vector for x in weights if x not in known}
+            chain.append(known.updated(known.alike(said, "words")).mix(weights))
+        options: dict[str, Any] = {"views": self.views, "scale": self.scale}
+        answers = [
+            rulevec.apply(model, chain[0], grid, then=chain[1:], **options) for grid in grids
+        ]
         if self.json:
             show_json([[candidate.to_json() for candidate in ranked] for ranked in answers])
         else:
@@ -170,10 +171,29 @@ class Apply:
                 show(attempts_gallery("input", rulevec.Pair(grid), ranked, self.views))
 
 
-def _weights(rules: tuple[str, ...], known: Embeddings) -> dict[str, float]:
-    """Read `ID=WEIGHT` for each rule. Rules without a weight share a weight of 1 evenly."""
-    plain = Counter(rule for rule in rules if rule in known or "=" not in rule)
-    weights = {id: count / plain.total() for id, count in plain.items()}
+def _links(words: tuple[str, ...], known: Embeddings) -> list[list[str]]:
+    """Split the words at each `then`, unless a task has that id."""
+    links: list[list[str]] = [[]]
+    for word in words:
+        if word.lower() == "then" and word not in known:
+            links.append([])
+        else:
+            links[-1].append(word)
+    if not all(links):
+        raise RulevecError("give a rule, and with then one on each side of it")
+    return links
+
+
+def _weights(rules: list[str], known: Embeddings) -> dict[str, float]:
+    """Read `ID=WEIGHT` for each rule of a mix. A single rule without a weight counts as 1."""
+    plain = [rule for rule in rules if rule in known or "=" not in rule]
+    if len(plain) > 1:
+        a, b, *_ = map(shlex.quote, plain)
+        raise RulevecError(
+            f"say how {a} and {b} go together: `{a} then {b}` runs one after the other, and "
+            f"`{a}=0.5 {b}=0.5` mixes them; a sentence goes in quotes"
+        )
+    weights = dict.fromkeys(plain, 1.0)
     for rule in rules:
         if rule not in plain:
             id, _, text = rule.rpartition("=")

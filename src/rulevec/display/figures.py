@@ -17,12 +17,16 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (3.4, 3.2)) -> t
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def save(figure: Figure, path: Path, dpi: int = 90) -> None:
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
+def check(path: Path) -> None:
+    """Refuse a path that a figure cannot or must not be written to."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise RulevecError(f"{path}: the name of a figure must end in .png, .svg or .pdf")
-    buffer = io.BytesIO()
+    check_replaceable(path, "a plot", lambda other: b"matplotlib.org" in other.read_bytes())
+
+
+def save(figure: Figure, path: Path, dpi: int = 90) -> None:
+    check(path)
+    buffer, kind = io.BytesIO(), path.suffix.lower().removeprefix(".")
     with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
         figure.savefig(buffer, format=kind, dpi=dpi)
-    check_replaceable(path, "a plot", lambda other: b"matplotlib.org" in other.read_bytes())
     write_bytes(path, buffer.getvalue())

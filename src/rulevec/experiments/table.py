@@ -15,7 +15,7 @@ from rulevec.runner.results import Run, marks
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.storage.formats import Format
 from rulevec.tools.analysis.probes import Probe
-from rulevec.tools.judging.scores import Estimate, wilson
+from rulevec.tools.judging.estimates import Estimate, wilson
 
 EXPERIMENTS = Format("rulevec-results", 1, "delete it, and run the same command")
 RESULTS, TABLE = "results.json", "results.md"

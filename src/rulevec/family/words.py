@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rulevec.arguments import bounded, checked, public
 from rulevec.errors import RulevecError
-from rulevec.tasks.grid import Grid, as_grid
+from rulevec.tasks.grid import COLOUR_NAMES, Grid, as_grid
 
 Cells = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
@@ -29,8 +29,7 @@ Kind = Literal["selector", "action", "layout", "turn", "size", "colour"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 LONGEST_SIDE = 30
-_NAMES = ("black", "blue", "red", "green", "yellow", "grey", "magenta", "orange", "azure", "maroon")
-COLOURS = {name: number for number, name in enumerate(_NAMES)}
+COLOURS = {name: number for number, name in enumerate(COLOUR_NAMES)}
 INKS = {name: number for name, number in COLOURS.items() if number}
 
 

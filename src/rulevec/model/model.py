@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from rulevec.errors import ArgumentError, RulevecError
 from rulevec.model.backbones import Signature, backend_of, device_of, hash_backbone, signature_of
 from rulevec.model.embeddings import Embedding, Embeddings
+from rulevec.model.known import KnownRows
 from rulevec.model.vit import ViT
 from rulevec.tasks.exposure import Exposure
-from rulevec.tasks.variants import Variant
+from rulevec.tasks.variants import IDENTITY, Variant
 
 Vector: TypeAlias = Embedding | Tensor | np.ndarray
 Chain: TypeAlias = Vector | list[Any] | tuple[Any, ...]
@@ -74,6 +75,17 @@ class Model:
     def spread(self) -> float:
         """How far a training embedding's numbers typically lie from their mean."""
         return max(float(self.embeddings.vectors.std(axis=0).mean()), RANDOM_STD)
+
+    @cached_property
+    def known_rows(self) -> KnownRows:
+        ids, variants, vectors = list[str](), list[Variant](), list[NDArray[Any]]()
+        rows = self.variant_rows
+        for id, own in zip(self.embeddings.ids, self.embeddings.vectors, strict=True):
+            others = rows.variants(id)[1:] if rows else []
+            ids += [id] * (1 + len(others))
+            variants += [IDENTITY, *others]
+            vectors += [own, *(rows.vectors[rows.numbers[id], 1:] if rows and others else ())]
+        return KnownRows(ids, variants, np.array(vectors, np.float32), self.embeddings.centre)
 
     @property
     def precision(self) -> str:

@@ -15,7 +15,24 @@ Relation = Literal["copy", "related", "distant"]
 TasksOf = Callable[[str | None], TaskSet]
 """The tasks of a neighbour's set, as far as they are at hand."""
 
+GOOD_SHARE = 0.5
+"""A rule that explains this share of a task's outputs is related to the task."""
 _MAX_DRAWN = 10  # More neighbours than this are listed without pictures.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """A known rule that the frozen backbone has run on a task's demonstrations."""
+
+    rule: str
+    """The id of a training task, or a sentence of the model's words."""
+    disguise: str | None = None
+    """How the task is turned and recoloured, compared with the rule."""
+    explains: float
+    """The share of the outputs' bits that it saves, over guesses that need no rule."""
+
+    def __str__(self) -> str:
+        return f"{self.rule} ({self.disguise})" if self.disguise else self.rule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,12 +45,16 @@ class Neighbour:
     relation: Relation | None = None
     looks_alike: float | None = None
     """The similarity of the two tasks' grid statistics, which says little about their rules."""
+    explains: float | None = None
+    """The share of the task that this rule explains, if it was run and explains a good part."""
+    disguise: str | None = None
+    """How the task is then turned and recoloured, compared with the rule."""
 
     def facts(self) -> list[str]:
         looks = "" if self.looks_alike is None else f"looks alike {self.looks_alike:.2f}"
-        return [
-            x for x in (f"similarity {self.similarity:.2f}", self.relation, looks, self.set) if x
-        ]
+        run = ["" if self.explains is None else f"explains {self.explains:.0%}", self.disguise]
+        facts = (*run, f"similarity {self.similarity:.2f}", self.relation, looks, self.set)
+        return list(filter(None, facts))
 
 
 class Neighbours(list[Neighbour], Displayed):
@@ -56,6 +77,8 @@ class Neighbours(list[Neighbour], Displayed):
     def in_a_line(self) -> str:
         def one(n: Neighbour) -> str:
             mark = f", {n.relation}" if n.relation in ("copy", "related") else ""
+            if n.explains is not None and n.relation != "copy":
+                mark = ", ".join(["", f"explains {n.explains:.0%}", *filter(None, [n.disguise])])
             return f"{n.id} ({n.similarity:.2f}{mark})"
 
         return ("nothing is close: " if self._all_distant() else "") + "  ".join(map(one, self))

@@ -101,8 +101,10 @@ class FeedForward(nn.Module):
         self.linear1 = Linear(config.width, config.mlp)
         self.linear2 = Linear(config.mlp, config.width)
 
-    def forward(self, x: Tensor, dropout: Dropout) -> Tensor:
-        return dropout(self.linear2(dropout(F.gelu(self.linear1(x)))))
+    def forward(self, x: Tensor, dropout: Dropout, hook: Hook | None = None) -> Tensor:
+        neurons = F.gelu(self.linear1(x))
+        out = dropout(self.linear2(dropout(hook("neurons", neurons) if hook else neurons)))
+        return hook("mlp", out) if hook else out
 
 
 class Block(nn.Module):
@@ -119,12 +121,14 @@ class Block(nn.Module):
         self, x: Tensor, pattern: Pattern, dropout: Dropout, hook: Hook | None = None
     ) -> Tensor:  # (token, width) to (query, width)
         attended = self.attention(x, pattern, dropout, hook)
-        return self.finish(pattern.queries.of(x), attended, dropout)
+        return self.finish(pattern.queries.of(x), attended, dropout, hook)
 
-    def finish(self, x: Tensor, attended: Tensor, dropout: Dropout) -> Tensor:
+    def finish(
+        self, x: Tensor, attended: Tensor, dropout: Dropout, hook: Hook | None = None
+    ) -> Tensor:
         """All that follows the attention kernel. Its output is dropped out twice, as in VARC."""
         x = self.norm1(x + dropout(dropout(self.attention.mix(attended.flatten(1))))).type_as(x)
-        out: Tensor = self.norm2(x + self.feed_forward(x, dropout)).type_as(x)
+        out: Tensor = self.norm2(x + self.feed_forward(x, dropout, hook)).type_as(x)
         return out
 
 

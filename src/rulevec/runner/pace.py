@@ -90,6 +90,6 @@ def cost(stage: Stage, loop: Loop) -> float:
     own = loop.of_stage(stage).settings
     if isinstance(stage, EmbeddingStage):
         pairs = 3 * own.embed_epochs or own.embed_steps * own.embed_batch
-        return 2 * pairs * own.variants * own.starts
+        return 2 * pairs * own.variants * (own.starts + (own.start == "search"))
     samples = 3 * own.variants * own.backbone_epochs or own.backbone_steps * own.backbone_batch
     return 3 * stage.length * (samples or own.backbone_tokens / TYPICAL_TOKENS)

@@ -245,8 +245,9 @@ def _work(
         found = Result.of(task, fit, answers=answers)
         pace.answering.append(time.monotonic() - start)
         taken = len(fit.losses["embedding"]) if part.start else 0
-        left_out = pace.left_out[fit.number] + sum(s.steps_for(fit, loop) for s in others) - taken
-        return replace(found, steps_left_out=left_out)
+        planned = [stage.steps_for(fit, loop) for stage in others]
+        taken = min(taken, sum(planned))  # a fit from a known rule comes on top of the plan
+        return replace(found, steps_left_out=pace.left_out[fit.number] + sum(planned) - taken)
 
     results = map(result, tasks, fitter.fit(tasks, restored + pace.paced(stages[part], loop)))
     # A CPU's group is stored whole or not at all, so that a resumed run forms the same groups.

@@ -108,6 +108,13 @@ def run(data: Content) -> Content:
     return added | data | {"settings": settings(data["settings"])}
 
 
+def finding(data: Content) -> Content:
+    """Before version 4, no known rule was run, and `known` meant what `reachable` does now."""
+    if data["version"] > 3 or data["explanation"]["verdict"] != "known":
+        return data
+    return data | {"explanation": data["explanation"] | {"verdict": "reachable"}}
+
+
 def result(data: Content, settings: Mapping[str, Any]) -> Content:
     """Version 3 added the stages' records."""
     if data["version"] > 2:

@@ -12,6 +12,10 @@ from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError, at
 
 COLOURS = 10
+COLOUR_NAMES = (
+    *("black", "blue", "red", "green", "yellow"),
+    *("grey", "magenta", "orange", "azure", "maroon"),
+)
 MAX_SIDE = 256
 
 Shape = tuple[int, int]

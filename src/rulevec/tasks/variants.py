@@ -1,5 +1,6 @@
 """Variants: a symmetry and a recolouring, with an exact inverse."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulevec.seeds import stream
-from rulevec.tasks.grid import COLOURS, Grid, trusted_grid
+from rulevec.tasks.grid import COLOUR_NAMES, COLOURS, Grid, trusted_grid
 from rulevec.tasks.task import Demonstrations
 
 
@@ -59,6 +60,16 @@ class Variant:
         colours = tuple(self.colours.index(colour) for colour in range(COLOURS))
         return Variant(self.transpose, rows, columns, colours)
 
+    def in_words(self, shown: Collection[int] = range(COLOURS)) -> str:
+        """Say what it does, naming only the new colours that are among those `shown`."""
+        turn = _TURNS[SYMMETRIES.index(replace(self, colours=IDENTITY.colours))]
+        swaps = [
+            f"{COLOUR_NAMES[new]} for {COLOUR_NAMES[old]}"
+            for old, new in enumerate(self.colours)
+            if new != old and new in shown
+        ]
+        return ", ".join(filter(None, [turn, f"with {', '.join(swaps)}" if swaps else ""]))
+
     def of(self, demonstrations: Demonstrations) -> Demonstrations:
         pairs = ((self.apply(x), self.apply(y)) for x, y in demonstrations.pairs)
         return Demonstrations(tuple(pairs))
@@ -67,6 +78,11 @@ class Variant:
 IDENTITY = Variant()
 SYMMETRIES = tuple(Variant(*turn) for turn in product((False, True), (False, True), (False, True)))
 """The eight symmetries of a square. The first is the identity."""
+_TURNS = (
+    *("", "mirrored left to right", "mirrored top to bottom", "turned by a half", "transposed"),
+    *("turned a quarter clockwise", "turned a quarter anticlockwise"),
+    "mirrored about the rising diagonal",
+)
 
 
 @dataclass(frozen=True)

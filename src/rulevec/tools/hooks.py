@@ -25,6 +25,8 @@ Hooks = Mapping[str, Callable[[Tensor], Tensor | None]]
 Seen = dict[str, list[Tensor]]
 """The activations of each kind, in the order in which they were computed."""
 
+_IN_A_BLOCK = ("attention", "neurons", "mlp", "hidden")
+
 
 @dataclass(frozen=True)
 class Hooked:
@@ -37,12 +39,15 @@ class Hooked:
     hooks: Hooks
     depth: int
     attention: bool = False
+    lens: bool = False
+    """Whether to record the logits that the head reads off each block."""
 
     def __post_init__(self) -> None:
         if isinstance(self.backbone, ViT):
             blocks = self.depth * len(self.backbone.blocks)
-            names = ["input", *(f"{k}.{n}" for k in ("attention", "hidden") for n in range(blocks))]
-            listed = f"'input', 'attention.N' and 'hidden.N', for N from 0 to {blocks - 1}"
+            names = ["input", *(f"{k}.{n}" for k in _IN_A_BLOCK for n in range(blocks))]
+            kinds = some([f"'{kind}.N'" for kind in _IN_A_BLOCK], 4)
+            listed = f"'input', {kinds}, for N from 0 to {blocks - 1}"
         elif self.depth > 1 or self.attention:
             raise RulevecError("a chain of two, and attention, need rulevec's own backbone")
         else:
@@ -95,6 +100,8 @@ class Hooked:
             logits = vit.packed(pack, pixels, vector[None], hook=partial(hook, run))
             colours = F.pad(logits[..., :COLOURS].softmax(-1), (0, SYMBOLS - COLOURS))
             pixels = torch.where((symbols != BACKGROUND)[..., None], colours, pixels)
+        if self.lens:
+            seen["lens"] = [pack.scatter(vit.unembed(x))[0] for x in seen["hidden"]]
         return pack.scatter(logits)[0]
 
     def _replaced(self, name: str, old: Tensor) -> Tensor:

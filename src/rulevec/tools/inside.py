@@ -36,6 +36,7 @@ def apply(
     embedding: Chain | str | Rule,
     grid: Grid | ArrayLike,
     *,
+    then: Chain | str | Rule = (),
     views: int = 8,
     scale: int | None = None,
     hooks: Hooks | None = None,
@@ -46,6 +47,8 @@ def apply(
     was taught. `views` placements vote, and `scale` is their largest scale factor, or 0 for no
     limit. It is 2 unless the model has its own default. `hooks` are those of `trace`, and act on
     each view.
+
+    `then` is another rule, or a list of them. Each is carried out on the best answer so far.
     """
     if isinstance(embedding, str | Rule):
         embedding = embedding_of(model, embedding)
@@ -54,7 +57,11 @@ def apply(
     settings = _settings(model, views, scale).but(seed=0)
     passes, voting = _passes(model, settings, hooks, len(chain)), Voting.of(settings)
     solver = Solver(passes, chain[None], [IDENTITY], Demonstrations(()), voting)
-    return tally(solver.answer_unshown(grid))
+    ranked = tally(solver.answer_unshown(grid))
+    for rule in then if isinstance(then, list | tuple) else [then]:
+        if ranked:
+            ranked = apply(model, rule, ranked[0].grid, views=views, scale=scale, hooks=hooks)
+    return ranked
 
 
 @dataclass(frozen=True, kw_only=True)

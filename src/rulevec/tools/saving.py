@@ -45,6 +45,8 @@ def save_fitted(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     tensors = {}
     for fit in fitted.history():  # the views of each stage may vote
         tensors[f"vectors.{len(fit.stages)}"] = fit.vectors
+        if fit.rival is not None:
+            tensors[f"rival.{len(fit.stages)}"] = fit.rival
         if fit.stages and "backbone" in fit.stages[-1].trained:
             weights = stored_weights(fit.backbone)
             if extra := weights.keys() ^ stored_weights(fit.model.backbone).keys():
@@ -125,7 +127,10 @@ def _rebuilt(model: Model, about: dict[str, Any], tensors: dict[str, Tensor]) ->
             max_scale=record.max_scale,
             kept=record.kept,
         )
-        fit = replace(fit, stages=records[:number], path=path)
+        rival = (
+            tensors[f"rival.{number}"].to(model.device) if f"rival.{number}" in tensors else None
+        )
+        fit = replace(fit, stages=records[:number], path=path, rival=rival)
     return fit
 
 

@@ -24,6 +24,7 @@ from rulevec.model.model import Chain, Model
 from rulevec.model.vit import ViT
 from rulevec.tasks.grid import Grid, Shape, as_grid
 from rulevec.tools.hooks import Hooked, Hooks
+from rulevec.tools.lens import Lens
 from rulevec.ttt.fitted import Fitted
 
 
@@ -38,6 +39,10 @@ class Trace(Displayed):
     """For each cell of the answer, or of the input if there is no answer."""
     logits: Tensor = field(repr=False)  # (row, column, symbol), over the canvas
     hidden: tuple[Tensor, ...] = field(repr=False)  # each block's output, (token, width)
+    mlp: tuple[Tensor, ...] = field(repr=False)  # what each block's MLP adds, (token, width)
+    neurons: tuple[Tensor, ...] = field(repr=False)  # inside each block's MLP, (token, neuron)
+    lens: Lens | None = field(repr=False)
+    """The grid as it reads after each block, if it is a ViT."""
     attention: tuple[Tensor, ...] | None = field(repr=False)  # each block's (head, query, key)
     tokens: Tensor | None = field(repr=False)  # (row, column)
     """For each cell of `probabilities`, the token that holds its first pixel, if it is a ViT."""
@@ -53,6 +58,8 @@ class Trace(Displayed):
         yield Gallery(
             [Figure(["input"], [self.input]), answer, Figure(caption, svg=squares(shades))]
         )
+        if self.lens:
+            yield from self.lens.display()
 
 
 @public
@@ -69,8 +76,9 @@ def trace(
 ) -> Trace:
     """Run one view of `grid` on the whole canvas, with a model's backbone or a fit's tuned one.
 
-    `hooks` maps `input`, `attention.N` or `hidden.N` to a function, which is given that activation
-    of block N and may return another. `shape` fixes the answer's size, to compare traces by cell.
+    `hooks` maps `input`, `attention.N`, `neurons.N`, `mlp.N` or `hidden.N` to a function, which is
+    given that activation of block N and may return another. `shape` fixes the answer's size, to
+    compare traces by cell.
     """
     owner = model.model if isinstance(model, Fitted) else model
     chain, grid = owner.as_chain(embedding, "embedding"), as_grid(grid, "grid")
@@ -81,10 +89,11 @@ def trace(
     _check_placed(placement, [grid.shape, asked or grid.shape], owner.canvas)
     inputs = upload(paint(Sample(grid, grid, placement, 0), owner.canvas)[0], owner.device)
     with without_autocast():
-        logits, seen = Hooked(model.backbone, hooks or {}, len(chain), attention)(inputs, chain)
+        hooked = Hooked(model.backbone, hooks or {}, len(chain), attention, lens=True)
+        logits, seen = hooked(inputs, chain)
     found = asked or read_shape(logits, placement)
     probabilities = read_cells(logits, placement, found or grid.shape)
-    tokens = None
+    tokens, read = None, [read_cells(x, placement, found or grid.shape) for x in seen["lens"]]
     if isinstance(model.backbone, ViT):
         config = model.backbone.config
         rows, columns = (
@@ -98,6 +107,9 @@ def trace(
         probabilities=probabilities,
         logits=logits,
         hidden=tuple(seen["hidden"]),
+        mlp=tuple(seen["mlp"]),
+        neurons=tuple(seen["neurons"]),
+        lens=Lens(input=grid, probabilities=torch.stack(read)) if read else None,
         attention=tuple(seen["attention"]) if attention else None,
         tokens=tokens,
     )

@@ -56,7 +56,7 @@ class EmbeddingStage:
         pairs = settings.embed_epochs * len(fit.pairs)
         return settings.embed_steps or math.ceil(pairs / settings.embed_batch)
 
-    def _train(self, fits: Sequence[Fitted], loop: Loop) -> list[Trained]:
+    def _train(self, fits: Sequence[Fitted], loop: Loop, share: float) -> list[Trained]:
         settings, spread, name = loop.settings, fits[0].model.spread, fits[0].unused_name(self.name)
 
         # Start. There is a row for each variant of each task, and the rows share nothing.
@@ -92,7 +92,8 @@ class EmbeddingStage:
             spread=spread,
             adaptive=settings.embed_optimiser == "adam",
         )
-        optimizer, steps = loop.optimizing([table], ours), self.steps_for(fits[0], loop)
+        optimizer = loop.optimizing([table], ours)
+        steps = math.ceil(share * self.steps_for(fits[0], loop))
         history = loop.train(name, fits, table, batches(), loss, optimizer, steps)
         return [
             (fit.after(name, max_scale=settings.embed_scale, **own.outcome()), own.losses)

@@ -55,6 +55,8 @@ class Fitted(Displayed):
     """The number of its start, while an embedding stage tries several."""
     tried: Sequence["Fitted"] = field(default=(), repr=False)
     """The fit that each of those starts led to."""
+    rival: Tensor | None = field(default=None, repr=False)
+    """The vectors of another of them that reproduces the demonstrations. It draws some views."""
     number: int = field(default=0, repr=False)
     """Its place among the tasks that are fitted together."""
     _views: dict[Grid, list[View]] = field(default_factory=dict, init=False, repr=False)
@@ -89,7 +91,8 @@ class Fitted(Displayed):
         check_fits(grid, "the input", self.model.canvas)
         if grid not in self._views:
             stage = self.stages[-1].name if self.stages else ""
-            self._views[grid] = self.solver_for(grid).answer(grid, stage)
+            solvers = self.solver_for(grid).shared_with(self.rival)
+            self._views[grid] = [view for each in solvers for view in each.answer(grid, stage)]
         return (*(self.earlier.views(grid) if self.earlier else ()), *self._views[grid])
 
     @public
@@ -161,6 +164,7 @@ class Fitted(Displayed):
             stages=(*self.stages, record),
             losses={**self.losses, record.name: list(map(float, losses))},
             earlier=self if self.stages else None,
+            rival=None,
         )
         if kept is not None or not record.turned_views:
             return fit

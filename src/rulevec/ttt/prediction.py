@@ -23,6 +23,7 @@ Answer = tuple[Grid, float]
 """A grid with its log-probability."""
 
 PLAIN_VIEW_EVERY = 4  # under test-time augmentation, every fourth view stays unchanged
+RIVALS_SHARE = 3 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +100,14 @@ class Solver:
             )
         once = replace(self.voting, views=1)
         return replace(self, embeddings=torch.stack(rows), variants=variants, voting=once)
+
+    def shared_with(self, rival: Tensor | None) -> list["Solver"]:
+        """Give a rival fewer than half of the views, so that its answer can come second."""
+        theirs = int(RIVALS_SHARE * self.voting.views)
+        if rival is None or not theirs:
+            return [self]
+        own = replace(self, voting=replace(self.voting, views=self.voting.views - theirs))
+        return [own, replace(self, embeddings=rival, voting=replace(self.voting, views=theirs))]
 
     def views(self, grid: Grid, room: Shape) -> list[Sample]:
         """Place each variant of `grid` several times, with `room` for an answer."""

@@ -13,7 +13,7 @@ Preset = Literal["quick", "thorough", "standard", "paper"]
 Optimiser = Literal["adam", "sgd"]
 BackboneOptimiser = Literal["normalized", "adamw"]
 Voters = Literal["both", "last"]
-Start = Literal["mean", "random"]
+Start = Literal["mean", "search", "random"]
 Order = Literal["given", "sorted"]
 
 
@@ -31,7 +31,7 @@ class Settings(Options):
     dropout: float = option(0.0, "Dropout in the backbone while fitting.", 0, 0.9)
     foreground: float = option(1.0, "Weight in the loss of cells that are not black.", 1e-6)
 
-    start: Start = option("mean", "An embedding's first value: the training mean, or noise.")
+    start: Start = option("mean", "An embedding's start: the mean, also a known rule, or noise.")
     starts: int = option(1, "Embeddings tried, of which the best is kept (breadth).", 1, 8)
     depth: int = option(1, "Embeddings applied one after the other.", 1, 2)
 
@@ -130,4 +130,6 @@ def resolve(
     settings = settings.but(**own).but(**given)
     if settings.method == "full" and settings.starts > 1:
         raise RulevecError("starts needs an embedding stage; use the method embed or two-step")
+    if settings.start == "search" and (settings.method == "full" or settings.depth > 1):
+        raise RulevecError("start=search needs an embedding stage, and a depth of 1")
     return settings

@@ -25,9 +25,12 @@ Points = Mapping[str, tuple[Sequence[str], Array]]
 
 _MOST_IN_LEGEND, _MOST_PANELS = 20, 4
 _GREY = "0.75"
+_NAME_STYLE: dict[str, Any] = {"textcoords": "offset points", "fontsize": 6, "parse_math": False}
 
 
-def scatter(tables: Points, labels: Labels, axes_names: Sequence[str]) -> Figure:
+def scatter(
+    tables: Points, labels: Labels, axes_names: Sequence[str], *, with_ids: bool = False
+) -> Figure:
     """Draw the points. Numeric labels get a continuous scale, and a panel for each number."""
     own = {id: labels[id] for ids, _ in tables.values() for id in ids if id in labels}
     numbers: dict[str, list[float]] = {}
@@ -45,6 +48,10 @@ def scatter(tables: Points, labels: Labels, axes_names: Sequence[str]) -> Figure
             if scale and norm:
                 colours = [scale(norm(numbers[id][column])) if id in own else _GREY for id in ids]
             axes.scatter(*points.T, s=26, c=colours, marker=markers[name], edgecolors="0.3", lw=0.3)
+            if with_ids:
+                axes.margins(0.12)
+                for id, point in zip(ids, points, strict=True):
+                    axes.annotate(printable(id), point, (3, 3), **_NAME_STYLE)
         if numbers:
             whole = MaxNLocator(integer=not (columns[column] % 1).any())
             title = f"number {column + 1} of the label" if len(columns) > 1 else "label"

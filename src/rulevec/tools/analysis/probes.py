@@ -16,7 +16,7 @@ from rulevec.model.tables import Rows, as_table, in_one_space
 from rulevec.tasks.task import Label, Labels, Task, as_tasks
 from rulevec.tools.analysis.controls import Array, Splits, grid_features, p_value
 from rulevec.tools.analysis.targets import Targets, targets_of
-from rulevec.tools.judging.scores import wilson
+from rulevec.tools.judging.estimates import wilson
 
 HoldOut = Literal["tasks", "labels"]
 

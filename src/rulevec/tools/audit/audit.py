@@ -1,7 +1,5 @@
 """Checking a set of tasks for copies and mistakes, before it is published or trained on."""
 
-import hashlib
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,29 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import bounded, public
-from rulevec.checkpoints import bundled
-from rulevec.errors import RulevecError, UnusableTasksError
+from rulevec.errors import UnusableTasksError
 from rulevec.model.model import Model
 from rulevec.model.neighbours import Neighbour
 from rulevec.runner.driver import Progress
 from rulevec.runner.plan import Plan
 from rulevec.runner.results import Result
-from rulevec.runner.store import Store
 from rulevec.storage.codec import decode, encode
-from rulevec.storage.formats import Format
 from rulevec.tasks.overlap import Overlap, digests, leak, overlap
 from rulevec.tasks.sets import PUBLIC, tasks_at_hand
 from rulevec.tasks.task import Task, TaskSet, as_tasks
 from rulevec.tools.audit.checks import Check, check
-from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE, FINDING, explain_tasks
-from rulevec.tools.audit.explanation import FITTED_CHECKS, Explanation, Finding
+from rulevec.tools.audit.explain import explain_tasks
+from rulevec.tools.audit.explanation import FITTED_CHECKS, Explanation, Finding, offered
+from rulevec.tools.audit_folder import AUDITED, AUDITED_FILE, digest, read_examined
 from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import Library, Summary
 from rulevec.tools.similar.public import of_results, public_sets
 from rulevec.tools.similar.search import nearest
 from rulevec.ttt.settings import Preset
-
-AUDITED, AUDITED_FILE = Format("rulevec-audited", 1, "resume the audit"), "audited.json"
 
 
 @dataclass(frozen=True)
@@ -149,11 +143,12 @@ def _audits(
 ) -> dict[str, Audit]:
     neighbours = nearest(of_results(model, found.values()), [library], top)
     explained = {id: each.explanation for id, each in found.items() if isinstance(each, Finding)}
+    verdicts = {id: each.verdict for id, each in explained.items()}
     return {
         id: Audit(
             public_copies=copies[id].public_copies,
             copies_within=copies[id].copies_within,
-            nearest=tuple(neighbours.get(id, ())),
+            nearest=tuple(offered(n, verdicts.get(id)) for n in neighbours.get(id, ())),
             explanation=explained.get(id),
             error=result.error,
             checks=dict(_checks(copies[id], explained.get(id))),
@@ -180,32 +175,18 @@ def repeat(found: Overlap) -> str:
 def _write_set(tasks: TaskSet, copies: Mapping[str, ByAnswers], folder: Path) -> None:
     """Record the latest set. The findings of other tasks stay, in case those come back."""
     entries = {
-        task.id: {"sha256": _digest(task.without_answers()), **encode(copies[task.id])}
+        task.id: {"sha256": digest(task.without_answers()), **encode(copies[task.id])}
         for task in tasks
     }
     AUDITED.write(folder / AUDITED_FILE, {"tasks": entries})
 
 
-def _digest(task: Task) -> str:
-    return hashlib.sha256(json.dumps(task.to_json()).encode()).hexdigest()
-
-
 def load_audit(folder: Path, model: Model, top: int) -> tuple[dict[str, Result], dict[str, Audit]]:
-    """Read the examined tasks of the latest set, or all tasks if the folder records no set."""
-    with AUDIT.read(folder / AUDIT_FILE) as manifest:
-        backbone = manifest["backbone"]
-    if backbone != model.embeddings.backbone[:12]:
-        name = bundled.name_of(backbone) or "another model"
-        raise RulevecError(f"{folder} was audited with {name}; name it with --model")
-    stored = Store(folder, FINDING).read(Finding.from_json).results
-    found, copies = {id: each for id, each in stored.items() if not each.error}, {}
+    """Read the findings of the latest set, and make their audits."""
+    found, copies = read_examined(folder, model, Finding.from_json), {}
     if os.path.exists(folder / AUDITED_FILE):
         with AUDITED.read(folder / AUDITED_FILE) as audited:
-            current = {(id, entry["sha256"]) for id, entry in audited["tasks"].items()}
-            found = {id: each for id, each in found.items() if (id, _digest(each.task)) in current}
             copies = {id: decode(ByAnswers, entry) for id, entry in audited["tasks"].items()}
-    if not found:
-        raise RulevecError(f"{folder} holds no examined task yet; resume the audit")
     library = public_sets(model, ["all"])
     copies = copies or copies_of(TaskSet(each.task for each in found.values()), library)
     return found, _audits(model, library, found, copies, top)

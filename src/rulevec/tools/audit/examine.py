@@ -6,29 +6,29 @@ from itertools import cycle
 from statistics import fmean
 
 import numpy as np
-from scipy.optimize import nnls
 
 from rulevec.model.canvas import longest_side
-from rulevec.model.embeddings import Embedding, Embeddings, unit
-from rulevec.model.neighbours import Neighbour
+from rulevec.model.embeddings import unit
+from rulevec.model.neighbours import GOOD_SHARE
 from rulevec.runner.pace import Pace
-from rulevec.runner.results import Result, waypoints
+from rulevec.runner.results import waypoints
 from rulevec.tasks.task import Demonstrations, Pair, Task
 from rulevec.tools.audit.answers import expected_answer
-from rulevec.tools.audit.explanation import Explanation, Finding, Verdict
+from rulevec.tools.audit.by_known_rules import run_known
+from rulevec.tools.audit.explanation import VERDICTS, Explanation, Finding, Verdict, offered
 from rulevec.tools.audit.left_out import MAX_PAIRS, folds_of, margin_of, shares_of
-from rulevec.tools.audit.rivals import find_rivals, known_rules_near, reproduces
+from rulevec.tools.audit.rivals import find_rivals, known_rules
 from rulevec.tools.audit.suspects import find_suspect
 from rulevec.tools.audit.swaps import find_swaps
-from rulevec.tools.similar.library import Library
+from rulevec.tools.familiarity.known import KnownRules
+from rulevec.tools.familiarity.survey import Survey
+from rulevec.tools.similar.library import Surveyed
 from rulevec.tools.similar.public import of_results, training_library
 from rulevec.tools.similar.search import nearest
 from rulevec.tools.wording import describer
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.methods import Fitter
-
-MAX_PARTS = 3
-CANDIDATE_PARTS = 32  # the nearest known rules, from which the parts are chosen
+from rulevec.ttt.rivals import reproduces, reproducing
 
 
 class Fits:
@@ -56,19 +56,29 @@ class Fits:
 
     @property
     def verdict(self) -> Verdict:
+        """The verdict if no known rule reproduces the demonstrations."""
         if fmean(self.reproduced) > 0.5 and fmean(self.predicted or [True]) >= 0.5:
-            return "known"
-        return "recognised" if self.margin and self.margin.is_significant else "unfamiliar"
+            return "reachable"
+        is_good = self.margin and self.margin.is_significant and self.margin.share >= GOOD_SHARE
+        return "recognised" if is_good else "unfamiliar"
 
-    def rules(self) -> list[Fitted]:
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.verdict != "unfamiliar" or bool(self.margin and self.margin.is_significant)
+
+    def rules(self, survey: Survey) -> list[Fitted]:
         """The fits, and the known rules near them, that reproduce every demonstration."""
-        fits = [*(self.best.tried or [self.best]), *self.of_folds, *known_rules_near(self.best)]
-        return [fit for fit in fits if reproduces(fit, self.pairs)]
+        fits = [*(self.best.tried or [self.best]), *self.of_folds, *known_rules(survey, self.best)]
+        return list(reproducing(fits, self.pairs))
 
 
 def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
     fits, model = Fits(fitter, task, pace), fitter.model
-    best, rules, limit = fits.best, fits.rules(), longest_side(model.canvas)
+    best, known, limit = fits.best, training_library(model), longest_side(model.canvas)
+    first = best.tried[0] if best.tried else best  # a library holds the first start's embedding
+    survey = Survey(KnownRules(model, known.roles), fitter, task, first.embedding.vector)
+    ran, rules = run_known(survey, best, fits.pairs, fits.loop), fits.rules(survey)
+    verdict = min(ran.verdict, fits.verdict, key=list(VERDICTS).index)
     tests = enumerate(task.test[:MAX_PAIRS])
     inputs = {n: pair.input for n, pair in tests if max(pair.input.shape) <= limit}
     # The fits sort the pairs, but the evidence is listed in the task's own order.
@@ -77,29 +87,35 @@ def examine(fitter: Fitter, task: Task, pace: Pace) -> Finding:
 
     # If any rule reproduces every demonstration, none of them is accused.
     swapped, suspect = list[int](), None
-    if not rules:
+    is_cleared = bool(rules) or ran.verdict in ("known", "composed")
+    if not is_cleared:
         swapped = find_swaps([(fit, pair) for fit, pair, _ in fits.left_out])
-    if not rules and not swapped and fits.verdict != "unfamiliar":
+    if not is_cleared and not swapped and fits.is_beyond_chance:
         suspect = find_suspect(best, fits.left_out, fits.loop)
-    all_right = len(fits.pairs) > 1 and bool(rules or suspect)
+    all_right = len(fits.pairs) > 1 and bool(is_cleared or suspect)
     checked = {"ambiguous": rules and inputs, "suspect cells": all_right, "swapped": all_right}
 
-    first = best.tried[0] if best.tried else best  # a library holds the first start's embedding
-    fit = Result(task=task, vectors=first.vectors[:1].numpy(force=True), path=waypoints(first.path))
-    closest, percentile = among_known(of_results(model, [fit]), training_library(model))
-    parts, parts_similarity = decompose(best.embedding, model.embeddings)
+    fit = Surveyed(
+        task=task,
+        vectors=first.vectors[:1].numpy(force=True),
+        path=waypoints(first.path),
+        matches=survey.matches,
+        familiarity=survey.familiarity,
+    )
+    ((closest,),) = nearest(of_results(model, [fit]), [known], 1).values()
     explanation = Explanation(
-        verdict=fits.verdict,
+        verdict=verdict,
+        familiarity=fit.familiarity,
+        model=model.name,
+        rules=ran.rules,
+        steps={places[n]: ran.steps[n] for n in order if n in ran.steps},
         **vars(describer(model)(task, best.embedding.vector)),
         demonstrations=tuple(fits.reproduced[n] for n in order),
         held_out=tuple(fits.predicted[n] for n in order if fits.predicted),
         margin=fits.margin.bits if fits.margin else None,
         explained=fits.margin.share if fits.margin else None,
         agreement=_agreement([best, *fits.of_folds]),
-        nearest=closest,
-        percentile=percentile,
-        parts=parts,
-        parts_similarity=parts_similarity,
+        nearest=offered(closest, verdict),
         outputs={places[n]: c.grid for n in order for c in best.predict(fits.pairs[n][0])[:1]},
         answers={n: found for n, x in inputs.items() if (found := expected_answer(best, rules, x))},
         rivals=tuple(rival for n, x in inputs.items() for rival in find_rivals(rules, n, x)),
@@ -116,22 +132,3 @@ def _agreement(fits: Sequence[Fitted]) -> float:
     """The mean cosine between the fits' embeddings."""
     ends = unit(np.array([fit.embedding.vector for fit in fits]) - fits[0].model.embeddings.centre)
     return fmean((ends @ ends.T)[np.triu_indices(len(ends), 1)].tolist() or [1])
-
-
-def among_known(query: Library, known: Library) -> tuple[Neighbour, float]:
-    """The nearest known rule, and the percentage of known rules that have a nearer neighbour."""
-    ((closest,),) = nearest(query, [known], 1).values()
-    among = known.embeddings.cosines(known.embeddings.vectors)
-    np.fill_diagonal(among, -1)
-    own = known.embeddings.cosines(query.embeddings.vectors).max()
-    return closest, float(100 * np.mean(among.max(axis=1) > own))
-
-
-def decompose(embedding: Embedding, known: Embeddings) -> tuple[dict[str, float], float]:
-    """Positive weights for a `known.mix` that comes near `embedding`, and that mix's cosine."""
-    rules, goal = known.vectors - known.centre, embedding.vector - known.centre
-    rows = np.argsort(-known.cosines(embedding.vector), kind="stable")[:CANDIDATE_PARTS]
-    rows = rows[np.argsort(-nnls(rules[rows].T, goal)[0], kind="stable")[:MAX_PARTS]]
-    weights, _ = nnls(rules[rows].T, goal)
-    parts = {known.ids[row]: float(x) for row, x in zip(rows, weights, strict=True) if x.round(2)}
-    return parts, float(unit(weights @ rules[rows]) @ unit(goal))

@@ -16,14 +16,13 @@ from rulevec.runner.plan import Job, Plan
 from rulevec.runner.results import Result
 from rulevec.runner.store import Store
 from rulevec.runner.worker import one_by_one
-from rulevec.storage.formats import Content, Format
+from rulevec.storage.formats import Content
 from rulevec.tasks.task import Task, TaskSet, one_task
 from rulevec.tools.audit.examine import examine
 from rulevec.tools.audit.explanation import Explanation, Finding
+from rulevec.tools.audit_folder import AUDIT, AUDIT_FILE, FINDING
 from rulevec.ttt.settings import Preset
 
-AUDIT, AUDIT_FILE = Format("rulevec-audit", 3, "restore it, or delete the folder"), "audit.json"
-FINDING = Format("rulevec-finding", 3, "delete it and resume the audit to redo its task")
 # Earlier audits had other defaults for these settings, and resume with the values that they stored.
 KEPT = ("starts", "backbone_steps", "backbone_scale")
 
@@ -37,8 +36,9 @@ def explain(
     progress: Callable[[float], None] | None = None,
     **settings: Any,
 ) -> Explanation:
-    """Say how far a task's rule was found, by fitting it with each demonstration left out in turn.
+    """Say how familiar a task's rule is, and how far it was found.
 
+    It runs the known rules on the task, and fits it with each demonstration left out in turn.
     It reads the test inputs, to see whether the task is ambiguous, but never their answers.
     `progress` is called with the share of the work that was done since its last call.
     """

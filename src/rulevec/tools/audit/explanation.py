@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
 
 from rulevec.display import Figure, Gallery, Heading, Part, Table, Text
 from rulevec.display.notebook import Displayed
 from rulevec.family.search import Description
 from rulevec.model.embeddings import Embedding
-from rulevec.model.neighbours import Neighbour, smallest_pair
-from rulevec.runner.results import Result
+from rulevec.model.neighbours import Match, Neighbour, smallest_pair
+from rulevec.storage import upgrade
 from rulevec.storage.codec import encode
+from rulevec.storage.formats import Content
 from rulevec.tasks.grid import Grid
 from rulevec.tasks.overlap import differing_cells
 from rulevec.tasks.sets import load_tasks
@@ -20,22 +21,33 @@ from rulevec.tools.audit.answers import Expected
 from rulevec.tools.audit.checks import STATUSES, Check, check, findings_display
 from rulevec.tools.audit.rivals import Rival
 from rulevec.tools.audit.suspects import Suspect
+from rulevec.tools.similar.library import Surveyed
 
-Verdict = Literal["known", "recognised", "unfamiliar"]
+Verdict = Literal["known", "composed", "reachable", "recognised", "unfamiliar"]
 
 FITTED_CHECKS = ("ambiguous", "suspect cells", "swapped")
 
-# The screen uses other words than the files, because "known" sounds like "published".
-VERDICTS = {
-    "known": Text("carried out", "green"),
-    "recognised": Text("partly found", "yellow"),
-    "unfamiliar": Text("not found", "red"),
+VERDICTS: dict[Verdict, Text] = {  # the most familiar first
+    "known": Text("known", "green"),
+    "composed": Text("composed", "green"),
+    "reachable": Text("reachable", "green"),
+    "recognised": Text("recognised", "yellow"),
+    "unfamiliar": Text("unfamiliar", "red"),
 }
-MEANINGS = {
-    "known": "the frozen backbone gets most demonstrations right, even unseen",
-    "recognised": "fits explain unseen demonstrations beyond chance, but not fully",
-    "unfamiliar": "no fit is shown to explain an unseen demonstration",
+MEANINGS: dict[Verdict, str] = {
+    "known": "a rule that the model was trained on reproduces the demonstrations",
+    "composed": "two such rules reproduce the demonstrations, one after the other",
+    "reachable": "a fitted embedding gets most demonstrations right, even unseen",
+    "recognised": "a fit or a known rule explains at least half of the unseen outputs",
+    "unfamiliar": "neither a known rule nor a fit explains much of an unseen output",
 }
+_OF_EARLIER_FINDINGS = ("percentile", "parts", "parts_similarity")
+
+
+def offered(neighbour: Neighbour, verdict: Verdict | None) -> Neighbour:
+    """No rule is related to an unfamiliar task, whose embedding is near another only by chance."""
+    is_doubted = verdict == "unfamiliar" and neighbour.relation == "related"
+    return replace(neighbour, relation="distant") if is_doubted else neighbour
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +55,14 @@ class Explanation(Displayed):
     """How far a task's rule was found, the evidence for that, and what the checks found."""
 
     verdict: Verdict
+    familiarity: float | None = None
+    """From 0 to 1, how far the model's rules explain the task. An older finding has none."""
+    model: str | None = None
+    """The name of that model."""
+    rules: tuple[Match, ...] = ()
+    """The known rule, or the two in their order. Any other verdict may name one that comes near."""
+    steps: dict[int, tuple[Grid, ...]] = field(default_factory=dict)
+    """The grid after each of those rules, for each demonstration by its number."""
     words: str | None = None
     """The rule as a sentence, if one was found whose program reproduces every demonstration."""
     other_words: str | None = None
@@ -60,11 +80,10 @@ class Explanation(Displayed):
     usual_agreement: float | None = None
     """The agreement for the nearest known rule. Only findings stored by version 0.2 have it."""
     nearest: Neighbour
-    percentile: float
-    """The percentage of known rules that have a nearer neighbour than this one has."""
-    parts: dict[str, float]
-    """The few known rules, with weights, whose mix comes nearest."""
-    parts_similarity: float
+    percentile: float | None = None
+    parts: dict[str, float] | None = None
+    parts_similarity: float | None = None
+    """Only findings stored by version 0.3 and earlier have these three."""
     outputs: dict[int, Grid] = field(default_factory=dict)
     """What the frozen backbone makes of each demonstration's input, by its number."""
     answers: dict[int, Expected] = field(default_factory=dict)
@@ -85,6 +104,12 @@ class Explanation(Displayed):
         return bool(self.rivals)
 
     @property
+    def named(self) -> list[str]:
+        """The verdict's rules, and the nearest training task unless that is distant."""
+        nearest = [] if self.nearest.relation == "distant" else [self.nearest.id]
+        return list(dict.fromkeys([*(each.rule for each in self.rules), *nearest]))
+
+    @property
     def checks(self) -> dict[str, Check]:
         counts = Counter(rival.test for rival in self.rivals).items()
         details: dict[str, Sequence[object]] = {
@@ -101,20 +126,19 @@ class Explanation(Displayed):
 
     def to_json(self) -> dict[str, Any]:
         own = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        own = {k: x for k, x in own.items() if k not in _OF_EARLIER_FINDINGS or x is not None}
         return dict(encode(own | {"ambiguous": self.ambiguous, "checks": self.checks}))
 
     def display(self) -> Iterator[Part]:
-        known, (words, style) = load_tasks("arc1/train"), VERDICTS[self.verdict]
+        verdict, style = VERDICTS[self.verdict]
         title = self.task.id if self.task else ""
-        yield Heading(title, Text(f"rule {words}: {MEANINGS[self.verdict]}", style))
-        yield from Description(self.words, self.other_words).display()
+        yield Heading(title, Text(f"{verdict}: {MEANINGS[self.verdict]}", style))
         if self.task:
             yield from self._pictures(self.task)
+        yield from Description(self.words, self.other_words).display()
         yield Table(("evidence", ""), list(self._evidence()))
-        parts = [
-            Figure([f"{x:.2f} × {id}"], smallest_pair(id, known)) for id, x in self.parts.items()
-        ]
-        yield Gallery(parts, small=True)
+        if drawn := [Figure([id], grids) for id in self.named if (grids := _picture_of(id))]:
+            yield Gallery(drawn, small=True)
         yield Table(("check", ""), [(name, STATUSES[c.status]) for name, c in self.checks.items()])
         yield from findings_display(self.checks)
         if self.rivals:
@@ -122,11 +146,21 @@ class Explanation(Displayed):
         for rival in self.rivals:
             id = rival.nearest.id
             answer = Figure([f"test {rival.test}, by a rule like {id}"], [rival.input, rival.grid])
-            yield Gallery([answer, Figure([id], smallest_pair(id, known))])
+            yield Gallery([answer, Figure([id], _picture_of(id))])
 
     def _pictures(self, task: Task) -> Iterator[Part]:
-        for n, grid in self.outputs.items():
-            yield Gallery([Figure([f"train {n}"], task.train[n].grids), _fits(grid, task.train[n])])
+        """Draw each demonstration beside what the verdict's rules, or else the fit, make of it."""
+        shows_rules = self.verdict in ("known", "composed")
+        for n, pair in enumerate(task.train):
+            figures = [Figure([f"train {n}"], pair.grids)]
+            if n in self.steps and (shows_rules or self.verdict == "recognised"):
+                *between, last = self.steps[n]
+                figures += [Figure(["the first rule"], [grid]) for grid in between]
+                figures.append(_judged("the second" if between else "the rule", last, pair))
+            if n in self.outputs and not shows_rules:
+                figures.append(_judged("the fit", self.outputs[n], pair))
+            if figures[1:]:
+                yield Gallery(figures)
         for n, answer in self.answers.items():
             yield Gallery(
                 [Figure([f"test {n}, and the fit's answer"], [task.test[n].input, answer.grid])]
@@ -138,27 +172,42 @@ class Explanation(Displayed):
                 f"{sum(rights)} of {len(rights)}" if rights else "not tried, as there is only one"
             )
 
-        yield "demonstrations reproduced", tally(self.demonstrations)
+        if self.familiarity is not None:
+            yield f"familiarity to {self.model}", f"{self.familiarity:.2f}"
+        if self.rules:
+            rules = ", then ".join(map(str, self.rules))
+            yield "known rule", f"{rules}; explains {self.rules[-1].explains:.0%}"
+        yield "reproduced by the fit", tally(self.demonstrations)
         yield "predicted when left out", tally(self.held_out)
         if self.margin is not None:
             share = f"{self.explained:.0%} of what there is to explain"
             yield "margin over no rule", f"{self.margin:.1f} bits, {share}"
             yield "cosine between the fits", f"{self.agreement:.2f}"
-        yield "nearest training task", ", ".join([self.nearest.id, *self.nearest.facts()])
-        yield "its distance", f"percentile {self.percentile:.0f} among those; 100 is farthest"
-        yield "cosine to the mix below", f"{self.parts_similarity:.2f}"
+        if self.verdict != "unfamiliar" or self.nearest.relation == "copy":
+            facts = replace(self.nearest, explains=None, disguise=None).facts()
+            yield "nearest training task", ", ".join([self.nearest.id, *facts])
 
 
-def _fits(grid: Grid, pair: Pair) -> Figure:
+def _picture_of(id: str) -> list[Grid]:
+    """A demonstration of a training task, if it is a public one."""
+    sets = (smallest_pair(id, load_tasks(name)) for name in ("arc1/train", "arc2/train"))
+    return next(filter(None, sets), [])
+
+
+def _judged(name: str, grid: Grid, pair: Pair) -> Figure:
     if pair.output is None or grid.shape != pair.output.shape:
-        return Figure([Text("the fit: wrong size", "red")], [grid])
+        return Figure([Text(f"{name}: wrong size", "red")], [grid])
     wrong = set(differing_cells(grid, pair.output))
-    caption = Text(f"the fit: {len(wrong)} wrong, marked", "red")
-    return Figure([caption if wrong else Text("the fit: right", "green")], [grid], marks=wrong)
+    caption = Text(f"{name}: {len(wrong)} wrong, marked", "red")
+    return Figure([caption if wrong else Text(f"{name}: right", "green")], [grid], marks=wrong)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Finding(Result):
+class Finding(Surveyed):
     """What an audit stores for a task: its explanation, and its embedding."""
 
     explanation: Explanation
+
+    @classmethod
+    def from_json(cls, task: Task, data: Content) -> Self:
+        return super().from_json(task, upgrade.finding(data))

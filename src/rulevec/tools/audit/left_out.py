@@ -14,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 
 from rulevec.model.canvas import read_cells
-from rulevec.tasks.grid import COLOURS, Grid, Shape
+from rulevec.tasks.grid import Grid, Shape
 from rulevec.tasks.overlap import Example
 from rulevec.ttt.fitted import Fitted
 from rulevec.ttt.likelihood import given_to
+from rulevec.ttt.no_rule import bits, guesses, mixed
 
 Shares = NDArray[np.floating[Any]]  # (row, column, colour) probabilities
 
@@ -25,7 +26,6 @@ MAX_PAIRS = 10  # demonstrations and test inputs that are checked; generated tas
 MAX_LEFT_OUT_SINGLY = 4  # a task with more demonstrations is split into `FOLDS` folds
 FOLDS = 3
 WRONG_INPUTS = 3
-MIXTURE_ROUNDS = 200  # of expectation-maximisation
 SIGNIFICANCE_LEVEL = 0.01
 
 
@@ -52,38 +52,18 @@ def margin_of(left_out: Sequence[tuple[Fitted, Example, Shares]]) -> Margin:
         np.array([*_guesses(fit, *pair), given_to(pair[1], own)]) for fit, pair, own in left_out
     ]
     chances = np.hstack([each.reshape(len(each), -1) for each in rows])
-    without, with_fit = _bits(chances[:-1]), _bits(chances)
+    without, with_fit = bits(mixed(chances[:-1])), bits(mixed(chances))
     saved = max(0.0, without - with_fit)
     return Margin(saved, saved / max(without, 1))
 
 
 def _guesses(fit: Fitted, source: Grid, target: Grid) -> Iterator[Shares]:
-    """The probability of each cell of `target` under each guess that needs no rule.
-
-    The guesses are: any colour, the colours of the other outputs, the colours of the input, a copy
-    of the input, and the fit's answer to a wrong input.
-    """
-
-    def by_colours(grid: Grid) -> Shares:
-        counts = np.bincount(np.ravel(grid), minlength=COLOURS)
-        return np.asarray(counts[np.asarray(target)] / len(grid.cells))
-
-    yield np.full(target.shape, 1 / COLOURS)
-    yield np.mean([by_colours(y) for _, y in fit.pairs[:MAX_PAIRS]], axis=0)
-    yield by_colours(source)
-    yield np.equal(source, target) * 1.0 if source.shape == target.shape else by_colours(source)
+    """Yield the guesses that need no rule, of which the fit's answer to a wrong input is one."""
+    yield from guesses(source, target, [y for _, y in fit.pairs[:MAX_PAIRS]])
     wrong = [x for x, _ in fit.pairs[:WRONG_INPUTS]]
     views = math.ceil(fit.voting.views / len(wrong))
     brief = replace(fit, voting=replace(fit.voting, views=views))
     yield given_to(target, np.mean([shares_of(brief, x, target.shape) for x in wrong], axis=0))
-
-
-def _bits(chances: Shares) -> float:  # (guess, cell)
-    """What the cells cost under the best mixture of the guesses."""
-    weights = np.full(len(chances), 1 / len(chances))
-    for _ in range(MIXTURE_ROUNDS):
-        weights *= (chances / (weights @ chances)).mean(axis=1)
-    return float(-np.log2(weights @ chances).sum())
 
 
 @torch.no_grad()

@@ -6,16 +6,17 @@ with. If two such rules answer a test input differently, the demonstrations leav
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
-import torch
 
 from rulevec.model.backend import upload
-from rulevec.model.canvas import place, read_answer
 from rulevec.model.neighbours import Neighbour
 from rulevec.tasks.grid import Grid
-from rulevec.tasks.overlap import Example
+from rulevec.tasks.variants import IDENTITY
+from rulevec.tools.familiarity.survey import Survey
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.trials import Trial
 
 KNOWN_RULES_TRIED = 24
 
@@ -32,31 +33,26 @@ class Rival:
     """The training embedding that is nearest to that embedding, by cosine."""
 
 
-def reproduces(fit: Fitted, pairs: Sequence[Example], attempts: int = 1) -> bool:
-    return all(y in [c.grid for c in fit.predict(x)[:attempts]] for x, y in pairs)
+def as_fit(trial: Trial, fit: Fitted) -> Fitted:
+    """Put a known rule in the place of the fit's vector, so that its views can vote."""
+    vectors = upload(np.array(trial.vector, np.float32)[None, None], fit.model.device)
+    return replace(fit, vectors=vectors, variants=[trial.frame], tried=(), rival=None)
 
 
-@torch.no_grad()
-def known_rules_near(fit: Fitted) -> list[Fitted]:
-    """The training embeddings near the fit that get its smallest demonstration right in one view.
+def known_rules(survey: Survey, fit: Fitted) -> list[Fitted]:
+    """The known rules that the survey found to get its first demonstration right.
 
     Fits that start at the mean tend to find the same rule, so these add the variety. Where the
     demonstrations change nothing, any rule that does not apply to them would fit, so none counts.
+    Nor does a disguised rule or a sentence, as there are so many that some fit by chance.
     """
     if all(x == y for x, y in fit.pairs):
         return []
-    model = fit.model
-    cosines = model.embeddings.cosines(fit.embedding.vector)
-    rows = np.argsort(-cosines, kind="stable")[:KNOWN_RULES_TRIED]
-    vectors = upload(model.embeddings.vectors[rows, None], model.device)
-    x, y = min(fit.pairs, key=lambda pair: len(pair[0].cells) + len(pair[1].cells))
-    sample = place(x, y, 0, fit.stream("known rules"), model.canvas, 1)
-    views = [sample._replace(row=row) for row in range(len(rows))]
-    return [
-        replace(fit, vectors=vectors[view.row].expand(len(fit.variants), 1, -1))
-        for view, logits in fit.solver.passes.logits(vectors, views)
-        if (answer := read_answer(logits, view.placement)) and answer[0] == y
-    ]
+    trials, table = survey.trials, fit.model.embeddings
+    near = islice(fit.model.known_rows.by_rule(survey.vector), KNOWN_RULES_TRIED)
+    found = [*(Trial(id, table[id].vector) for id in near), *survey.best]
+    plain = [each for each in found if each.disguise == IDENTITY and each.name in table]
+    return [as_fit(each, fit) for each in trials.screen(plain) if trials.is_right(each, 1)]
 
 
 def find_rivals(rules: Sequence[Fitted], test: int, grid: Grid) -> list[Rival]:

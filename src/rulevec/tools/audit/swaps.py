@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rulevec.tasks.overlap import Example
-from rulevec.tools.audit.rivals import reproduces
 from rulevec.ttt.fitted import Fitted
+from rulevec.ttt.rivals import reproduces
 
 MIN_DEMONSTRATIONS = 3  # of two, either could be the swapped one
 

@@ -18,7 +18,7 @@ HEADINGS = (
     *("id", "public_copies", "copies_within", "nearest", "set", "similarity", "relation"),
     *("verdict", "ambiguous", "suspect_cells", "error", "margin"),
     *(f"check_{name.replace(' ', '_')}" for name in REMEDIES),
-    *("findings", "remedies", "looks_alike"),
+    *("findings", "remedies", "looks_alike", "familiarity"),
 )
 
 
@@ -34,16 +34,18 @@ def audit_display(audits: Mapping[str, Audit]) -> Iterator[Part]:
     for id, each in ordered.items():
         n = max(each.nearest, key=closeness, default=None)
         near = f"{n.set}:{n.id}  {n.similarity:.2f} {n.relation}" if n else ""
-        rules.append((id, VERDICTS[verdicts[id]] if id in verdicts else "failed", near))
-    yield Table(("task", "rule", "nearest public rule"), rules)
+        value = each.explanation and each.explanation.familiarity
+        verdict = VERDICTS[verdicts[id]] if id in verdicts else "failed"
+        rules.append((id, verdict, "" if value is None else f"{value:.2f}", near))
+    yield Table(("task", "verdict", "familiarity", "nearest public rule"), rules)
     names = next(iter(ordered.values())).checks
     rows = [
         [Text(id), *(STATUSES[check.status] for check in each.checks.values())]
         for id, each in ordered.items()
     ]
     yield Table(("task", *(name.split()[-1] for name in names)), rows)
-    for verdict in sorted(set(verdicts.values())):
-        yield Text(f"{VERDICTS[verdict].text}: {MEANINGS[verdict]}", "dim")
+    meanings = MEANINGS.items()
+    yield from (Text(f"{name}: {x}", "dim") for name, x in meanings if name in verdicts.values())
     if any(STATUSES["unchecked"] in row for row in rows):
         yield Text(UNCHECKED, "dim")
     yield ""
@@ -61,7 +63,8 @@ def check_table(path: Path) -> None:
     if path.suffix.lower() != ".csv" or os.path.isdir(path):
         raise RulevecError(f"csv must be a file whose name ends in .csv, not {path}")
     begins = ",".join(HEADINGS[: HEADINGS.index("error") + 1]).encode()
-    ours = {begins, ",".join(HEADINGS).encode()}  # other columns would be a user's own
+    # Earlier versions wrote fewer columns. Any others would be a user's own.
+    ours = {begins, *(",".join(each).encode() for each in (HEADINGS, HEADINGS[:-1]))}
     check_replaceable(path, "an audit's table", lambda p: head(p).splitlines()[0] in ours)
 
 
@@ -81,5 +84,6 @@ def write_table(audits: Mapping[str, Audit], path: Path) -> None:
         yield "; ".join(detail for each in checks.values() for detail in each.details)
         yield " ".join(each.remedy for each in checks.values() if each.remedy)
         yield "" if not near or near.looks_alike is None else round(near.looks_alike, 3)
+        yield "" if not found or found.familiarity is None else found.familiarity
 
     write_csv(path, HEADINGS, (list(row(id, audit)) for id, audit in audits.items()))

@@ -1,20 +1,25 @@
 """Two solvers on the same tasks. Most of their outcomes agree, so only a paired test has power."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from statistics import NormalDist
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from rulevec.arguments import bounded, public
 from rulevec.display import Part, Table, Text
 from rulevec.display.notebook import Displayed
 from rulevec.errors import RulevecError
-from rulevec.runner.results import marks
 from rulevec.runner.shortfall import cut_short, shortfall_notes
-from rulevec.tasks.task import Task, as_tasks
+from rulevec.tasks.labels import warn_of_unmatched
+from rulevec.tasks.task import Labels, Task, as_tasks
 from rulevec.tools.judging.answers import Answers, Submission, read_answers
-from rulevec.tools.judging.scores import Estimate, seen_note, wilson
+from rulevec.tools.judging.by_familiarity import (
+    By,
+    ComparedByFamiliarity,
+    compared_by_familiarity,
+    values_of,
+)
+from rulevec.tools.judging.estimates import Estimate, paired_difference, wilson
+from rulevec.tools.judging.scores import by_label, seen_note, solved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,12 +44,20 @@ class Comparison(Displayed):
     """Scored tasks that the model of either was trained on, as far as its run records."""
     cut_short: tuple[str, ...] = ()
     """Scored tasks for which a time limit left out steps in either run."""
+    by_label: dict[str, "Comparison"] = field(default_factory=dict, hash=False)
+    familiarity: ComparedByFamiliarity | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """The parts by label and by familiarity are there only if they were asked for."""
+        found = asdict(replace(self, by_label={}))
+        del found["by_label"]
+        if self.by_label:
+            found["labels"] = {name: each.to_json() for name, each in self.by_label.items()}
+        return {name: value for name, value in found.items() if value is not None}
 
     def display(self, a: str = "", b: str = "") -> Iterator[Part]:
         sides, gap = (("A", a, self.a, self.only_a), ("B", b, self.b, self.only_b)), self.difference
+        rows: list[tuple[str, ...]]
         rows = [(side, name, str(score), str(len(only))) for side, name, score, only in sides]
         yield Table(("", "", f"pass@{self.k} on {self.tasks} tasks", "solved alone"), rows)
         interval = f"paired 95% interval {gap.low:+.1f} to {gap.high:+.1f}"
@@ -56,6 +69,21 @@ class Comparison(Displayed):
         yield from seen_note(self.seen)
         yield from shortfall_notes(self.cut_short)
         yield from (f"Only {side}: {', '.join(only)}" for side, _, _, only in sides if only)
+        if self.by_label:
+            rows = [
+                (
+                    name,
+                    str(c.tasks),
+                    str(c.a),
+                    str(c.b),
+                    f"{c.difference.value:+.1f}",
+                    f"{c.p_value:.2g}",
+                )
+                for name, c in self.by_label.items()
+            ]
+            yield Table(("label", "tasks", "A", "B", "A less B", "p"), rows)
+        if self.familiarity:
+            yield from self.familiarity.display(self.k)
 
 
 @public
@@ -66,10 +94,13 @@ def compare(
     *,
     k: int = 2,
     attempted: bool = False,
+    labels: Labels | None = None,
+    by: By | None = None,
 ) -> Comparison:
     """Compare the task scores of two runs or submissions. A task that one lacks counts as wrong.
 
-    With `attempted`, only the tasks that both tried count.
+    With `attempted`, only the tasks that both tried count. `labels` and `by` are those of
+    `score`, and add a comparison for each label and each quartile.
     """
     tasks, k = as_tasks(tasks), bounded("k", k, 1, 2)
     one, other = (read_answers(side, tasks) for side in (a, b))
@@ -78,7 +109,18 @@ def compare(
         raise RulevecError("not scored: the tasks hold no test answers")
     if attempted and not any(t.id in one.attempts and t.id in other.attempts for t in answered):
         raise RulevecError("the two share no task whose answers are known")
-    return paired(one, other, answered, k, attempted=attempted)
+    found = paired(one, other, answered, k, attempted=attempted)
+    both = one.attempts.keys() & other.attempts.keys()
+    scored = [task for task in answered if task.id in both or not attempted]
+    if labels is not None:
+        warn_of_unmatched(labels, tasks.ids)
+        groups = sorted(by_label(scored, labels).items(), key=lambda group: group[0])
+        each = {name: paired(one, other, own, k, attempted=attempted) for name, own in groups}
+        found = replace(found, by_label=each)
+    if by is None:
+        return found
+    won = solved(one, scored, k), solved(other, scored, k)
+    return replace(found, familiarity=compared_by_familiarity(scored, *won, values_of(by, scored)))
 
 
 def paired(
@@ -88,9 +130,7 @@ def paired(
 
     tried = {task.id: (task.id in a.attempts) + (task.id in b.attempts) for task in tasks}
     scored = [task for task in tasks if tried[task.id] == 2 or not attempted]
-    first, second = (
-        [all(marks(t, side.attempts.get(t.id, []), k)) for t in scored] for side in (a, b)
-    )
+    first, second = solved(a, scored, k), solved(b, scored, k)
     only_a, only_b = (
         tuple(t.id for t, won, also in zip(scored, one, other, strict=True) if won and not also)
         for one, other in ((first, second), (second, first))
@@ -110,11 +150,3 @@ def paired(
         seen=tuple(task.id for task in scored if task in a.exposure or task in b.exposure),
         cut_short=tuple(task.id for task in scored if task.id in cut),
     )
-
-
-def paired_difference(wins: int, losses: int, trials: int) -> Estimate:
-    """Agresti and Min's interval: Wald's, with half a task added to each of the four outcomes."""
-    gap, total = wins - losses, trials + 2
-    margin = NormalDist().inv_cdf(0.975) * math.sqrt(wins + losses + 1 - gap**2 / total)
-    low, high = (100 * (gap + sign * margin) / total for sign in (-1, 1))
-    return Estimate(value=100 * gap / trials, low=max(low, -100), high=min(high, 100))

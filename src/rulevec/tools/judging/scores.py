@@ -1,10 +1,9 @@
 """The three meanings of pass@k, each with a 95% interval."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Any
 
 from rulevec.arguments import public
@@ -16,20 +15,10 @@ from rulevec.runner.shortfall import cut_short, not_reached, shortfall_notes
 from rulevec.tasks.labels import warn_of_unmatched
 from rulevec.tasks.task import Labels, Task, as_tasks, names_in
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
+from rulevec.tools.judging.by_familiarity import By, ByFamiliarity, by_familiarity, values_of
+from rulevec.tools.judging.estimates import Estimate, wilson
 
 UNLABELLED = "(no label)"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
-    """A score and its 95% interval, in percent."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.1f}% ({self.low:.1f}-{self.high:.1f})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +50,8 @@ class Scores(Displayed):
     not_attempted: tuple[str, ...] | None = None
     """With `attempted`, the tasks that do not count because they were never tried."""
     by_label: dict[str, "Scores"] = field(default_factory=dict, hash=False)
+    familiarity: ByFamiliarity | None = None
+    """pass@2 in each quartile of familiarity, if that was asked for."""
 
     def to_json(self) -> dict[str, Any]:
         passes = {"pass@1": asdict(self.pass_at_1), "pass@2": asdict(self.pass_at_2)}
@@ -69,6 +60,8 @@ class Scores(Displayed):
             asked["not_attempted"] = list(self.not_attempted)
         if self.by_label:
             asked["labels"] = {name: scores.to_json() for name, scores in self.by_label.items()}
+        if self.familiarity:
+            asked["familiarity"] = self.familiarity.to_json()
         return {
             **{k: {name: e["value"] for name, e in p.items()} for k, p in passes.items()},
             "intervals": {
@@ -100,6 +93,8 @@ class Scores(Displayed):
             each = self.by_label.items()
             rows = [[n, *map(str, (s.tasks, s.pass_at_1.task, s.pass_at_2.task))] for n, s in each]
             yield Table(("label", "tasks", "pass@1", "pass@2"), rows)
+        if self.familiarity:
+            yield from self.familiarity.display()
 
 
 @public
@@ -110,12 +105,16 @@ def score(
     attempted: bool = False,
     labels: Labels | None = None,
     stage: str | None = None,
+    by: By | None = None,
 ) -> Scores:
     """Score a run or a submission, given as an object or a path, on all of `tasks`.
 
     With `attempted`, only the tasks that it tried count. With `labels`, the tasks of each label are
     also scored on their own, in `by_label`. With `stage`, a run is scored by the votes that it
     had after that stage, such as `embedding`.
+
+    `by="familiarity"` adds the score in each quartile of the tasks' familiarity to the default
+    model. For another model, pass what `familiarity` returns, or any values from 0 to 1 by id.
     """
     tasks = as_tasks(tasks)
     if not any(task.has_answers for task in tasks):
@@ -131,12 +130,18 @@ def score(
         raise RulevecError("not scored: it tried none of the tasks")
     warn_of_unmatched(labels or {}, tasks.ids)
     groups = {} if labels is None else by_label(scored, labels)
+    won = solved(answers, scored, 2)
     return replace(
         scores_of(scored, answers),
+        familiarity=None if by is None else by_familiarity(scored, won, values_of(by, scored)),
         not_scored=tuple(task.id for task in tasks if not task.has_answers),
         not_attempted=tuple(id for id in tasks.ids if id in untried) if attempted else None,
         by_label={name: scores_of(groups[name], answers) for name in sorted(groups)},
     )
+
+
+def solved(answers: Answers, tasks: Sequence[Task], k: int) -> list[bool]:
+    return [all(marks(task, answers.attempts.get(task.id, []), k)) for task in tasks]
 
 
 def scores_of(tasks: Sequence[Task], answers: Answers) -> Scores:
@@ -165,16 +170,6 @@ def _pass_at_k(marks: Sequence[Sequence[bool]]) -> PassAtK:
         fractional=wilson(fmean(map(fmean, marks)), len(marks)),
         pair=wilson(sum(map(sum, marks)) / pairs, effective),
     )
-
-
-def wilson(share: float, trials: float) -> Estimate:
-    """Compute Wilson's interval, which has a width even at 0%, where ARC scores often lie."""
-    weight = NormalDist().inv_cdf(0.975) ** 2 / trials
-    centre = (share + weight / 2) / (1 + weight)
-    margin = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
-    low = 0.0 if share == 0 else centre - margin
-    high = 1.0 if share == 1 else centre + margin
-    return Estimate(value=100 * share, low=100 * low, high=100 * high)
 
 
 def by_label(tasks: Iterable[Task], labels: Labels) -> dict[str, list[Task]]:

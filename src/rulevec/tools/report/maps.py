@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from rulevec.model.embeddings import Vectors, unit
 from rulevec.model.model import Model
 from rulevec.storage.formats import Content
+from rulevec.tools.audit.explanation import offered
 from rulevec.tools.report.sources import Row, Rows, Source
-from rulevec.tools.similar.library import Library, closeness
+from rulevec.tools.similar.library import Library
 from rulevec.tools.similar.public import of_results
 from rulevec.tools.similar.search import nearest
 
@@ -109,12 +110,10 @@ def _near_known(
         others = [
             n for n in found[source][row.id] if rules[n.id] is not row or (source and source.audits)
         ]
-        kept = sorted(others, key=closeness, reverse=True)[:_NEIGHBOURS]
-        yield [
-            (rules[n.id].number, n.similarity, n.relation, n.looks_alike)
-            for n in others
-            if n in kept
-        ]
+        audit = source.audits.get(row.id) if source else None
+        verdict = audit.explanation.verdict if audit and audit.explanation else None
+        near = (offered(neighbour, verdict) for neighbour in others[:_NEIGHBOURS])
+        yield [(rules[n.id].number, n.similarity, n.relation, n.looks_alike) for n in near]
 
 
 def _originals_first(point: _Point, near: list[Near], vectors: Mapping[Row, Vectors]) -> list[Near]:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
 from rulevec.arguments import public
 from rulevec.checkpoints import bundled
@@ -16,6 +16,7 @@ from rulevec.display import PALETTE
 from rulevec.errors import RulevecError
 from rulevec.family.search import Description
 from rulevec.model.model import Model
+from rulevec.runner.cache import spare_folder
 from rulevec.storage.files import check_replaceable, head, write_bytes
 from rulevec.tasks import larc
 from rulevec.tasks.labels import warn_of_unmatched
@@ -30,9 +31,10 @@ from rulevec.tools.report.maps import maps
 from rulevec.tools.report.scores import scores
 from rulevec.tools.report.sources import Row, Rows, read_sources, stored_backbone
 from rulevec.tools.report.table import table
+from rulevec.tools.similar.familiar import familiarity
 from rulevec.tools.similar.files import shipped_library
-from rulevec.tools.similar.library import Library
-from rulevec.tools.similar.public import public_sets, training_library
+from rulevec.tools.similar.library import Library, Surveyed
+from rulevec.tools.similar.public import library_of, public_sets, training_library
 from rulevec.tools.wording import describer
 
 _TRIES = 500  # The full search would take minutes for a report on hundreds of tasks.
@@ -52,6 +54,7 @@ def report(
     labels: Labels | None = None,
     tasks: Task | Iterable[Task] | None = None,
     among: str | Sequence[str] | None = None,
+    by: Literal["familiarity"] | None = None,
 ) -> None:
     """Write a page that works offline: scores, a table of the tasks, and a map of their rules.
 
@@ -59,6 +62,9 @@ def report(
     tasks or answers that they lack. The map shows the training rules of `model`, or else the sets
     of its library that `among` names. By default that is the bundled model which made the runs.
     `training` holds its training tasks if they are not public. Submissions alone have no map.
+
+    A task's familiarity is shown if an audit or the model's library holds it. `by="familiarity"`
+    finds it for the other tasks too, which takes a few seconds for each.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
@@ -92,8 +98,13 @@ def report(
     labelled |= labels or {}
     sets, words = _sets(rows, set(known_rows.values())), larc.descriptions()
     described = {r: words[r.id] for r in rows.rows if r.id in words and sets[r][0] in PUBLIC}
+    familiar = _familiarities(rows, model, finds=by is not None)
+    drawn = table(rows.rows, sources, sets, labelled, described, _in_words(rows, model))
     data = scores(sources, rows, labelled) | {
-        "rows": table(rows.rows, sources, sets, labelled, described, _in_words(rows, model)),
+        "rows": [
+            own | {"familiarity": familiar.get(r)} for r, own in zip(rows.rows, drawn, strict=True)
+        ],
+        "familiarTo": model.name,
         "maps": maps(sources, rows, model, known, known_rows),
     }
     write_bytes(path, _page(data).encode())
@@ -116,6 +127,21 @@ def _in_words(rows: Rows, model: Model) -> dict[Row, Description]:
             runs = [s.results[row.id] for s in row.sources if s.backbone == known.backbone]
             vectors = (each.vectors[0, -1] for each in runs if each.vectors is not None)
             found[row] = describe(results[0].task, next(vectors, known.centre))
+    return found
+
+
+def _familiarities(rows: Rows, model: Model, *, finds: bool) -> dict[Row, float | None]:
+    """Take each value from an audit, or else from the library, or else from a search."""
+    library, found = library_of(model), dict[Row, float | None]()
+    for row in rows.rows:
+        held = [source.results[row.id] for source in row.sources]
+        held += filter(None, [library.fit_of(row.task)] if library and row.task else [])
+        values = (each.familiarity for each in held if isinstance(each, Surveyed))
+        found[row] = next((value for value in values if value is not None), None)
+    lacking = {str(r.number): r for r in rows.rows if finds and r.sources and found[r] is None}
+    if tasks := TaskSet(Task(id, row.task.train) for id, row in lacking.items() if row.task):
+        out = spare_folder("familiar", "report", model, tasks, {})
+        found |= {lacking[id]: x for id, x in familiarity(model, tasks, out=out).items()}
     return found
 
 

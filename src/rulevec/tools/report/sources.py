@@ -15,8 +15,8 @@ from rulevec.runner.results import Result, Run
 from rulevec.storage.formats import Content
 from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.audit.audit import Audit, load_audit
-from rulevec.tools.audit.explain import AUDIT, AUDIT_FILE
 from rulevec.tools.audit.tables import most_urgent_first
+from rulevec.tools.audit_folder import AUDIT, AUDIT_FILE
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
 DRAWN_PAIRS = 10

@@ -12,7 +12,7 @@ from rulevec.tasks.grid import Grid
 from rulevec.tasks.task import Labels, Task, names_in
 from rulevec.tools.audit.audit import Audit
 from rulevec.tools.audit.checks import overall
-from rulevec.tools.audit.explanation import MEANINGS, VERDICTS
+from rulevec.tools.audit.explanation import MEANINGS
 from rulevec.tools.judging.scores import UNLABELLED
 from rulevec.tools.report.copies import how_copied
 from rulevec.tools.report.sources import DRAWN_PAIRS, Row, Source
@@ -98,7 +98,8 @@ def _audit(audit: Audit) -> Content:
     found = audit.explanation
     assert found is not None
     return {
-        "verdict": VERDICTS[found.verdict].text,
+        "verdict": found.verdict,
+        "rules": list(map(str, found.rules)),
         "meaning": MEANINGS[found.verdict],
         "reproduced": [sum(found.demonstrations), len(found.demonstrations)],
         "margin": found.margin,

@@ -8,50 +8,67 @@ import numpy as np
 
 from rulevec.checkpoints import bundled
 from rulevec.model.embeddings import Embeddings
+from rulevec.model.neighbours import Match
+from rulevec.storage.codec import decode, encode
 from rulevec.storage.formats import Format
+from rulevec.tasks.roles import NO_ROLES
 from rulevec.tools.similar.library import Library, Summary
 
 FILE = "library.npz"
-LIBRARY = Format("rulevec-library", 2, "`rulevec library` writes it again")
+LIBRARY = Format("rulevec-library", 3, "`rulevec library` writes it again")
 
 
 def write_library(library: Library, path: Path) -> None:
-    table = library.embeddings
-    about = {
-        "backbone": table.backbone,
-        "method": table.method,
-        "settings": library.settings,
-        "tasks": [
-            {"id": id, "sets": sets, "fingerprint": s.fingerprint, "digests": sorted(s.digests)}
-            for id, sets, s in library.entries()
-        ],
-    }
+    """A vector is stored as its offset from the centre, in 255 steps of its own size."""
+    table, summaries = library.embeddings, library.summaries
+    tasks = [
+        {"id": id, "sets": sets, "fingerprint": s.fingerprint, "digests": sorted(s.digests)}
+        | {"matches": encode(s.matches), "familiarity": s.familiarity}
+        for id, sets, s in library.entries()
+    ]
+    about = {"backbone": table.backbone, "method": table.method, "settings": library.settings}
+    offsets = table.vectors - table.centre
+    steps = np.abs(offsets).max(axis=1, keepdims=True).clip(min=1e-12) / 127
     LIBRARY.write_arrays(
         path,
-        about=np.frombuffer(json.dumps(about).encode(), np.uint8),
+        about=np.frombuffer(json.dumps(about | {"tasks": tasks}).encode(), np.uint8),
         centre=table.centre,
-        vectors=table.vectors.astype(np.float16),
-        statistics=np.array([summary.statistics for summary in library.summaries]),
+        steps=steps,
+        codes=np.rint(offsets / steps).astype(np.int8),
+        statistics=np.array([summary.statistics for summary in summaries]),
+        roles=np.array([summary.roles for summary in summaries]),
     )
 
 
 def read_library(path: Path) -> Library:
-    with LIBRARY.read_arrays(path) as data:
-        about = json.loads(data["about"].tobytes())
+    with LIBRARY.read_arrays(path) as stored:
+        about = json.loads(stored["about"].tobytes())
         tasks, space = about["tasks"], {name: about[name] for name in ("backbone", "method")}
+        if stored["version"] < 3:
+            vectors, roles = stored["vectors"], [NO_ROLES] * len(tasks)
+        else:
+            vectors, roles = stored["centre"] + stored["steps"] * stored["codes"], stored["roles"]
+        summaries = [
+            Summary(
+                fingerprint=task["fingerprint"],
+                digests=frozenset(task["digests"]),
+                statistics=statistics,
+                roles=own,
+                matches=decode(tuple[Match, ...] | None, task.get("matches")),
+                familiarity=task.get("familiarity"),
+            )
+            for task, statistics, own in zip(tasks, stored["statistics"], roles, strict=True)
+        ]
         ids = [task["id"] for task in tasks]
         return Library(
-            embeddings=Embeddings(ids, data["vectors"], centre=data["centre"], **space),
+            embeddings=Embeddings(ids, vectors, centre=stored["centre"], **space),
             sets=[tuple(task["sets"]) for task in tasks],
-            summaries=[
-                Summary(fingerprint=t["fingerprint"], digests=frozenset(t["digests"]), statistics=s)
-                for t, s in zip(tasks, data["statistics"], strict=True)
-            ],
+            summaries=summaries,
             settings=about["settings"],
         )
 
 
 @cache
 def shipped_library() -> Library:
-    """The library of `arc1-10m`. Its sets and summaries hold for any model."""
-    return read_library(bundled.folders()["arc1-10m"] / FILE)
+    """The library of the default model. Its sets and the tasks' summaries hold for any model."""
+    return read_library(bundled.folders()[bundled.DEFAULT] / FILE)

@@ -9,18 +9,35 @@ from typing import Any
 import numpy as np
 
 from rulevec.model.embeddings import Embeddings, Vectors, unit
-from rulevec.model.neighbours import By, Neighbour, Relation
+from rulevec.model.neighbours import By, Match, Neighbour, Relation
 from rulevec.runner.results import Result
 from rulevec.tasks.overlap import digests
+from rulevec.tasks.roles import NO_ROLES, Roles, roles_of
+from rulevec.tasks.sets import PUBLIC
 from rulevec.tasks.task import Demonstrations, Task
 from rulevec.tools.similar.statistics import USUAL, statistics
 
 UNCALIBRATED_MIN_RELATED = 0.62
 """The least similarity of related rules, for a model whose calibration has no `related`."""
 
+TRAINING = "training"
+"""The set of a training task that is not public."""
+
 _MAX_DEMONSTRATIONS = 10  # Generated tasks have thousands.
 _QUERIES_AT_ONCE = 64
 _EMBEDDING_SETTINGS = ("embed_", "start", "depth", "seed", "order", "dropout", "foreground")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Surveyed(Result):
+    """A task's fit, with what running the known rules on it found. None means not searched."""
+
+    matches: tuple[Match, ...] | None = None
+    familiarity: float | None = None
+
+    def has(self, *, familiarity: bool) -> bool:
+        """Whether it has its matches or, if that is asked for, its familiarity."""
+        return (self.familiarity if familiarity else self.matches) is not None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,13 +47,18 @@ class Summary:
     fingerprint: str
     digests: frozenset[str]
     statistics: Vectors
+    roles: Roles = field(default_factory=NO_ROLES.copy)
+    matches: tuple[Match, ...] | None = None
+    """The training tasks that explain it, if the library's model has run them on it."""
+    familiarity: float | None = None
 
     @classmethod
     def of(cls, task: Task) -> "Summary":
         shown = Demonstrations.of(task).sorted()
         some = Demonstrations(shown.pairs[:_MAX_DEMONSTRATIONS])
         marks = frozenset(digests(some.as_task(task.id)))
-        return cls(fingerprint=shown.fingerprint, digests=marks, statistics=statistics(some))
+        looks, roles = statistics(some), roles_of(some.pairs)
+        return cls(fingerprint=shown.fingerprint, digests=marks, statistics=looks, roles=roles)
 
 
 NO_SUMMARY = Summary(fingerprint="", digests=frozenset(), statistics=np.zeros_like(USUAL))
@@ -105,12 +127,19 @@ class Library:
         same_method = self.settings.get("method") == settings.get("method")
         return same_method and all(self.settings.get(name) == settings[name] for name in names)
 
-    def fit_of(self, task: Task) -> Result | None:
+    def fit_of(self, task: Task) -> Surveyed | None:
         """The stored fit of a task with these demonstrations, whatever its id and their order."""
         row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
         if row is None:
             return None
-        return Result(task=task, vectors=self.embeddings.vectors[row][None, None])
+        vectors, own = self.embeddings.vectors[row][None, None], self.summaries[row]
+        return Surveyed(
+            task=task, vectors=vectors, matches=own.matches, familiarity=own.familiarity
+        )
+
+    @property
+    def roles(self) -> dict[str, Roles]:
+        return {id: summary.roles for id, _, summary in self.entries()}
 
     def sets_of(self, id: str, task: Task | None) -> tuple[str, ...]:
         """The sets that hold a task with this id and, if `task` is given, some of its pairs."""
@@ -125,9 +154,9 @@ class Library:
         return sorted({row for digest in digests for row in self._holders.get(digest, ())})
 
     def search(self, queries: "Library", k: int, by: By) -> Iterator[list[Neighbour]]:
-        """Yields `k` neighbours for each query: first its copies, and then the nearest.
+        """Yields `k` neighbours for each query: its copies, its matches, and then the nearest.
 
-        The embeddings' cosine decides which are related, also when the statistics rank them.
+        The embeddings' cosine decides which others are related, also when the statistics rank them.
         """
         self.embeddings.check_backbone(queries.embeddings.backbone)
         for first in range(0, len(queries.embeddings), _QUERIES_AT_ONCE):
@@ -137,19 +166,32 @@ class Library:
             for n, query in enumerate(queries.summaries[block]):
                 similarities = looks[n] if by == "statistics" else cosines[n]
                 copies, priority = self.copies(query.digests), similarities.copy()
-                priority[copies] += 3  # No two similarities differ by as much.
+                found = (each for each in query.matches or () if by != "statistics")
+                matches = {self.named[x.rule]: x for x in found if x.rule in self.named}
+                priority[list(matches)] = 2 + 1 / np.arange(1, len(matches) + 1)
+                priority[copies] += 5  # No two others differ by as much.
                 yield [
                     Neighbour(
                         id=self.embeddings.ids[m],
                         similarity=float(similarities[m]),
                         set=self.sets[m][0],
-                        relation=_relation(m in copies, cosines[n, m] >= queries.min_related),
+                        relation=_relation(
+                            m in copies, m in matches or cosines[n, m] >= queries.min_related
+                        ),
                         looks_alike=(
                             None if NO_SUMMARY in (query, self.summaries[m]) else float(looks[n, m])
                         ),
+                        explains=matches[m].explains if m in matches else None,
+                        disguise=matches[m].disguise if m in matches else None,
                     )
                     for m in np.argsort(-priority, kind="stable")[:k].tolist()
                 ]
+
+    @cached_property
+    def named(self) -> dict[str, int]:
+        """The rows of public tasks and training tasks. In a run, an id may be any user's own."""
+        rows = enumerate(zip(self.embeddings.ids, self.sets, strict=True))
+        return {id: row for row, (id, sets) in rows if sets[0] in (*PUBLIC, TRAINING)}
 
     @cached_property
     def _unit_statistics(self) -> Vectors:
@@ -174,5 +216,8 @@ def _relation(is_copy: bool, is_near: bool) -> Relation:
 
 
 def closeness(neighbour: Neighbour) -> tuple[bool, float]:
-    """A copy is closer than any other task, although turning it may have moved its embedding."""
-    return neighbour.relation == "copy", neighbour.similarity
+    """A copy is closest, although turning it may have moved its embedding.
+
+    Next come the rules that explain the task. These count as equal, and so keep their order.
+    """
+    return neighbour.relation == "copy", neighbour.similarity if neighbour.explains is None else 2

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rulevec.arguments import public
+from rulevec.checkpoints import bundled
 from rulevec.errors import RulevecError, counted, some, warn
 from rulevec.model.backbones import is_as_built
 from rulevec.model.model import Model
@@ -23,7 +24,8 @@ from rulevec.storage.folders import locked
 from rulevec.tasks.sets import PUBLIC, load_tasks
 from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.similar.files import FILE, read_library, shipped_library, write_library
-from rulevec.tools.similar.library import NO_SUMMARY, Library
+from rulevec.tools.similar.library import NO_SUMMARY, TRAINING, Library, Surveyed
+from rulevec.tools.similar.surveys import surveyed
 
 
 def library_folder(model: Model) -> Path:
@@ -41,7 +43,8 @@ def library_of(model: Model) -> Library | None:
     """
     model.rehash()
     backbone, found = model.embeddings.backbone, [shipped_library()]
-    own_folder = None if found[0].embeddings.backbone == backbone else model.folder
+    own_folder = bundled.folders().get(bundled.name_of(backbone) or "", model.folder)
+    own_folder = None if found[0].embeddings.backbone == backbone else own_folder
     for folder in (own_folder, library_folder(model)):
         if folder and os.path.exists(folder / FILE):
             try:
@@ -59,7 +62,7 @@ def training_library(model: Model) -> Library:
     """
     model.rehash()
     public = {id: (sets, summary) for id, sets, summary in shipped_library().entries()}
-    entries = [public.get(id, (("training",), NO_SUMMARY)) for id in model.embeddings]
+    entries = [public.get(id, ((TRAINING,), NO_SUMMARY)) for id in model.embeddings]
     sets, summaries = zip(*entries, strict=True)
     return _calibrated(Library(embeddings=model.embeddings, sets=sets, summaries=summaries), model)
 
@@ -72,7 +75,14 @@ def of_results(model: Model, results: Collection[Result], name: str = "") -> Lib
     """The fits that did not fail, to search with or to search in."""
     vectors = {r.task.id: r.vectors[0, -1] for r in results if r.vectors is not None}
     library = Library.of(model.embeddings.alike(vectors, ""), name, (r.task for r in results))
-    return _calibrated(library, model)
+    found = {result.task.id: result for result in results if isinstance(result, Surveyed)}
+    summaries = [
+        replace(own, matches=found[id].matches, familiarity=found[id].familiarity)
+        if id in found
+        else own
+        for id, _, own in library.entries()
+    ]
+    return _calibrated(replace(library, summaries=summaries), model)
 
 
 def public_sets(model: Model, names: Sequence[str]) -> Library:
@@ -136,4 +146,10 @@ def _fitted(model: Model, tasks: TaskSet, source: str, options: dict[str, Any]) 
             raise RulevecError(f"no task was embedded; {cause}")
         warn(f"the library lacks {counted(len(failed), 'task')} ({some(failed)}); {cause}")
     settings = {name: x for name, x in run.settings.items() if name not in ONLY_ROUNDING}
-    return replace(Library.of(run.embeddings, "", tasks), settings=settings)
+    folder, roles = (
+        spare_folder("familiarity", source, model, tasks, options),
+        training_library(model).roles,
+    )
+    found = surveyed(model, [*run.results.values()], roles, options, folder, familiarity=True)
+    library = of_results(model, found.values())
+    return replace(library, embeddings=run.embeddings, settings=settings)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from itertools import chain
@@ -15,27 +15,24 @@ from torch import Tensor
 from rulevec.arguments import bounded, checked, public
 from rulevec.checkpoints import bundled
 from rulevec.display import Part, Table
-from rulevec.errors import ArgumentError, RulevecError, UnusableTasksError, warn
-from rulevec.model.backbones import is_as_built
+from rulevec.errors import ArgumentError, RulevecError
 from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
 from rulevec.model.tables import Rows, as_table, in_one_space
 from rulevec.runner.folder import is_run, load_run
 from rulevec.runner.results import Result, Run
-from rulevec.runner.solving import embed
-from rulevec.storage.cache import is_spare
 from rulevec.tasks.sets import PUBLIC
 from rulevec.tasks.task import Task, TaskSet, as_tasks
+from rulevec.tools.audit_folder import is_audit, read_examined
 from rulevec.tools.similar.exports import read_embeddings
-from rulevec.tools.similar.library import Library, closeness
+from rulevec.tools.similar.fits import embedded, searched
+from rulevec.tools.similar.library import Library, Surveyed, closeness
 from rulevec.tools.similar.public import (
-    library_of,
     of_results,
     public_sets,
     training_library,
 )
-from rulevec.ttt.methods import Fitter
 
 if TYPE_CHECKING:
     from rulevec.family.search import Description
@@ -43,8 +40,6 @@ if TYPE_CHECKING:
 Source = Run | Rows | str | os.PathLike[str]
 
 _TABLES = (Mapping, np.ndarray, Tensor)
-_NEED_A_FIT = {"shard", "stages", "optimizer", "loss", "on_step"}
-_NO_SETTINGS = {"out", "progress", "workers", "scheduler"}
 
 
 class Similar(NeighboursByTask):
@@ -79,7 +74,7 @@ class Similar(NeighboursByTask):
 @public
 def similar(
     model: Model,
-    tasks: Task | Iterable[Task] | Run,
+    tasks: Task | Iterable[Task] | Run | str | os.PathLike[str],
     *,
     top: int = 5,
     among: Source | Sequence[Source] | None = None,
@@ -88,21 +83,30 @@ def similar(
 ) -> Similar:
     """Each task's nearest rules among the model's training tasks, or `among` others.
 
-    `among` is `all`, the name of a public set, a run, embeddings, the path of a run or of exported
-    embeddings, or a list of those. Rules are ranked by the cosine of their embeddings, or with
-    `by="statistics"` by how their grids look. `options` are those of `embed`, and a run's tasks
-    need no fit. A task that failed has no neighbours.
+    `among` is `all`, the name of a public set, a run, embeddings, the path of a run, an audit or
+    exported embeddings, or a list of those. The training tasks are run on each task, also turned
+    and recoloured, and those that explain it come first. Other rules are ranked by the cosine of
+    their embeddings. With `by="statistics"`, all are ranked by how their grids look.
+
+    `options` are those of `embed`. `tasks` may also be a run, or the folder of a run or an audit,
+    and then nothing is fitted or run. A task that failed has no neighbours.
     """
     bounded("top", top, 1)
     known = _known(model, among, checked("by", by, By))
-    if isinstance(tasks, Run):
+    if isinstance(tasks, Run | str | os.PathLike):
         if options:
-            raise RulevecError(f"a run is fitted already, so {min(options)} cannot apply")
-        queries, ids = _read(tasks, model), tuple(tasks.results)
-        tasks = TaskSet(result.task for result in tasks.results.values())
+            raise RulevecError(f"a run or audit is fitted already, so {min(options)} cannot apply")
+        results = _stored(tasks, model).values()
+        queries, tasks = of_results(model, results), TaskSet(result.task for result in results)
+        ids = tasks.ids
     else:
         tasks = as_tasks(tasks)
-        queries = _embedded(model, tasks, options)
+        if by != "statistics" and any(
+            id in each.named for each in known for id in model.embeddings
+        ):
+            queries = of_results(model, searched(model, tasks, options).values())
+        else:
+            queries = _embedded(model, tasks, options)
         ids = queries.embeddings.ids if options.get("shard") else tasks.ids
     found = nearest(queries, known, top, by)
     result = Similar({id: found.get(id, Neighbours()) for id in ids})
@@ -155,43 +159,25 @@ def similar_pairs(
 def nearest(
     queries: Library, known: Sequence[Library], top: int, by: By = "rule"
 ) -> dict[str, Neighbours]:
-    """Each query's `top` neighbours, the most similar first. No copy is left out for another."""
+    """Each query's `top` neighbours, the closest first."""
     found = {}
     searches = [each.search(queries, top, by) for each in known]
     for id, *lists in zip(queries.embeddings, *searches, strict=True):
-        kept = sorted(chain(*lists), key=closeness, reverse=True)[:top]
-        found[id] = Neighbours(sorted(kept, key=lambda neighbour: -neighbour.similarity))
+        found[id] = Neighbours(sorted(chain(*lists), key=closeness, reverse=True)[:top])
     return found
 
 
 def _embedded(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> Library:
-    """Fits the tasks as `embed` does, except those whose very fit the library holds."""
-    fits = _stored_fits(model, tasks, options)
-    if (rest := [task for task in tasks if task.id not in fits]) or not tasks:
-        try:
-            fits |= embed(model, rest, **options).results
-        except UnusableTasksError as error:
-            if not fits:
-                raise
-            warn(str(error))
-    for id, fit in fits.items():
-        if fit.error:
-            warn(f"task {id!r}: {fit.error}")
-    return of_results(model, [fits[id] for id in tasks.ids if id in fits])
+    return of_results(model, embedded(model, tasks, options))
 
 
-def _stored_fits(model: Model, tasks: TaskSet, options: Mapping[str, Any]) -> dict[str, Result]:
-    """A folder that the user names gets every task's fit, and a user's own code is always run."""
-    given = {name: value for name, value in options.items() if value is not None}
-    is_kept = "out" in given and not is_spare(given["out"])
-    is_own = not is_as_built(model.backbone) or not isinstance(given.get("start", ""), str)
-    if is_kept or is_own or given.keys() & _NEED_A_FIT or not (library := library_of(model)):
-        return {}
-    settings = {name: given[name] for name in given.keys() - _NO_SETTINGS}
-    settings.setdefault("method", "embed")
-    if not library.is_fitted_with(asdict(Fitter.of(model, **settings).settings)):
-        return {}
-    return {task.id: fit for task in tasks if (fit := library.fit_of(task))}
+def _stored(source: Run | str | os.PathLike[str], model: Model) -> dict[str, Result]:
+    """Read the fits of a run, or of the folder of a run or an audit."""
+    if not isinstance(source, Run) and is_audit(source):
+        return read_examined(Path(source).expanduser(), model, Surveyed.from_json)
+    run = source if isinstance(source, Run) else load_run(source)
+    _check_model(run.embeddings, model)
+    return run.results
 
 
 def _known(model: Model, among: Source | Iterable[Source] | None, by: By) -> list[Library]:
@@ -222,10 +208,9 @@ def _read(source: Source, model: Model) -> Library:
         if not os.path.exists(path):
             others = ", ".join(("a run folder", "an exported .npz", "all", *PUBLIC))
             raise RulevecError(f"among: {name} is none of these: {others}")
-        source = read_embeddings(path) if path.suffix.lower() == ".npz" else load_run(path)
-    if isinstance(source, Run):
-        _check_model(source.embeddings, model)
-        return of_results(model, source.results.values(), name)
+        source = read_embeddings(path) if path.suffix.lower() == ".npz" else path
+    if isinstance(source, Run | Path):
+        return of_results(model, _stored(source, model).values(), name)
     if not isinstance(source, _TABLES):
         raise ArgumentError(f"among must hold runs, embeddings, names or paths, not {source!r:.30}")
     _check_model(table := as_table(source, "among"), model)

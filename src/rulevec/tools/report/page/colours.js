@@ -12,7 +12,9 @@ const SHAPES = [
 ];
 const OUTCOMES = {"solved": "#009e73", "not solved": "#e69f00", "failed": "#d7301f", "not scored": "#0072b2"};
 const CHECKS = {[STATUSES.passed]: "#009e73", [STATUSES.unchecked]: "#e69f00", [STATUSES.found]: "#d7301f"};
-const VERDICTS = {"carried out": "#0072b2", "partly found": "#56c8e9", "not found": "#8856c9"};
+const VERDICTS = {known: "#009e73", composed: "#a6c72b", reachable: "#0072b2", recognised: "#56c8e9", unfamiliar: "#8856c9"};
+const FAMILIARITIES = {"0.0 to 0.2": "#440154", "0.2 to 0.4": "#3b528b", "0.4 to 0.6": "#21918c", "0.6 to 0.8": "#5ec962", "0.8 to 1.0": "#e5d000"};
+const bandOf = value => value === null ? "not measured" : Object.keys(FAMILIARITIES)[Math.min(4, Math.floor(5 * value))];
 
 const auditColouring = (key, nameOf, colours) => ({
   key,
@@ -30,9 +32,15 @@ const COLOURINGS = [
     colours: OUTCOMES,
   },
   auditColouring("checks", audit => STATUSES[audit.status], CHECKS),
-  auditColouring("rule", audit => audit.verdict, VERDICTS),
+  auditColouring("verdict", audit => audit.verdict, VERDICTS),
   {key: "label", offered: rows.some(hasLabel), names: ({row}) => row.labels, filter: "label"},
   {key: "set", offered: true, names: ({row}) => row.sets, filter: "set"},
+  {
+    key: "familiarity",
+    offered: rows.some(row => row.familiarity !== null),
+    names: ({row, source}) => [source || !sources.length ? bandOf(row.familiarity) : KNOWN],
+    colours: FAMILIARITIES,
+  },
   {
     key: "run",
     offered: sources.filter(source => source.kind !== "submission").length > 1,

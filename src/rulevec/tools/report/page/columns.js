@@ -33,7 +33,7 @@ function auditColumns(source) {
   return [
     column("checks", audit => [STATUSES[audit.status]]),
     column("found", flawsOf),
-    column("rule", audit => [audit.verdict]),
+    column("verdict", audit => [audit.verdict]),
   ];
 }
 
@@ -42,6 +42,7 @@ const nearestOf = (row, map) => mainPoint(row, map)?.near[0];
 const COLUMNS = [
   {key: "id", title: "task", names: row => [row.id], searched: true, cell: row => fill(taskLink(row), {tabindex: -1})},
   ...sources.flatMap(source => source.kind === "audit" ? auditColumns(source) : outcomeColumns(source)),
+  {key: "familiarity", title: "familiarity", number: row => row.familiarity ?? undefined},
   {key: "set", title: "set", names: row => row.sets, cell: ({sets}) => [sets[0], sets.length > 1 && dim(` +${sets.length - 1}`)]},
   rows.some(hasLabel) && {
     key: "label",

@@ -1,6 +1,6 @@
 // The open task: its pairs, what each source made of it, and its nearest rules.
 const note = text => html("p", {class: "note"}, text);
-const wordsOf = row => row.words && html("p", {class: "words"}, `“${row.words}” `, dim(data.credit));
+const wordsOf = (row, lead) => row.words && html("p", {class: "words"}, lead, `“${row.words}” `, dim(data.credit));
 
 const ruleOf = ({rule}) => rule.words && html("p", {id: "rule"}, "In words: ", html("b", {}, rule.words),
   rule.other_words && [html("br", {}), dim(`This fits too, but answers a test differently: ${rule.other_words}`)]);
@@ -74,7 +74,7 @@ function originalSection(row, copy) {
 }
 
 function auditSection(row, source) {
-  const {verdict, meaning, margin, reproduced: [right, all], checks, rivals} = resultOf(row, source).audit;
+  const {verdict, meaning, rules, margin, reproduced: [right, all], checks, rivals} = resultOf(row, source).audit;
   const rivalPicture = rival => {
     const rule = rows.find(each => each.id === rival.nearest);
     return figure([`test ${rival.test}, by a rule near `, rule ? asideLink(rule) : rival.nearest], gridPicture(rival.grid, 150));
@@ -87,7 +87,8 @@ function auditSection(row, source) {
     html("h3", {}, "Checks"),
     html("p", {class: "checks"}, checks.map(({name, status}, n) => [n && " · ", `${name}: `, html("span", {"data-status": status}, status)])),
     checks.some(check => check.status === "unchecked") && html("p", {class: "dim"}, data.unchecked),
-    html("h3", {}, `Rule ${verdict}`),
+    html("h3", {}, `Verdict: ${verdict}`),
+    rules.length && html("p", {}, "Known rule: ", html("b", {}, rules.join(", then "))),
     html("p", {}, `That is, ${meaning}. The fit reproduces ${right} of ${counted(all, "demonstration")}`,
       margin !== null && `, and the margin over no rule is ${margin.toFixed(1)} bits`, "."),
   ];
@@ -101,7 +102,8 @@ function neighboursSection(row, map) {
       const other = rows[number], smallest = other.grids?.train.reduce((a, b) => String(b).length < String(a).length ? b : a);
       const caption = [asideLink(other), ` similarity ${decimals(similarity)}`, relation && `, ${relation}`,
         dim(`${looks === null ? "" : `, looks alike ${decimals(looks)}`}, ${other.sets[0]}`)];
-      return html("div", {class: "neighbour"}, figure(caption, smallest && pairPicture(smallest, 90)), wordsOf(other));
+      return html("div", {class: "neighbour"}, figure(caption, smallest && pairPicture(smallest, 90)),
+        relation !== "distant" && wordsOf(other, "This neighbour's own rule: "));
     }),
   ];
 }
@@ -114,7 +116,8 @@ const showTask = onChange((row, key, map) => {
   const own = sources.filter(source => resultOf(row, source));
   const scale = lossScale(own.flatMap(source => resultOf(row, source).losses ?? []));
   put("detail",
-    html("p", {class: "dim", id: "about"}, `Set: ${row.sets.join(", ")}`, hasLabel(row) && ` · Label: ${row.labels.join(", ")}`),
+    html("p", {class: "dim", id: "about"}, `Set: ${row.sets.join(", ")}`, hasLabel(row) && ` · Label: ${row.labels.join(", ")}`,
+      row.familiarity !== null && ` · Familiarity to ${data.familiarTo}: ${decimals(row.familiarity)}`),
     own.map(source => source.kind === "audit" && findingsSection(row, source)),
     row.originals.map(copy => originalSection(row, copy)),
     row.originals.length && html("h3", {}, "All its pairs"),

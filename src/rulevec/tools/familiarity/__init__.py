@@ -1,0 +1,1 @@
+"""How familiar a task is, told by running the rules that the model knows."""
