@@ -61,6 +61,12 @@ def bundled():
     return rulevec.load_model(device="cpu")
 
 
+@pytest.fixture(scope="session")
+def untaught():
+    """The bundled model that lacks the elementary rules, for tests of what a model cannot do."""
+    return rulevec.load_model("arc1-10m", device="cpu")
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """No test reads or writes the user's own cache."""

@@ -209,7 +209,7 @@ def test_audit_1_and_finding_1_resume(with_library_1, tmp_path):
     (path,) = (folder / "tasks").iterdir()
     stored = json.loads(path.read_text())["explanation"]
     opened = json.loads(json.dumps(found.explanation.to_json()))
-    assert opened["nearest"].pop("looks_alike") is None
+    assert {opened["nearest"].pop(x) for x in ("looks_alike", "explains", "disguise")} == {None}
     assert ({name: opened[name] for name in stored}, steps) == (stored, [])
     assert found.checks["suspect cells"].status == "unchecked"
 

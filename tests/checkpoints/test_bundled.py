@@ -9,30 +9,25 @@ from rulevec.checkpoints import difference
 from rulevec.checkpoints.bundled import folders, name_of
 
 
-@pytest.fixture(scope="module")
-def taught():
-    return rulevec.load_model("taught-10m", device="cpu")
-
-
-def test_each_bundled_model_is_found_by_its_name_and_by_its_hash(bundled, taught):
+def test_each_bundled_model_is_found_by_its_name_and_by_its_hash(untaught, bundled):
     assert sorted(folders()) == ["arc1-10m", "taught-10m"]
-    for model in (bundled, taught):
+    for model in (untaught, bundled):
         assert name_of(model.embeddings.backbone[:12]) == model.name
     assert (name_of(""), name_of("0" * 12)) == (None, None)
     with pytest.raises(rulevec.RulevecError, match="arc1-10m, taught-10m"):
         rulevec.load_model("taught")
 
 
-def test_the_taught_model_shares_the_old_rules_and_knows_every_word(bundled, taught):
-    old = bundled.embeddings
-    assert np.array_equal(taught.embeddings.subset(old.ids).vectors, old.vectors)
-    assert taught.variant_rows.numbers.keys() == set(taught.embeddings.ids)
-    assert list(taught.words) == [word.text for word in rulevec.Family().words]
+def test_the_taught_model_shares_the_old_rules_and_knows_every_word(untaught, bundled):
+    old = untaught.embeddings
+    assert np.array_equal(bundled.embeddings.subset(old.ids).vectors, old.vectors)
+    assert bundled.variant_rows.numbers.keys() == set(bundled.embeddings.ids)
+    assert list(bundled.words) == [word.text for word in rulevec.Family().words]
 
 
-def test_no_bundled_model_was_trained_on_an_evaluation_task(taught):
+def test_no_bundled_model_was_trained_on_an_evaluation_task(bundled):
     scored = [id for name in ("arc1/eval", "arc2/eval") for id in rulevec.load_tasks(name).ids]
-    assert not taught.exposure.ids.intersection(scored)
+    assert not bundled.exposure.ids.intersection(scored)
 
 
 def test_the_package_stays_under_41_mib():
@@ -40,12 +35,12 @@ def test_the_package_stays_under_41_mib():
     assert sum(f.stat().st_size for f in files if f.is_file() and f.suffix != ".pyc") < 41 * 2**20
 
 
-def test_a_copy_that_an_earlier_version_saved_gets_the_bundled_calibration(bundled, tmp_path):
-    shutil.copy(bundled.folder / "weights.safetensors", tmp_path)
-    manifest = json.loads((bundled.folder / "model.json").read_text()) | {"version": 3}
+def test_a_copy_that_an_earlier_version_saved_gets_the_bundled_calibration(untaught, tmp_path):
+    shutil.copy(untaught.folder / "weights.safetensors", tmp_path)
+    manifest = json.loads((untaught.folder / "model.json").read_text()) | {"version": 3}
     del manifest["calibration"]
     (tmp_path / "model.json").write_text(json.dumps(manifest))
-    assert rulevec.load_model(tmp_path, device="cpu").calibration == bundled.calibration
+    assert rulevec.load_model(tmp_path, device="cpu").calibration == untaught.calibration
 
 
 def test_a_difference_comes_back_within_half_a_step():

@@ -28,8 +28,9 @@ def test_a_saved_model_loads_exactly_and_is_never_replaced(tiny, saved):
         save_model(tiny, saved)
 
 
-def test_the_bundled_model_knows_the_training_tasks(bundled):
-    assert bundled.embeddings.ids == load_tasks("arc1/train").ids
+def test_the_bundled_model_knows_the_training_tasks(bundled, untaught):
+    assert untaught.embeddings.ids == load_tasks("arc1/train").ids
+    assert set(bundled.embeddings) - set(untaught.embeddings) <= set(load_tasks("arc2/clean").ids)
 
 
 def test_one_flipped_bit_in_the_weights_is_noticed(saved):

@@ -63,7 +63,12 @@ def test_embed_makes_a_run_that_similar_can_search(cli, cli_json, tmp_path):
     assert vectors["mirror"] == rulevec.load_run(tmp_path).embeddings["mirror"].vector.tolist()
     found = cli_json("similar", INPUTS / "same/floats.json", *BRIEF, "--among", tmp_path)
     same = {"id": "mirror", "similarity": pytest.approx(1), "looks_alike": pytest.approx(1)}
-    same |= {"words": "Mirror left to right", "other_words": None}
+    same |= {
+        "words": "Mirror left to right",
+        "other_words": None,
+        "explains": None,
+        "disguise": None,
+    }
     assert found == {"floats": [same | {"set": str(tmp_path), "relation": "copy"}]}
     assert "similarity 1.00" in cli("similar", MIRROR, *BRIEF, "--among", tmp_path)[1]
     assert "fitted: 1 of 1" in cli("embed", MIRROR, *BRIEF, "--out", tmp_path)[1]
@@ -124,6 +129,15 @@ def test_apply_runs_a_known_rule_on_a_grid_that_it_never_saw(cli, cli_json):
     assert cli_json("apply", "67a3c6ac=1", "007bbfb7=0", "--to", json.dumps(grid)) == [ranked]
     (ranked,) = cli_json("apply", "007bbfb7", "--to", "arc1/train:007bbfb7", "--views", 2)
     assert ranked[0]["grid"] == rulevec.load_tasks("arc1/train")[0].test[0].output.tolist()
+
+
+def test_apply_runs_a_chain_and_refuses_to_blend_in_silence(cli, cli_json):
+    twice, mirror, to = "a416b8f3", "67a3c6ac", ("--to", "[[1,2,0],[0,3,3],[4,0,5]]", "--views=2")
+    ((best, *_),) = cli_json("apply", mirror, "then", twice, *to)
+    assert best["grid"] == [2 * row for row in ([0, 2, 1], [3, 3, 0], [5, 0, 4])]
+    status, _, err = cli("apply", mirror, twice, *to)
+    assert (status, f"{mirror} then {twice}" in err, f"{mirror}=0.5" in err) == (2, True, True)
+    assert cli("apply", mirror, "then", *to)[0] == 2
 
 
 def test_apply_takes_a_fitted_rule_from_a_run(cli, cli_json, tmp_path, bundled):

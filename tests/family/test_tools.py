@@ -77,7 +77,7 @@ def test_the_backbone_carries_out_the_sum_of_a_sentences_words(taught):
     assert answers[0].grid == rule(GRID)
 
 
-def test_the_apply_command_takes_the_taught_model_for_a_sentence(cli_json):
+def test_the_apply_command_takes_a_sentence(cli_json):
     ((best, *_),) = cli_json("apply", MIRROR, "--to", GRID, "--views=2", "--device=cpu")
     assert best["grid"] == np.fliplr(GRID).tolist()
 

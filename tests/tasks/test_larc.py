@@ -41,7 +41,12 @@ def test_the_description_that_helped_most_people_is_fetched_and_shown(published,
     assert main(command) == 0
     out = capsys.readouterr().out
     assert "[b]twice[/b]" in out
-    assert larc.CREDIT in out
+    assert (larc.CREDIT in out, "neighbour's own rule" in out) == (True, True)
+    far = ["similar", "arc1/train:25ff71a9", "--top=999"]  # for which it is a distant neighbour
+    for flags in ([], ["--json"]):
+        assert main([*far, "--embed-steps=1", *flags]) == 0
+        out = capsys.readouterr().out
+        assert ("007bbfb7" in out, "twice" in out) == (True, False)
 
 
 @pytest.mark.parametrize("text", ["other,columns\n1,2\n", TABLES["build"].replace("True", "False")])

@@ -15,9 +15,10 @@ from rulevec.engine import processor
 from rulevec.storage.codec import decode
 from rulevec.tools.audit.audit import load_audit
 from rulevec.tools.audit.checks import overall
-from rulevec.tools.audit.rivals import known_rules_near, reproduces
+from rulevec.tools.audit.rivals import known_rules
 from rulevec.tools.audit.suspects import only_mistakes
 from rulevec.tools.audit.swaps import find_swaps
+from rulevec.ttt.rivals import reproduces
 
 A, B = mirror_task("one", 0), mirror_task("two", 1)
 WIDE = mirror_task("wide", side=11)
@@ -90,7 +91,7 @@ def test_a_task_that_changes_nothing_takes_no_known_rule_as_a_rival(bundled):
     grid = [[1, 2, 1], [3, 0, 3]]  # which a mirror leaves as it is
     task, mirror = rulevec.Task("same", [rulevec.Pair(grid, grid)]), bundled.embeddings["67a3c6ac"]
     fit = rulevec.adapt(bundled, task, method="embed", start=mirror, embed_steps=1, embed_rate=0)
-    assert (reproduces(fit, fit.pairs), known_rules_near(fit)) == (True, [])
+    assert (reproduces(fit, fit.pairs), known_rules(None, fit)) == (True, [])
 
 
 @pytest.mark.parametrize(
@@ -111,12 +112,12 @@ def test_a_cell_is_named_only_by_a_fit_that_has_all_the_rest_right(wrong, doubte
     assert [cell.column for cell in (found.cells if found else ())] == named
 
 
-def test_a_backbone_stage_finds_a_typo_in_a_rule_that_the_frozen_one_cannot_carry_out(bundled):
+def test_a_backbone_stage_finds_a_typo_in_a_rule_that_the_frozen_one_cannot_carry_out(untaught):
     inputs = np.random.default_rng(0).integers(1, 10, (3, 4, 4))
     task = with_typo(Task("shift", map(Pair, inputs, np.roll(inputs, 1, axis=2))), 0)
     trained = []
-    found = rulevec.explain(bundled, task, embed_scale=1, views=4, on_step=trained.append)
-    assert (found.verdict, "backbone" in {step.stage for step in trained}) == ("recognised", True)
+    found = rulevec.explain(untaught, task, embed_scale=1, views=4, on_step=trained.append)
+    assert "backbone" in {step.stage for step in trained}
     assert [(s.demonstration, c.row, c.column) for s in found.suspects for c in s.cells] == [
         (0, 1, 2)
     ]

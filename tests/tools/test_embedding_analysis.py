@@ -138,8 +138,10 @@ def test_the_commands_work_on_exported_embeddings(tmp_path, monkeypatch, capsys)
     assert json.loads(run("retrieval a.npz --among a.npz --k 3 --json"))["top"] == {"3": 100}
     assert "100.0%" in run("retrieval a.npz --among a.npz")
     assert len(json.loads(run("project a.npz b.npz --labels l.csv --out p.png --json"))) == 98
+    run("project a.npz --names --out p.svg")
+    assert "<!-- a3 -->" in (tmp_path / "p.svg").read_text(encoding="utf-8")
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
-    assert "Wrote 400 embeddings" in run("export default --out default.npz")
+    assert "Wrote 576 embeddings" in run("export default --out default.npz")
     assert main(["retrieval", "l.csv.npz"]) == main(["export", "a.npz", "--out", "a.txt"]) == 2
 
 

@@ -41,14 +41,14 @@ def test_what_a_progress_function_returns_changes_nothing(tiny):
     assert told == rulevec.explain(tiny, mirror_task(), **BRIEF)
 
 
-def test_a_shift_is_recognised_until_its_outputs_are_given_to_the_wrong_inputs(bundled):
+def test_a_shift_is_recognised_until_its_outputs_are_given_to_the_wrong_inputs(untaught):
     inputs = np.random.default_rng(0).integers(1, 10, (3, 4, 4))
     outputs, options = (
         np.roll(inputs, 1, axis=2),
         {"embed_scale": 1, "views": 2, "backbone_steps": 1},
     )
     shift, shuffled = (
-        rulevec.explain(bundled, Task("", map(Pair, inputs, ys)), embed_steps=25, **options)
+        rulevec.explain(untaught, Task("", map(Pair, inputs, ys)), embed_steps=25, **options)
         for ys in (outputs, outputs[[1, 2, 0]])
     )
     assert (shift.verdict, shuffled.verdict) == ("recognised", "unfamiliar")

@@ -199,3 +199,23 @@ def test_a_chain_carries_out_two_rules_and_a_hook_acts_on_every_view(bundled):
     swap = {"input": lambda x: torch.cat([torch.tensor(flip.vector)[None], x[1:]])}
     hooked = rulevec.apply(bundled, mirror, grid, views=2, hooks=swap)
     assert hooked[0].grid.tolist() == grid[::-1].tolist()
+
+
+def test_an_mlps_hooks_see_its_neurons_and_its_output(tiny):
+    rule, mlp = tiny.embeddings["a"], tiny.backbone.blocks[1].feed_forward
+    plain = rulevec.trace(tiny, rule, GRID)
+    torch.testing.assert_close(mlp.linear2(plain.neurons[1]), plain.mlp[1])
+    hooks = {"neurons.1": torch.zeros_like}, {"mlp.1": lambda x: mlp.linear2.bias.expand_as(x)}
+    silenced, replaced = (rulevec.trace(tiny, rule, GRID, hooks=each) for each in hooks)
+    torch.testing.assert_close(silenced.logits, replaced.logits)
+    assert not torch.allclose(silenced.logits, plain.logits, atol=1e-3)
+
+
+def test_the_lens_reads_each_block_and_ends_at_the_answer(bundled, tmp_path):
+    found = rulevec.trace(bundled, bundled.embeddings[MIRROR], GRID)
+    assert (len(found.lens.grids), found.lens.grids[-1]) == (10, found.answer)
+    assert found.lens.grids[0] != found.answer
+    torch.testing.assert_close(found.lens.probabilities[-1], found.probabilities)
+    found.lens.save(tmp_path / "lens.png")
+    assert (tmp_path / "lens.png").read_bytes().startswith(b"\x89PNG")
+    assert "block 9" in found._repr_html_()

@@ -15,10 +15,10 @@ from rulevec.cli.main import main
 from rulevec.runner.store import Store
 from rulevec.tasks import larc
 from rulevec.tasks.task import Tags
-from rulevec.tools.audit.explain import FINDING
 from rulevec.tools.audit.explanation import Finding
 from rulevec.tools.audit.rivals import Rival
 from rulevec.tools.audit.suspects import Suspect, SuspectCell
+from rulevec.tools.audit_folder import FINDING
 from rulevec.tools.report.copies import how_copied
 from rulevec.tools.report.sources import Row
 from rulevec.tools.similar.public import library_of
@@ -35,7 +35,8 @@ WORDS = dict.fromkeys(TRAIN[:30], "Look at the shapes, and then at last fill eac
     TRAIN[34]: "A reflection of the smaller one, centered on a gray rotation",
 }
 LABELS = {id: f"kind {n % 49 + 1}" for n, id in enumerate(EVAL.ids)} | {ODD: "kind 1"}
-EVERY = 400 + len(EVAL) + 3
+KNOWN = 576
+EVERY = KNOWN + len(EVAL) + 3
 
 
 def made_up(run, library, tasks, solves, first_loss):
@@ -63,6 +64,8 @@ def runs(bundled):
     blank = rulevec.solve(bundled, mirror_task(), method="embed", **BRIEF)
     tasks = [*EVAL, mirror_task(ODD, 1), mirror_task("unscored", 2).without_answers()]
     first = made_up(blank, library, tasks, lambda n: n % 2 == 0, 1.17)
+    mirror = bundled.embeddings["67a3c6ac"].chain[None]
+    first.results["unscored"] = replace(first.results["unscored"], vectors=mirror)
     first.results["wide"] = Result(task=mirror_task("wide"), error="too wide")
     second = replace(blank, settings=blank.settings | {"seed": 1})
     return first, made_up(second, library, tasks[:40], lambda n: n % 3 == 0, 30.0)
@@ -452,7 +455,7 @@ def test_what_differs_comes_first_and_only_tried_tasks_have_rows(visit, tagged):
     page = visit(tagged)
     first = page.locator("#scores > *").first.inner_text()
     assert first == "run 1, run 2: they differ in loss (not set; focal 12ab)."
-    assert page.inner_text("#count") == "402 tasks"
+    assert page.inner_text("#count") == f"{KNOWN + 2} tasks"
     assert "run 1: A time limit left out steps of 1 task." in page.inner_text("#scores")
     assert "confidence 0.02" in page.inner_text("#detail")
 
@@ -520,7 +523,7 @@ def test_runs_that_share_an_embedding_both_show_and_unticked_leave_no_ring(visit
     for box in page.locator("#shown input").all():
         box.uncheck()
     assert page.locator("#marks *, #links *").count() == 0
-    assert page.locator("#map path").count() == 400
+    assert page.locator("#map path").count() == KNOWN
 
 
 def test_zooming_is_gradual_and_bounded_and_a_drag_opens_nothing(visit, compared):
@@ -576,7 +579,9 @@ def test_the_panel_names_attempts_by_test_and_draws_curves_on_one_scale(visit, c
     scales = [curve.locator("text").all_text_contents() for curve in page.locator(".curve").all()]
     assert scales == [["100", "10", "1", "0.1", "0.01"]] * 2
     assert "loss from 1.17 to 0.02" in page.inner_text("#detail")
-    assert page.inner_text("#about") == f"Set: arc1/eval, arc2/train · Label: {LABELS[TWO_TESTS]}"
+    assert page.inner_text("#about").startswith(
+        f"Set: arc1/eval, arc2/train · Label: {LABELS[TWO_TESTS]} · Familiarity to taught-10m: 0."
+    )
     for id in page.locator(".neighbour a").all_inner_texts():
         assert page.locator(f'#near [data-task="{id}"]').count() == 1
     assert "failed: too wide" in visit(compared, "task=wide").inner_text("#detail")
@@ -722,3 +727,21 @@ def test_a_rule_in_words_is_shown_and_can_be_searched_for(visit, compared):
     page.fill("#search", "mirror left right")
     assert "unscored" in listed(page)
     assert not visit(compared, f"task={EVAL.ids[0]}").locator("#rule").count()
+
+
+def test_the_table_sorts_and_the_map_colours_by_familiarity(visit, compared, bundled):
+    page, values = (
+        visit(compared, "sort=familiarity&colour=familiarity"),
+        rulevec.familiarity(bundled, EVAL),
+    )
+    order = [values[id] for id in listed(page) if id in values]
+    assert (order, len(order) > 20) == (sorted(order), True)
+    assert {"0.0 to 0.2", "not measured"} <= set(page.inner_text("#legend").splitlines())
+
+
+def test_a_report_finds_the_familiarity_of_other_tasks_only_on_request(visit, tiny, tmp_path):
+    run = rulevec.embed(tiny, mirror_task(), **BRIEF)
+    for by in (None, "familiarity"):
+        rulevec.report(run, out=tmp_path / f"{by}.html", model=tiny, by=by)
+        about = visit(tmp_path / f"{by}.html", "task=mirror").inner_text("#about")
+        assert ("Familiarity to random" in about) == bool(by)

@@ -237,7 +237,7 @@ def test_a_models_calibration_says_which_rules_are_related(tiny):
 
 
 def test_embeddings_of_another_bundled_model_name_the_model_to_load(tiny):
-    with pytest.raises(RulevecError, match=r"load_model\('arc1-10m'\)"):
+    with pytest.raises(RulevecError, match=r"load_model\('taught-10m'\)"):
         rulevec.similar(tiny, A, among=rulevec.read_embeddings("mini-arc"))
 
 
@@ -263,9 +263,8 @@ def test_the_bundled_library_holds_every_public_task(bundled, no_fitting):
 
 def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
     task = rulevec.load_tasks("arc1/train")["67a3c6ac"]
-    (own,) = rulevec.read_embeddings("all").nearest(
-        rulevec.embed(bundled, task).embeddings[task.id], 1
-    )
+    fitted = rulevec.embed(bundled, task, precision="bfloat16")
+    (own,) = rulevec.read_embeddings("all").nearest(fitted.embeddings[task.id], 1)
     assert own.similarity == pytest.approx(1, abs=0.01)
 
 
@@ -314,11 +313,12 @@ def test_every_command_names_the_same_neighbour_with_the_same_figure(
     row, *figures = page["maps"][0]["points"][-1]["near"][0]
     drawn = dict(zip(("similarity", "relation", "looks_alike"), figures, strict=True))
     assert first["set"] == "arc1/train"
+    run_only = {name: first[name] for name in ("explains", "disguise")}  # solve runs no known rule
     for other in (
-        solved["tasks"]["a"]["neighbours"][0],
+        solved["tasks"]["a"]["neighbours"][0] | run_only,
         audited["explanation"]["nearest"],
         next(n for n in audited["nearest"] if n["id"] == first["id"]),
-        drawn | {"id": page["rows"][row]["id"], "set": page["rows"][row]["sets"][0]},
+        drawn | {"id": page["rows"][row]["id"], "set": page["rows"][row]["sets"][0]} | run_only,
     ):
         assert other == pytest.approx(first, abs=2e-3)
 

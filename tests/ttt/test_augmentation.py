@@ -53,10 +53,10 @@ def test_turned_views_are_turned_back_and_keep_to_the_rules_symmetries(bundled):
     assert fitted.predict(TRUTH)[0].grid == Grid(TRUTH[:, ::-1])
 
 
-def test_the_backbone_drops_a_symmetry_that_the_embedding_could_not_judge(bundled):
+def test_the_backbone_drops_a_symmetry_that_the_embedding_could_not_judge(untaught):
     task = rulevec.load_tasks("arc1/eval")["00576224"]  # every other row of its tiles is mirrored
     first, again = (
-        rulevec.adapt(bundled, task, embed_steps=5, backbone_steps=steps).stages[-1]
+        rulevec.adapt(untaught, task, embed_steps=5, backbone_steps=steps).stages[-1]
         for steps in (3, 100)
     )
     assert (len(first.kept[0].symmetries), again.kept[0].symmetries) == (8, (0, 1, 2, 3))

@@ -167,6 +167,7 @@ def calls(tiny, tmp_path_factory):
         rulevec.import_backbone: ("torch.nn:Identity",),
         rulevec.load_run: (folder,),
         rulevec.load_tasks: ("lucd/train",),
+        rulevec.familiarity: (tiny, TASKS),
         rulevec.loss: (tiny, rule, pairs),
         rulevec.neighbourhood_overlap: (table, table, [1]),
         rulevec.overlap: (TASKS, TASKS),

@@ -97,7 +97,7 @@ class Finetune(_Training):
     data: Annotated[str, flag("One task for each new rule, or 'family'.", "TASKS")]
     model: ModelSource = None
     backbone: Backbone = None
-    old: Annotated[tuple[str, ...], flag("Its known rules. Default: arc1/train.", "TASKS…")] = ()
+    old: Annotated[tuple[str, ...], flag("Its known rules. Default: ARC's own.", "TASKS…")] = ()
     recipe: FinetuningFlags = field(default_factory=FinetuningFlags)
 
     def run(self) -> None:

@@ -79,7 +79,7 @@ def finetune(
     """Add the rules of `data` to `model`, and write the new model to the folder `out`.
 
     Half of the pairs come from `old`, the tasks of the rules that it knows. By default those are
-    looked up in ARC-AGI-1's training set. It stops, resumes and calls `progress` as `pretrain`
+    looked up in ARC's training sets. It stops, resumes and calls `progress` as `pretrain`
     does. Before that, `embed` fits the new rules' first embeddings and calls `embed_progress`.
     A `Family` as `data` teaches its words, and `progress` is then told the `family_accuracy`.
     """
@@ -132,8 +132,7 @@ def _with_held_out(task: Task) -> Task:
 
 def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | None) -> list[TaskSet]:
     known = model.embeddings
-    public = (task for task in load_tasks("arc1/train") if task.id in known)
-    given = as_sets(public if old is None else old, "old")
+    given = as_sets(_public_tasks(known.ids) if old is None else old, "old")
     if unknown := [task.id for tasks in given for task in tasks if task.id not in known]:
         raise RulevecError(f"old: the model {model.name} has no rules called {some(unknown)}")
     lacking = sorted(set(known.ids).difference(*(tasks.ids for tasks in given)))
@@ -145,6 +144,15 @@ def _old_sets(model: Model, old: Task | Iterable[Task] | Sequence[TaskSet] | Non
             "be forgotten; give all the model's tasks as old"
         )
     return given
+
+
+def _public_tasks(ids: Sequence[str]) -> list[Task]:
+    """Look the ids up in ARC-AGI-1's training set, and the rest in what ARC-AGI-2's adds."""
+    found: dict[str, Task] = {}
+    for name in ("arc1/train", "arc2/clean"):
+        if lacking := set(ids) - found.keys():
+            found |= {task.id: task for task in load_tasks(name) if task.id in lacking}
+    return list(found.values())
 
 
 def _with_rows(model: Model, tasks: TaskSet, recipe: Recipe, progress: Progress | None) -> Model:

@@ -50,15 +50,20 @@ def apply(
 
     `then` is another rule, or a list of them. Each is carried out on the best answer so far.
     """
-    if isinstance(embedding, str | Rule):
-        embedding = embedding_of(model, embedding)
-    chain, grid = model.as_chain(embedding, "embedding"), as_grid(grid, "grid")
+
+    def chain_of(rule: Chain | str | Rule, name: str) -> Tensor:
+        return model.as_chain(
+            embedding_of(model, rule) if isinstance(rule, str | Rule) else rule, name
+        )
+
+    chain, grid = chain_of(embedding, "embedding"), as_grid(grid, "grid")
+    later = [chain_of(x, "then") for x in (then if isinstance(then, list | tuple) else [then])]
     check_fits(grid, "the input", model.canvas)
     settings = _settings(model, views, scale).but(seed=0)
     passes, voting = _passes(model, settings, hooks, len(chain)), Voting.of(settings)
     solver = Solver(passes, chain[None], [IDENTITY], Demonstrations(()), voting)
     ranked = tally(solver.answer_unshown(grid))
-    for rule in then if isinstance(then, list | tuple) else [then]:
+    for rule in later:
         if ranked:
             ranked = apply(model, rule, ranked[0].grid, views=views, scale=scale, hooks=hooks)
     return ranked

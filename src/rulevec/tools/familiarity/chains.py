@@ -43,7 +43,7 @@ def search_chains(known: KnownRules, fitter: Fitter, trials: Trials, hint: Vecto
     brief = Fitter.of(
         fitter.model, "quick", **_BRIEF, seed=settings.seed, precision=settings.precision
     )
-    fits = brief.fit([Demonstrations(tuple(pairs)).as_task("rest") for pairs in rests.values()])
+    fits = brief.fit([Demonstrations(tuple(pairs)).as_task("") for pairs in rests.values()])
     chains = []
     for (first, pairs), fit in zip(rests.items(), fits, strict=True):
         rest = trials.after(first, pairs)
