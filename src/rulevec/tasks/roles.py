@@ -1,6 +1,6 @@
 """The part that each colour plays in a task, from which a recolouring can be guessed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ in the input, is in the output, is only in the output, grows and shrinks, and th
 input and of the output it covers."""
 
 NO_ROLES: Roles = np.zeros((COLOURS, 7), np.uint8)
-_COST_OF_A_CHANGE = 0.03
+_COST_OF_A_CHANGE = 1e-5  # it only breaks ties
 
 
 def roles_of(pairs: Sequence[tuple[Grid, Grid]]) -> Roles:
@@ -36,3 +36,16 @@ def guess_colours(rule: Roles, task: Roles) -> tuple[int, ...]:
     costs = is_fixed[:, None] * np.square(old[:, None] - new).sum(-1)
     _, colours = linear_sum_assignment(costs + _COST_OF_A_CHANGE * (1 - np.eye(COLOURS)))
     return tuple(colours.tolist())
+
+
+def matching_colours(
+    answer: Grid, target: Grid, keep: Collection[int]
+) -> tuple[tuple[int, ...], int]:
+    """Recolour an answer so that it matches best, and count the cells that then still differ."""
+    from scipy.optimize import linear_sum_assignment
+
+    cells = COLOURS * np.ravel(answer) + np.ravel(target)
+    counts = np.bincount(cells, minlength=COLOURS**2).reshape(COLOURS, COLOURS)
+    stays = _COST_OF_A_CHANGE + len(cells) * np.isin(range(COLOURS), list(keep))
+    old, new = linear_sum_assignment(counts + np.diag(stays), maximize=True)
+    return tuple(new.tolist()), len(cells) - int(counts[old, new].sum())

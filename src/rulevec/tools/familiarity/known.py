@@ -15,13 +15,13 @@ from rulevec.model.embeddings import Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import GOOD_SHARE
 from rulevec.tasks.grid import COLOURS
-from rulevec.tasks.roles import NO_ROLES, Roles, guess_colours, roles_of
+from rulevec.tasks.roles import NO_ROLES, Roles, guess_colours, matching_colours, roles_of
 from rulevec.tasks.variants import IDENTITY, SYMMETRIES, Variant
 from rulevec.ttt.trials import WORD_RANK, Trial, Trials, turns
 
 FINALISTS = 4
 RECOLOURINGS = 2  # rounds in which the best rule's colours are exchanged
-NEGLIGIBLE_SHARE = 0.03
+NEGLIGIBLE_SHARE = 0.05
 
 
 class KnownRules:
@@ -42,7 +42,9 @@ class KnownRules:
             ranks, roles = {id: rank for rank, id in enumerate(rows, 1)}, roles_of(trials.pairs)
             leaders = dict.fromkeys(each.name for each in best if each.name in rows)
             more = (t for id in leaders for t in self._disguised(id, rows[id], roles, ranks[id]))
-            best = trials.screen([*best, *islice(more, budget // 4)])
+            best = trials.screen([*best, *islice(more, budget // 5)])
+            plain = [each for each in best if each.name in rows and not each.is_learnt]
+            best = trials.screen([*best, *_repainted(plain, trials)[: budget // 10]])
         best = trials.finalists(best, FINALISTS)
         for _ in range(RECOLOURINGS):
             leader = next((each for each in best if each.name in rows and not each.is_learnt), None)
@@ -99,6 +101,19 @@ class KnownRules:
             found.insert(2, Trial(id, known.vectors[rows[0]], known.variants[rows[0]], True))
         for place, trial in enumerate(found, 2):
             yield replace(trial, rank=rank * place**0.7)
+
+
+def _repainted(tried: Sequence[Trial], trials: Trials) -> list[Trial]:
+    """Recolour the trials whose answers have the right shapes in wrong colours, the best first."""
+    (x, y), found = trials.pairs[0], []
+    for trial in tried:
+        answer = trials.outcomes[trial, 0].grid
+        if answer and answer.shape == y.shape:
+            colours, wrong = matching_colours(answer, y, keep={*x.cells})
+            if colours != IDENTITY.colours:
+                disguise = trial.disguise.then(Variant(colours=colours))
+                found.append((wrong, replace(trial, disguise=disguise)))
+    return [trial for _, trial in sorted(found, key=lambda each: (each[0], each[1].rank))]
 
 
 def _swapped(trial: Trial, trials: Trials) -> Iterator[Trial]:
