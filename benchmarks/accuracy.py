@@ -13,6 +13,7 @@ from harness import RUNS, TOGETHER, Outcomes, Row, chosen, file_for, keywords, o
 
 import rulevec
 from rulevec import Candidate, Model, Result, Run, TaskSet
+from rulevec.checkpoints import bundled
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
 from rulevec.tools.judging.estimates import paired_difference
@@ -27,7 +28,7 @@ def row_of(run: Run, result: Result, model: Model) -> Row:
     if task.id in model.embeddings and result.vectors is not None:
         nearest = model.embeddings.ids[model.embeddings.cosines(result.vectors[0, -1]).argmax()]
         row["finds itself"] = int(nearest == task.id)
-    known = shipped_library().embeddings
+    known = shipped_library(bundled.name_of(run.backbone) or bundled.DEFAULT).embeddings
     if result.vectors is not None and task.id in known and run.backbone == known.backbone:
         cosines = known.cosines(result.vectors[0, -1])
         gap = cosines.max() - cosines[known.ids.index(task.id)]

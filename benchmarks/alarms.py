@@ -95,7 +95,7 @@ def table(rows: list[Row]) -> Iterator[str]:
 
 
 def main(
-    model: str = "arc1-10m", most: int = 100, seeds: int = 2, outcomes_in: Outcomes = RUNS
+    model: str = "taught-10m", most: int = 100, seeds: int = 1, outcomes_in: Outcomes = RUNS
 ) -> None:
     """Audit the clean tasks under each seed, and the tasks with a flaw under seed 0.
 

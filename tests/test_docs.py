@@ -2,6 +2,7 @@ import base64
 import gzip
 import re
 import shlex
+import shutil
 import subprocess
 from dataclasses import fields
 from pathlib import Path
@@ -58,6 +59,7 @@ def test_the_audit_of_the_manual_finds_its_three_flaws(tmp_path, monkeypatch, ca
 
 def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples/solvers", tmp_path / "examples/solvers")
     follow("docs/tutorial.md")
     out = capsys.readouterr().out
     (attempts,) = rulevec.load_run("runs/mirror").submission()["mirror"]
@@ -67,6 +69,8 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     assert float(re.search(r"grid statistics +([\d.]+)%", out)[1]) < 50
     solved = re.findall(r"^(down|left|right|up) +3 +(\d+)", out, re.MULTILINE)
     assert solved == [("down", "0"), ("left", "0"), ("right", "0"), ("up", "0")]
+    p_values = dict(re.findall(r"^  (A|B|A less B): .*p = ([\d.e-]+)", out, re.MULTILINE))
+    assert float(p_values["B"]) > 0.1 > 0.01 > max(float(p_values["A"]), float(p_values["A less B"]))
     assert Path("shifts.pdf").read_bytes().startswith(b"%PDF")
     packed = re.search('id="data">(.*?)<', Path("report.html").read_text(encoding="utf-8"))[1]
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))

@@ -125,6 +125,9 @@ def test_the_bundled_confidence_follows_from_the_committed_outcomes(capsys):
     )
     weights = json.loads(capsys.readouterr().out)["confidence"]
     assert weights == pytest.approx(load_model("arc1-10m").calibration["confidence"], abs=0.02)
+    confidence.main([OF_0_3.parent / "teaching-arc1-eval-even-two-step-taught-10m.jsonl"])
+    weights = json.loads(capsys.readouterr().out)["confidence"]
+    assert weights == pytest.approx(load_model().calibration["confidence"], abs=0.02)
 
 
 def test_the_manuals_table_of_rankings_follows_from_the_committed_outcomes(capsys):

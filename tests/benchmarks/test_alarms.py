@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_published_false_alarms_follow_from_the_committed_outcomes():
-    files = sorted((ROOT / "benchmarks/outcomes").glob("alarms-arc1-10m-clean-*"))
+    files = sorted((ROOT / "benchmarks/outcomes").glob("alarms-taught-10m-clean-*"))
     rows = [row for path in files for row in alarms.stored(path).values()]
     assert "\n".join(alarms.table(rows)) in (ROOT / "docs/audit.md").read_text(encoding="utf-8")
 

@@ -92,7 +92,7 @@ def test_a_quarter_turn_is_known_and_life_and_running_sums_are_unfamiliar(bundle
     assert (turn.verdict, turn.rules[0].rule, turn.familiarity > 0.9) == ("known", "ed36ccf7", True)
     assert [grids[-1] for grids in turn.steps.values()] == [Grid(np.rot90(x)) for x in inputs]
     for id in ("life", "cumsum"):
-        found = rulevec.explain(bundled, BENCHMARK[id])
+        found = rulevec.explain(bundled, BENCHMARK[id], embed_scale=1, views=4)
         assert (found.verdict, found.rules, found.named) == ("unfamiliar", (), [])
         assert found.familiarity < 0.5
     show(*turn.display())
@@ -101,8 +101,8 @@ def test_a_quarter_turn_is_known_and_life_and_running_sums_are_unfamiliar(bundle
 
 
 def test_two_known_rules_are_named_in_their_order(bundled, capsys):
-    first = rulevec.load_tasks("arc1/train")["0d3d703e"]
-    task = Task("two", [Pair(p.input, np.hstack([p.output, p.output])) for p in first.train])
+    first = rulevec.load_tasks("arc1/train")["25d8a9c8"]
+    task = Task("two", [Pair(p.input, np.rot90(p.output)) for p in first.train])
     found = rulevec.explain(bundled, task, **SHORT)
     assert (found.verdict, len(found.rules)) == ("composed", 2)
     assert first.id in [each.rule for each in found.rules]
@@ -112,7 +112,7 @@ def test_two_known_rules_are_named_in_their_order(bundled, capsys):
     assert "the second: right" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("side", [3, 9])
+@pytest.mark.parametrize("side", [3, 7])
 def test_the_search_costs_no_more_passes_than_twice_the_fit(bundled, monkeypatch, side):
     """A pass with a gradient counts twice, and any pass costs as much as 60 tokens more."""
     costs, packed = [], PackedPasses._packed
@@ -233,13 +233,15 @@ def test_a_slope_that_only_the_size_of_the_grids_makes_is_not_significant():
     sizes = rng.integers(3, 31, 400)
     values = (1 - sizes / 35 + rng.normal(0, 0.12, 400)).clip(0, 1)
     by_size, by_rule = (
-        judged(sizes, values, rng.random(400) < x) for x in (1 - sizes / 32, values)
+        [judged(sizes, values, rng.random(400) < chances) for _ in range(5)]
+        for chances in (1 - sizes / 32, values)
     )
-    for found in (by_size, by_rule):
+    for found in by_size + by_rule:
         assert [len(each.ids) for each in found.quartiles] == [100] * 4
         assert found.quartiles[-1].accuracy.low > found.quartiles[0].accuracy.high
-    assert by_size.p_value > 0.05 > 0.001 > by_rule.p_value
-    assert by_rule.slope == pytest.approx(100, abs=40)
+    assert np.median([each.p_value for each in by_size]) > 0.1
+    assert np.median([each.p_value for each in by_rule]) < 0.001
+    assert np.mean([each.slope for each in by_rule]) == pytest.approx(100, abs=25)
 
 
 def test_too_few_tasks_or_equal_outcomes_show_no_slope_and_bad_values_are_refused():
@@ -252,24 +254,29 @@ def test_too_few_tasks_or_equal_outcomes_show_no_slope_and_bad_values_are_refuse
         judged([3], [np.nan], [True])
 
 
-def test_the_memoriser_and_the_reasoner_score_alike_and_differ_by_familiarity(
-    cli, cli_json, tmp_path, monkeypatch
+def test_the_commands_judge_by_familiarity_and_search_each_task_once(
+    tiny, cli, cli_json, tmp_path, monkeypatch
 ):
     a, b, tasks = (SOLVERS / f"{name}.json" for name in ("memoriser", "reasoner", "benchmark"))
     (labels := tmp_path / "labels.json").write_text(json.dumps({"life": "odd", "crop": "usual"}))
-    both = cli_json("compare", a, b, "--tasks", tasks, "--by=familiarity", "--labels", labels)
+    rulevec.save_model(replace(tiny, defaults={"embed_steps": 1}), tmp_path / "model")
+    model = f"--model={tmp_path}/model"
+    both = cli_json("compare", a, b, "--tasks", tasks, "--by=familiarity", "--labels", labels, model)
+    assert both["labels"]["odd"]["only_b"] + both["labels"]["usual"]["only_a"] == ["life", "crop"]
     found = both["familiarity"]
-    assert both["p_value"] > 0.5 > 0.01 > found["p_value"]
-    assert found["b"]["p_value"] > 0.1 > 0.01 > found["a"]["p_value"]
-    assert (both["labels"]["odd"]["only_b"], both["labels"]["usual"]["only_a"]) == (
-        ["life"],
-        ["crop"],
-    )
+    assert found["slope"] == pytest.approx(found["a"]["slope"] - found["b"]["slope"])
 
     refuse_passes(monkeypatch)  # the cache has the values now
-    assert cli_json("score", a, tasks, "--by=familiarity")["familiarity"] == found["a"]
-    status, out, _ = cli("score", a, tasks, "--plot", tmp_path / "plot.pdf")
-    assert (status, "taught-10m was trained on" in out) == (0, True)
+    assert cli_json("score", a, tasks, "--by=familiarity", model)["familiarity"] == found["a"]
+    status, out, _ = cli("score", a, tasks, "--plot", tmp_path / "plot.pdf", model)
+    assert (status, f"{found['model']} was trained on" in out) == (0, True)
     assert (tmp_path / "plot.pdf").read_bytes().startswith(b"%PDF")
-    for wrong in (["--plot", labels], ["--model=arc1-10m"]):
+    for wrong in (["--plot", labels], [model]):
         assert cli("score", a, tasks, *wrong)[0] == 2
+
+
+def test_the_other_bundled_model_keeps_its_library_with_the_tasks_summaries(untaught, monkeypatch):
+    refuse_passes(monkeypatch)
+    task = rulevec.load_tasks("arc1/eval:070dd51e")
+    (found,) = rulevec.similar(untaught, task, among="arc1/eval", top=1)["070dd51e"]
+    assert (found.relation, found.similarity, found.explains) == ("copy", pytest.approx(1), None)

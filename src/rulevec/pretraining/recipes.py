@@ -15,7 +15,7 @@ FIXED = {*SHAPE, "init", "variants", "fitting"}
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Options):
-    """The defaults are the `arc1-10m` preset, which is the bundled model's."""
+    """The defaults are the `arc1-10m` preset, which made the bundled model of that name."""
 
     canvas: int = option(32, "Side of the canvas; grids may be 2 less.", 3, 1024)
     patch: int = option(2, "Side of a patch.", 1, 64)

@@ -45,7 +45,7 @@ def export_embeddings(embeddings: Rows, path: str | os.PathLike[str]) -> None:
 
 @public
 def read_embeddings(path: str | os.PathLike[str]) -> Embeddings:
-    """Read a `.npz` that `export_embeddings` wrote, or the bundled model's library.
+    """Read a `.npz` that `export_embeddings` wrote, or the default model's library.
 
     That is `all`, or the name of a public set.
     """

@@ -1,6 +1,7 @@
 """A library as a file, and the one that comes with the bundled model."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -68,7 +69,19 @@ def read_library(path: Path) -> Library:
         )
 
 
+def shipped_library(model: str = bundled.DEFAULT) -> Library:
+    """Read a bundled model's library. Its sets and the tasks' summaries hold for any model.
+
+    So only the default model's file holds the summaries, and another model's takes them from there.
+    """
+    return _shipped(model)
+
+
 @cache
-def shipped_library() -> Library:
-    """The library of the default model. Its sets and the tasks' summaries hold for any model."""
-    return read_library(bundled.folders()[bundled.DEFAULT] / FILE)
+def _shipped(model: str) -> Library:
+    library = read_library(bundled.folders()[model] / FILE)
+    if model == bundled.DEFAULT:
+        return library
+    known = {id: summary for id, _, summary in shipped_library().entries()}
+    summaries = [replace(known[id], matches=None, familiarity=None) for id in library.embeddings]
+    return replace(library, summaries=summaries)

@@ -42,10 +42,10 @@ def library_of(model: Model) -> Library | None:
     The cache never replaces a vector that comes with the model. A damaged file is left out.
     """
     model.rehash()
-    backbone, found = model.embeddings.backbone, [shipped_library()]
-    own_folder = bundled.folders().get(bundled.name_of(backbone) or "", model.folder)
-    own_folder = None if found[0].embeddings.backbone == backbone else own_folder
-    for folder in (own_folder, library_folder(model)):
+    backbone = model.embeddings.backbone
+    name = bundled.name_of(backbone)
+    found = [shipped_library(name)] if name else []
+    for folder in (None if name else model.folder, library_folder(model)):
         if folder and os.path.exists(folder / FILE):
             try:
                 found.append(read_library(folder / FILE))
