@@ -40,7 +40,7 @@ class Lens(Displayed):
         from rulevec.display import figures
 
         panels = self._panels()
-        figure, axes = figures.panels(-(-len(panels) // _PER_ROW), _PER_ROW, (1.5, 1.8))
+        figure, axes = figures.panels(-(-len(panels) // _PER_ROW), _PER_ROW, (1.5, 1.95))
         for each in axes.flat:
             each.set_axis_off()
         for each, (name, sure, grid) in zip(axes.flat, panels, strict=False):

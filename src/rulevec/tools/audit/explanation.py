@@ -36,7 +36,7 @@ VERDICTS: dict[Verdict, Text] = {  # the most familiar first
 }
 MEANINGS: dict[Verdict, str] = {
     "known": "a rule that the model was trained on reproduces the demonstrations",
-    "composed": "two such rules reproduce the demonstrations, one after the other",
+    "composed": "two known rules reproduce the demonstrations, one after the other",
     "reachable": "a fitted embedding gets most demonstrations right, even unseen",
     "recognised": "a fit or a known rule explains at least half of the unseen outputs",
     "unfamiliar": "neither a known rule nor a fit explains much of an unseen output",
