@@ -1,7 +1,6 @@
-"""The verdict of `explain` where the truth is known. See docs/audit.md."""
+"""The verdict of `explain` where the truth is known. See docs/familiarity.md."""
 
 from collections.abc import Iterator
-from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -44,21 +43,10 @@ def shuffled() -> Iterator[Task]:
     return (Task(task.id, mismatched(task)) for task in real())
 
 
-def shifts() -> Iterator[Task]:
-    for shift in filter(any, product(range(-2, 3), repeat=2)):
-        yield Task(str(shift), [Pair(x, np.roll(x, shift, (0, 1))) for x in grids(str(shift), 4)])
-
-
-def moves() -> Iterator[Task]:
-    every = rulevec.generate(rulevec.rule_family("move-colour", "test"), split="test")
-    return (every[int(n)] for n in stream(0, "verdicts").permutation(len(every))[:24])
-
-
-def main(kinds: tuple[str, ...] = (), most: int = 40, outcomes_in: Outcomes = RUNS) -> None:
+def main(most: int = 40, outcomes_in: Outcomes = RUNS) -> None:
     """Explain each kind of task, and count the verdicts.
 
     Args:
-        kinds: Some of noise, shuffled, shifts, moves and real. Default: all.
         most: Tasks of each kind.
     """
     model = rulevec.load_model()
@@ -68,15 +56,14 @@ def main(kinds: tuple[str, ...] = (), most: int = 40, outcomes_in: Outcomes = RU
             found = rulevec.explain(model, Task(task.id, task.train), preset="quick")
             yield {"verdict": found.verdict, "familiarity": found.familiarity}
 
-    for kind in (noise, shuffled, shifts, moves, real):
-        if not kinds or kind.__name__ in kinds:
-            path, tasks = file_for(outcomes_in, "verdicts", kind.__name__), TaskSet(kind())[:most]
-            rows = outcomes(path, tasks, measure)
-            found = percent([row["verdict"] != "unfamiliar" for row in rows])
-            print(f"{kind.__name__}, not unfamiliar: {found}")
-            for verdict in VERDICTS:
-                if values := [row["familiarity"] for row in rows if row["verdict"] == verdict]:
-                    print(f"  {verdict}: {len(values)}, familiarity {fmean(values):.2f}")
+    for kind in (noise, shuffled, real):
+        path, tasks = file_for(outcomes_in, "verdicts", kind.__name__), TaskSet(kind())[:most]
+        rows = outcomes(path, tasks, measure)
+        found = percent([row["verdict"] != "unfamiliar" for row in rows])
+        print(f"{kind.__name__}, not unfamiliar: {found}")
+        for verdict in VERDICTS:
+            if values := [row["familiarity"] for row in rows if row["verdict"] == verdict]:
+                print(f"  {verdict}: {len(values)}, familiarity {fmean(values):.2f}")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,9 @@ def test_the_tutorial_leads_from_a_task_file_to_a_report(tmp_path, monkeypatch, 
     solved = re.findall(r"^(down|left|right|up) +3 +(\d+)", out, re.MULTILINE)
     assert solved == [("down", "0"), ("left", "0"), ("right", "0"), ("up", "0")]
     p_values = dict(re.findall(r"^  (A|B|A less B): .*p = ([\d.e-]+)", out, re.MULTILINE))
-    assert float(p_values["B"]) > 0.1 > 0.01 > max(float(p_values["A"]), float(p_values["A less B"]))
+    assert (
+        float(p_values["B"]) > 0.1 > 0.01 > max(float(p_values["A"]), float(p_values["A less B"]))
+    )
     assert Path("shifts.pdf").read_bytes().startswith(b"%PDF")
     packed = re.search('id="data">(.*?)<', Path("report.html").read_text(encoding="utf-8"))[1]
     assert b'"id":"mirror"' in gzip.decompress(base64.b64decode(packed))

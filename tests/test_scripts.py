@@ -151,10 +151,9 @@ def test_verdicts_are_measured_for_each_kind(tiny, tmp_path, capsys, monkeypatch
     monkeypatch.setattr(rulevec, "load_model", lambda: replace(tiny, defaults={"embed_steps": 1}))
     monkeypatch.setattr(verdicts, "real", partial(iter, [mirror_task()]))
     verdicts.real.__name__ = "real"
-    monkeypatch.setattr(verdicts, "moves", verdicts.shifts)  # too large for the tiny model
-    verdicts.main((), 1, tmp_path)
+    verdicts.main(1, tmp_path)
     lines = capsys.readouterr().out.splitlines()
-    assert (len(lines), lines[0].startswith("noise, not unfamiliar: 0")) == (10, True)
+    assert (len(lines), lines[0].startswith("noise, not unfamiliar: 0")) == (6, True)
 
 
 def test_pooling_keeps_the_answers_of_a_perfect_solver(toy, tmp_path, capsys):

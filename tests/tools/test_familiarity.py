@@ -261,7 +261,9 @@ def test_the_commands_judge_by_familiarity_and_search_each_task_once(
     (labels := tmp_path / "labels.json").write_text(json.dumps({"life": "odd", "crop": "usual"}))
     rulevec.save_model(replace(tiny, defaults={"embed_steps": 1}), tmp_path / "model")
     model = f"--model={tmp_path}/model"
-    both = cli_json("compare", a, b, "--tasks", tasks, "--by=familiarity", "--labels", labels, model)
+    both = cli_json(
+        "compare", a, b, "--tasks", tasks, "--by=familiarity", "--labels", labels, model
+    )
     assert both["labels"]["odd"]["only_b"] + both["labels"]["usual"]["only_a"] == ["life", "crop"]
     found = both["familiarity"]
     assert found["slope"] == pytest.approx(found["a"]["slope"] - found["b"]["slope"])
