@@ -29,7 +29,7 @@ def main(errata: Path, /, outcomes_in: Outcomes = RUNS) -> None:
         errata: JSON Lines, each with a `task` as SET:ID, and its old `cells` as
             [part, pair, side, row, column, colour].
     """
-    model, lines = rulevec.load_model(), map(json.loads, errata.read_bytes().splitlines())
+    model, lines = rulevec.load_model("arc1-10m"), map(json.loads, errata.read_bytes().splitlines())
     old = {rulevec.load_tasks(line["task"])[0]: line for line in lines}
 
     def measure(group: TaskSet) -> Iterator[Row]:

@@ -38,7 +38,7 @@ const COLOURINGS = [
   {
     key: "familiarity",
     offered: rows.some(row => row.familiarity !== null),
-    names: ({row, source}) => [source || !sources.length ? bandOf(row.familiarity) : KNOWN],
+    names: ({row}) => [bandOf(row.familiarity)],
     colours: FAMILIARITIES,
   },
   {
