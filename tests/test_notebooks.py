@@ -84,7 +84,7 @@ def test_scores_fits_and_explanations_show_their_figures(tiny):
     scores = rulevec.score(rulevec.solve(tiny, task, **BRIEF), task)
     assert "pass@20.0% (0.0-79.3)" in Page(scores).text
     assert "embedded" in Page(rulevec.embed(tiny, task, **BRIEF)).text
-    assert "demonstrations reproduced0 of 3" in Page(rulevec.explain(tiny, task, **BRIEF)).text
+    assert "reproduced by the fit0 of 3" in Page(rulevec.explain(tiny, task, **BRIEF)).text
     fitted = fit(tiny, stages=[rulevec.EmbeddingStage(name=HOSTILE)])
     assert f"{HOSTILE}: 3 steps, from {fitted.losses[HOSTILE][0]:.3g}" in Page(fitted).text
     assert "polyline" in Page(fitted).tags

@@ -114,7 +114,7 @@ def test_a_gpu_keeps_its_checked_precision_or_takes_the_plain_way_in_float32():
 
 
 def test_a_library_of_either_precision_serves_without_a_fit(bundled, monkeypatch):
-    monkeypatch.setattr("rulevec.tools.similar.search.embed", None)
+    monkeypatch.setattr("rulevec.tools.similar.fits.embed", None)
     task = rulevec.load_tasks("arc1/eval")["27f8ce4f"]
     assert rulevec.similar(bundled, task, precision="bfloat16")[task.id][0].id == "c3e719e8"
 

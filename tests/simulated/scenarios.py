@@ -12,7 +12,6 @@ import rulevec
 from rulevec import RulevecError, RulevecWarning
 from rulevec.cli.main import main
 from rulevec.model.packing import Pack
-from rulevec.tools.audit.rivals import known_rules_near
 from rulevec.ttt.methods import Fitter
 from rulevec.ttt.settings import AS_IN_VARC
 from simulated import machine
@@ -346,6 +345,8 @@ def test_the_seams_work_on_the_device(folder, tmp_path):
 
 def test_known_rules_are_tried_on_the_device(folder):
     models = [rulevec.load_model(folder, device=name) for name in ("cuda", "cpu")]
-    fitters = [Fitter.of(model, "quick", method="embed", embed_steps=2) for model in models]
-    ours, theirs = (next(fitter.fit(TASKS[:1])) for fitter in fitters)
-    assert known_rules_near(ours) == known_rules_near(theirs) == []
+    options = {"preset": "quick", "embed_steps": 2, "precision": "float32"}
+    ours, theirs = (rulevec.familiarity(model, TASKS[0], **options) for model in models)
+    assert ours == pytest.approx(theirs, abs=0.02)
+    fit = rulevec.adapt(models[0], TASKS[0], method="embed", start="search", variants=2, **options)
+    assert (len(fit.tried), fit.vectors.device.type) == (2, "cuda")

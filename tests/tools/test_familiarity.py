@@ -79,10 +79,14 @@ def test_similar_names_a_turned_rule_and_a_recoloured_one(bundled):
         disguised(BENCHMARK["by_size"], Variant(colours=RECOLOURED)),
     ]
     found = rulevec.similar(bundled, tasks)
-    fallen, painted = (found[task.id][0] for task in tasks)
-    assert (fallen.id, painted.id, fallen.relation) == ("1e0a9b12", "6e82a1ae", "related")
+    fallen = found["gravity"][0]
+    assert (fallen.id, fallen.relation) == ("1e0a9b12", "related")
     assert fallen.disguise in ("transposed", "turned a quarter anticlockwise")
-    assert "magenta for grey" in painted.disguise
+    # Another training task paints by the order of the sizes, and explains this one as well.
+    (painted,) = (each for each in found["by_size"][:2] if each.id == "6e82a1ae")
+    assert (
+        painted.disguise == "with red for blue, green for red, yellow for green, magenta for grey"
+    )
     assert min(fallen.explains, painted.explains) > 0.8
 
 

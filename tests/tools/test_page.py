@@ -369,7 +369,12 @@ def test_typing_a_whole_id_opens_its_task_and_spaces_separate_ids(visit, compare
 
 
 @pytest.mark.parametrize(
-    "control", ["[title='Sort by run 1 confidence']", "#clear", ".neighbour a >> nth=0"]
+    "control",
+    [
+        "[title='Sort by run 1 confidence']",
+        "#clear",
+        ".neighbour:has-text('arc1/train') a >> nth=0",
+    ],
 )
 def test_next_and_previous_go_one_step_from_the_number_shown(visit, compared, control):
     page = visit(compared, f"task={TRAIN[17]}&q=arc1/train&sort=-id")

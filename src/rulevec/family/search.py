@@ -52,6 +52,9 @@ def describe(
     """Search from `offset`, the task's embedding less the model's centre. It reads no answer."""
     checker, proposed = Checker(task), proposer.rules(offset, tries)
     found = {*islice(checker.fitting(proposed), 1)}
+    if not found:  # A fit from the mean often misses a turn, and then proposes anything.
+        turns = (Rule((word,)) for word in proposer.words if word.kind == "turn")
+        found = {*filter(checker.fits, turns)}
     if not found:
         return Description()
     others = chain(islice(proposed, FURTHER_TRIES), proposer.commonest)

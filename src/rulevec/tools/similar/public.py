@@ -44,7 +44,7 @@ def library_of(model: Model) -> Library | None:
     model.rehash()
     backbone = model.embeddings.backbone
     name = bundled.name_of(backbone)
-    found = [shipped_library(name)] if name else []
+    found = [shipped_library(name)] if name and (bundled.folders()[name] / FILE).exists() else []
     for folder in (None if name else model.folder, library_folder(model)):
         if folder and os.path.exists(folder / FILE):
             try:
