@@ -34,11 +34,7 @@ class Ran:
 
 def run_known(survey: Survey, fit: Fitted, pairs: Sequence[Example], loop: Loop) -> Ran:
     """Rules that explain less than half never count, as they may be right by chance."""
-    good = {
-        trial: survey.match(trial, share)
-        for trial in survey.best
-        if (share := survey.trials.explained(trial)) >= GOOD_SHARE
-    }
+    good = survey.good
     # Of the rules that reproduce the task, a training task is named before a sentence.
     for trial in sorted([*good][:MAX_VOTED], key=lambda t: t.name not in fit.model.embeddings):
         if reproduces(rule := as_fit(trial, fit), pairs):

@@ -44,14 +44,19 @@ class Survey:
             return None
         return search_chains(self.known, self.fitter, self.trials, self.vector)
 
+    @cached_property
+    def good(self) -> dict[Trial, Match]:
+        """Those of the best that explain a good part. Any other may be right by chance."""
+        shares = {trial: self.trials.explained(trial) for trial in self.best}
+        return {trial: self.match(trial, x) for trial, x in shares.items() if x >= GOOD_SHARE}
+
     @property
     def matches(self) -> tuple[Match, ...]:
         """The training tasks that explain a good part of the task, best first and each once."""
         found: dict[str, Match] = {}
-        for trial in self.best:
-            share = self.trials.explained(trial)
-            if share >= GOOD_SHARE and trial.name in self.known.model.embeddings:
-                found.setdefault(trial.name, self.match(trial, share))
+        for match in self.good.values():
+            if match.rule in self.known.model.embeddings:
+                found.setdefault(match.rule, match)
         return tuple(found.values())
 
     def match(self, trial: Trial, explained: float) -> Match:

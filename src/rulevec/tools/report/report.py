@@ -33,7 +33,7 @@ from rulevec.tools.report.sources import Row, Rows, read_sources, stored_backbon
 from rulevec.tools.report.table import table
 from rulevec.tools.similar.familiar import familiarity
 from rulevec.tools.similar.files import shipped_library
-from rulevec.tools.similar.library import Library, Surveyed
+from rulevec.tools.similar.library import TRAINING, Library, Surveyed
 from rulevec.tools.similar.public import library_of, public_sets, training_library
 from rulevec.tools.wording import describer
 
@@ -149,7 +149,7 @@ def _sets(rows: Rows, known: set[Row]) -> dict[Row, Sequence[str]]:
     """The public sets that hold each task under its id, which are the same for any model."""
     library = shipped_library()
     return {
-        row: library.sets_of(row.id, row.task) or ["training" if row in known else "other"]
+        row: library.sets_of(row.id, row.task) or [TRAINING if row in known else "other"]
         for row in rows.rows
     }
 

@@ -16,7 +16,7 @@ from rulevec.storage.formats import Content
 from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.audit.audit import Audit, load_audit
 from rulevec.tools.audit.tables import most_urgent_first
-from rulevec.tools.audit_folder import AUDIT, AUDIT_FILE
+from rulevec.tools.audit_folder import AUDIT, AUDIT_FILE, is_audit
 from rulevec.tools.judging.answers import Answers, Submission, answers_of, read_answers
 
 DRAWN_PAIRS = 10
@@ -130,7 +130,7 @@ def _own(name: str, run: Submission, model: Model) -> Source | None:
     table = model.embeddings
     if isinstance(run, str | os.PathLike):
         folder = Path(run).expanduser()
-        if os.path.isfile(folder / AUDIT_FILE):
+        if is_audit(folder):
             done, audits = load_audit(folder, model, 5)
             done = {id: done[id] for id in most_urgent_first(audits)}
             return Source(
