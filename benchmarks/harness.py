@@ -58,6 +58,11 @@ def stored(path: Path) -> dict[str, Row]:
     return {row["id"]: row for row in map(json.loads, lines)}
 
 
+def store(path: Path, rows: dict[str, Row]) -> None:
+    lines = (json.dumps(rows[id], separators=(",", ":")) + "\n" for id in sorted(rows))
+    write_bytes(path, "".join(lines).encode())
+
+
 def outcomes(
     path: Path, tasks: TaskSet, measure: Callable[[TaskSet], Iterable[Row]], together: int = 1
 ) -> list[Row]:
@@ -67,7 +72,7 @@ def outcomes(
     for first in range(0, len(missing), together):
         group = missing[first : first + together]
         rows |= {id: {"id": id, **row} for id, row in zip(group.ids, measure(group), strict=True)}
-        write_bytes(path, "".join(json.dumps(rows[id]) + "\n" for id in sorted(rows)).encode())
+        store(path, rows)
     return [rows[id] for id in tasks.ids]
 
 

@@ -15,16 +15,23 @@ from harness import RUNS, Outcomes, Row, chosen, outcomes, speed_file
 import rulevec
 from rulevec import TaskSet
 
+THIS = Path(rulevec.__file__).parents[1]
 
-def timed(arguments: list[str], package: Path, cores: int) -> tuple[float, float, float]:
+
+def variables(package: Path, cores: int) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": str(package.resolve()), "OMP_NUM_THREADS": str(cores)}
+
+
+def timed(
+    arguments: list[str], package: Path, cores: int, folder: Path | None = None
+) -> tuple[float, float, float]:
     """Run a command, and return its seconds on the clock, its processor seconds and its GB."""
     begin, command = time.perf_counter(), [sys.executable, "-m", "rulevec", *arguments]
-    variables = os.environ | {"PYTHONPATH": str(package), "OMP_NUM_THREADS": str(cores)}
-    quiet = subprocess.DEVNULL
-    child = subprocess.Popen(command, stdout=quiet, stderr=quiet, env=variables)
+    quiet, env = subprocess.DEVNULL, variables(package, cores)
+    child = subprocess.Popen(command, stdout=quiet, stderr=quiet, env=env, cwd=folder)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
-        raise SystemExit(f"failed: {shlex.join(command)}")
+        raise subprocess.CalledProcessError(status, shlex.join(command))
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     return time.perf_counter() - begin, usage.ru_utime + usage.ru_stime, gigabytes
 
@@ -48,7 +55,7 @@ def main(
         together: How many tasks each command is given.
         against: The src folder of another version, which runs in turns with this one.
     """
-    packages = {"this": Path(rulevec.__file__).parents[1]} | ({"other": against} if against else {})
+    packages = {"this": THIS} | ({"other": against} if against else {})
     order = list(packages)
 
     def measure(group: TaskSet) -> list[Row]:

@@ -1,5 +1,17 @@
-"""`python -m rulevec`."""
+"""The process behind `rulevec` and `python -m rulevec`."""
 
-from rulevec.cli.main import main
+import gc
+from importlib import import_module
 
-raise SystemExit(main())
+
+def run() -> int:
+    # Importing torch makes some 150,000 objects that stay. Searching them for garbage, again and
+    # again during the import and once more at the exit, would add two thirds to its time.
+    gc.set_threshold(50_000)
+    status: int = import_module("rulevec.cli.main").main()
+    gc.freeze()
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(run())

@@ -126,7 +126,7 @@ def compare(
 def paired(
     a: Answers, b: Answers, tasks: Sequence[Task], k: int = 2, *, attempted: bool = False
 ) -> Comparison:
-    from scipy.stats import binomtest  # slow to import
+    from scipy.special import bdtr  # slow to import, and scipy.stats is far slower
 
     tried = {task.id: (task.id in a.attempts) + (task.id in b.attempts) for task in tasks}
     scored = [task for task in tasks if tried[task.id] == 2 or not attempted]
@@ -142,7 +142,7 @@ def paired(
         a=wilson(sum(first) / len(scored), len(scored)),
         b=wilson(sum(second) / len(scored), len(scored)),
         difference=paired_difference(len(only_a), len(only_b), len(scored)),
-        p_value=float(binomtest(len(only_a), max(1, len(only_a + only_b))).pvalue),
+        p_value=min(1.0, 2 * float(bdtr(min(len(only_a), len(only_b)), len(only_a + only_b), 0.5))),
         only_a=only_a,
         only_b=only_b,
         not_shared=tuple(id for id, count in tried.items() if count == 1),

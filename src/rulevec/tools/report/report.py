@@ -35,6 +35,7 @@ from rulevec.tools.similar.familiar import familiarity
 from rulevec.tools.similar.files import shipped_library
 from rulevec.tools.similar.library import TRAINING, Library, Surveyed
 from rulevec.tools.similar.public import library_of, public_sets, training_library
+from rulevec.tools.similar.words import stored_words
 from rulevec.tools.wording import describer
 
 _TRIES = 500  # The full search would take minutes for a report on hundreds of tasks.
@@ -117,12 +118,15 @@ def _known(model: Model, names: Sequence[str]) -> Library:
 
 
 def _in_words(rows: Rows, model: Model) -> dict[Row, Description]:
-    """Take the words that an audit found, or else search briefly from a run's embedding."""
+    """Take the words that an audit or the library holds, or else search briefly."""
+    library = library_of(model)
     describe, known, found = describer(model, _TRIES), model.embeddings, {}
     for row in rows.rows:
         results = [source.results[row.id] for source in row.sources]
         if audited := [each.explanation for each in results if isinstance(each, Finding)]:
             found[row] = Description(audited[0].words, audited[0].other_words)
+        elif results and (stored := stored_words(library, results[0].task)):
+            found[row] = stored
         elif results:
             runs = [s.results[row.id] for s in row.sources if s.backbone == known.backbone]
             vectors = (each.vectors[0, -1] for each in runs if each.vectors is not None)

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rulevec.model.neighbours import Match
 from rulevec.storage.codec import decode, encode
 from rulevec.storage.formats import Format
 from rulevec.tasks.roles import NO_ROLES
-from rulevec.tools.similar.library import Library, Summary
+from rulevec.tools.similar.library import Library, Summary, Words
 
 FILE = "library.npz"
 LIBRARY = Format("rulevec-library", 3, "`rulevec library` writes it again")
@@ -24,7 +25,7 @@ def write_library(library: Library, path: Path) -> None:
     table, summaries = library.embeddings, library.summaries
     tasks = [
         {"id": id, "sets": sets, "fingerprint": s.fingerprint, "digests": sorted(s.digests)}
-        | {"matches": encode(s.matches), "familiarity": s.familiarity}
+        | {"matches": encode(s.matches), "familiarity": s.familiarity, "words": s.words}
         for id, sets, s in library.entries()
     ]
     about = {"backbone": table.backbone, "method": table.method, "settings": library.settings}
@@ -57,6 +58,7 @@ def read_library(path: Path) -> Library:
                 roles=own,
                 matches=decode(tuple[Match, ...] | None, task.get("matches")),
                 familiarity=task.get("familiarity"),
+                words=Words(*task["words"]) if task.get("words") else None,
             )
             for task, statistics, own in zip(tasks, stored["statistics"], roles, strict=True)
         ]
@@ -83,5 +85,5 @@ def _shipped(model: str) -> Library:
     if model == bundled.DEFAULT:
         return library
     known = {id: summary for id, _, summary in shipped_library().entries()}
-    summaries = [replace(known[id], matches=None, familiarity=None) for id in library.embeddings]
-    return replace(library, summaries=summaries)
+    of_a_model: dict[str, Any] = dict.fromkeys(("matches", "familiarity", "words"))
+    return replace(library, summaries=[replace(known[x], **of_a_model) for x in library.embeddings])

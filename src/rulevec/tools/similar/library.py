@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,15 @@ class Surveyed(Result):
         return (self.familiarity if familiarity else self.matches) is not None
 
 
+class Words(NamedTuple):
+    """What the search for a task's rule in words found."""
+
+    words: str | None
+    other_words: str | None
+    tests: str | None
+    """A hash of the test inputs, if there are words."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Summary:
     """What a library keeps of a task's demonstrations. No grid can be read back from it."""
@@ -51,14 +60,18 @@ class Summary:
     matches: tuple[Match, ...] | None = None
     """The training tasks that explain it, if the library's model has run them on it."""
     familiarity: float | None = None
+    words: Words | None = None
 
     @classmethod
     def of(cls, task: Task) -> "Summary":
         shown = Demonstrations.of(task).sorted()
         some = Demonstrations(shown.pairs[:_MAX_DEMONSTRATIONS])
-        marks = frozenset(digests(some.as_task(task.id)))
-        looks, roles = statistics(some), roles_of(some.pairs)
+        marks, looks, roles = _digests(shown), statistics(some), roles_of(some.pairs)
         return cls(fingerprint=shown.fingerprint, digests=marks, statistics=looks, roles=roles)
+
+
+def _digests(shown: Demonstrations) -> frozenset[str]:
+    return frozenset(digests(Demonstrations(shown.pairs[:_MAX_DEMONSTRATIONS]).as_task("task")))
 
 
 NO_SUMMARY = Summary(fingerprint="", digests=frozenset(), statistics=np.zeros_like(USUAL))
@@ -129,13 +142,18 @@ class Library:
 
     def fit_of(self, task: Task) -> Surveyed | None:
         """The stored fit of a task with these demonstrations, whatever its id and their order."""
-        row = self._rows.get(Demonstrations.of(task).sorted().fingerprint)
-        if row is None:
+        if (row := self._row_of(task)) is None:
             return None
         vectors, own = self.embeddings.vectors[row][None, None], self.summaries[row]
         return Surveyed(
             task=task, vectors=vectors, matches=own.matches, familiarity=own.familiarity
         )
+
+    def summary_of(self, task: Task) -> Summary | None:
+        return None if (row := self._row_of(task)) is None else self.summaries[row]
+
+    def _row_of(self, task: Task) -> int | None:
+        return self._rows.get(Demonstrations.of(task).sorted().fingerprint)
 
     @property
     def roles(self) -> dict[str, Roles]:
@@ -146,8 +164,10 @@ class Library:
         if id not in self.embeddings:
             return ()
         row = self.embeddings.ids.index(id)
-        is_same = task is None or self.summaries[row].digests & Summary.of(task).digests
-        return self.sets[row] if is_same else ()
+        own, shown = self.summaries[row], task and Demonstrations.of(task).sorted()
+        if not shown or shown.fingerprint == own.fingerprint or own.digests & _digests(shown):
+            return self.sets[row]
+        return ()
 
     def copies(self, digests: Iterable[str]) -> list[int]:
         """The rows of the tasks with such demonstrations, also turned or recoloured."""

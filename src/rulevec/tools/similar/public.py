@@ -26,6 +26,7 @@ from rulevec.tasks.task import Task, TaskSet
 from rulevec.tools.similar.files import FILE, read_library, shipped_library, write_library
 from rulevec.tools.similar.library import NO_SUMMARY, TRAINING, Library, Surveyed
 from rulevec.tools.similar.surveys import surveyed
+from rulevec.tools.similar.words import with_words
 
 
 def library_folder(model: Model) -> Path:
@@ -151,5 +152,5 @@ def _fitted(model: Model, tasks: TaskSet, source: str, options: dict[str, Any]) 
         training_library(model).roles,
     )
     found = surveyed(model, [*run.results.values()], roles, options, folder, familiarity=True)
-    library = of_results(model, found.values())
+    library = with_words(of_results(model, found.values()), model, tasks)
     return replace(library, embeddings=run.embeddings, settings=settings)

@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -16,6 +15,7 @@ from rulevec.arguments import bounded, checked, public
 from rulevec.checkpoints import bundled
 from rulevec.display import Part, Table
 from rulevec.errors import ArgumentError, RulevecError
+from rulevec.family.search import Description
 from rulevec.model.embeddings import Embeddings, Vectors
 from rulevec.model.model import Model
 from rulevec.model.neighbours import By, Neighbours, NeighboursByTask, Relation
@@ -29,13 +29,12 @@ from rulevec.tools.similar.exports import read_embeddings
 from rulevec.tools.similar.fits import embedded, searched
 from rulevec.tools.similar.library import Library, Surveyed, closeness
 from rulevec.tools.similar.public import (
+    library_of,
     of_results,
     public_sets,
     training_library,
 )
-
-if TYPE_CHECKING:
-    from rulevec.family.search import Description
+from rulevec.tools.similar.words import descriptions
 
 Source = Run | Rows | str | os.PathLike[str]
 
@@ -49,10 +48,9 @@ class Similar(NeighboursByTask):
     fits: Mapping[str, tuple[Task, Vectors]]
 
     @cached_property
-    def descriptions(self) -> dict[str, "Description"]:
+    def descriptions(self) -> dict[str, Description]:
         """They are searched for on first use, which never comes in `solve` and `embed`."""
-        describe = import_module("rulevec.tools.wording").describer(self.model)
-        return {id: describe(*fit) for id, fit in self.fits.items()}
+        return descriptions(self.model, library_of(self.model), self.fits)
 
     @property
     def words(self) -> dict[str, str | None]:
