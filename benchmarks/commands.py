@@ -1,4 +1,4 @@
-"""Time every command on small and large inputs, and print the table of docs/speed.md.
+"""Time every command on small and large inputs, and print a table of the seconds.
 
 The tasks are made here, so nothing was tuned on them. Each moves the cells or rows of its grids by
 a permutation of its own. No sentence and no known rule does that, so every search runs to its end.
@@ -13,9 +13,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import tyro
@@ -25,8 +25,14 @@ from speed import THIS, timed, variables
 import rulevec
 from rulevec.storage.files import write_json
 
-SIDES, MANY = (3, 30), 400
-BRIEFLY = "--embed-steps 1 --method embed"
+Sizes = tuple[tuple[int, int], ...]  # the number of tasks, and the side of their grids
+
+TINY: Sizes = ((1, 3),)
+ONE: Sizes = (*TINY, (1, 30))
+MANY: Sizes = ((400, 3), (400, 30))
+# A fit takes seconds, so 400 of them would take hours. In one step they show all other work.
+FEW: Sizes = (*ONE, (10, 3))
+ONE_STEP = "solve tasks.json --method embed --embed-steps 1 --views 1"
 
 
 class Command(NamedTuple):
@@ -34,59 +40,55 @@ class Command(NamedTuple):
     """It runs in a folder with `tasks.json`, `labels.csv`, and a `run` of those tasks."""
     python: str = ""
     """The same work, once the `model` and the `tasks` are loaded."""
-    counts: tuple[int, ...] = (1, MANY)
+    sizes: Sizes = (*ONE, *MANY)
 
 
-# Those that fit a task take seconds for each, so they get 10. With one step they get 400, which
-# shows all that they do besides their arithmetic.
-FITTING = {
-    name: Command(f"{name} tasks.json", python, (1, 10))
-    for name, python in {
-        "solve": "solve(model, tasks)",
-        "embed": "embed(model, tasks)",
-        "similar": "similar(model, tasks).words",
-        "explain": "[explain(model, task) for task in tasks]",
-        "audit": "audit(model, tasks)",
-    }.items()
-}
-COMMANDS = FITTING | {
-    "rerank": Command(
-        "rerank run --tasks tasks.json --out out.json", "rerank(model, ['run'], tasks)", (1,)
-    ),
+COMMANDS = {
+    "solve": Command("solve tasks.json", "solve(model, tasks)", FEW),
     "solve in one step": Command(
-        f"solve tasks.json {BRIEFLY} --views 1",
+        ONE_STEP,
         "solve(model, tasks, method='embed', embed_steps=1, views=1)",
-        (40, MANY),
+        ((40, 3), (40, 30), *MANY),
+    ),
+    "embed": Command("embed tasks.json", "embed(model, tasks)", FEW),
+    "similar": Command("similar tasks.json", "similar(model, tasks).words", FEW),
+    "similar arc1/eval": Command(
+        "similar arc1/eval", "similar(model, load_tasks('arc1/eval')).words", TINY
+    ),
+    "explain": Command("explain tasks.json", "explain(model, tasks[0])", ONE),
+    "audit": Command("audit tasks.json", "audit(model, tasks)", FEW),
+    "rerank": Command(
+        "rerank run --tasks tasks.json --out out.json", "rerank(model, ['run'], tasks)", ONE
     ),
     "apply": Command(
-        "apply 3c9b0459 --to tasks.json",
-        "[apply(model, '3c9b0459', task.test[0].input) for task in tasks]",
-        (1, 10),
+        "apply 3c9b0459 --to tasks.json", "apply(model, '3c9b0459', tasks[0].test[0].input)", ONE
     ),
-    "finetune": Command("finetune --data tasks.json --out out --steps 10", counts=(1,)),
-    "pretrain": Command("pretrain small --data tasks.json --out out --steps 10", counts=(1,)),
+    "report": Command("report run --out out.html", "report('run', out='out.html')"),
+    "finetune": Command("finetune --data tasks.json --out out --steps 10", sizes=TINY),
+    "pretrain": Command("pretrain small --data tasks.json --out out --steps 10", sizes=ONE),
+    "doctor": Command("doctor", sizes=TINY),
     "show": Command("show tasks.json"),
     "overlap": Command("overlap tasks.json arc1/train", "overlap(tasks, load_tasks('arc1/train'))"),
     "score": Command("score run tasks.json", "score('run', tasks)"),
     "compare": Command("compare run run --tasks tasks.json", "compare('run', 'run', tasks)"),
     "merge": Command("merge run --out out", "merge('run', out='out')"),
-    "report": Command("report run --out out.html", "report('run', out='out.html')"),
     "probe": Command(
         "probe run --labels labels.csv",
         "probe(load_run('run').embeddings, load_labels('labels.csv'))",
-        (MANY,),
+        MANY,
     ),
     "retrieval": Command(
         "retrieval run --among run", "retrieval_ranks(*[load_run('run').embeddings] * 2)"
     ),
-    "project": Command("project run default --out out.png", "project(load_run('run').embeddings)"),
+    "project": Command("project run --out out.png", "project(load_run('run').embeddings)", MANY),
     "export": Command(
         "export run --out out.npz", "export_embeddings(load_run('run').embeddings, 'out.npz')"
     ),
     "pack": Command("pack tasks.json --out out.pack", "save_pack(tasks, 'out.pack')"),
-    "generate": Command("generate {count} --out out.json", "Family().tasks({count})"),
-    "data": Command("data", counts=(1,)),
-    "doctor": Command("doctor", counts=(1,)),
+    "generate": Command(
+        "generate {count} --out out.json", "Family().tasks({count})", (*TINY, (400, 3))
+    ),
+    "data": Command("data", sizes=TINY),
 }
 
 IN_PYTHON = """
@@ -123,15 +125,14 @@ def prepared(work: Path, side: int, count: int, package: Path) -> Path:
     write_json(folder / "tasks.json", tasks)
     labels = "".join(f"{id},{'ab'[n % 2]}\n" for n, id in enumerate(tasks))
     (folder / "labels.csv").write_text(f"id,label\n{labels}", encoding="utf-8")
-    timed(shlex.split(f"solve tasks.json {BRIEFLY} --views 1 --out run"), package, 1, folder)
+    timed(shlex.split(f"{ONE_STEP} --out run"), package, 1, folder)
     return folder
 
 
 def measured(command: Command, count: int, folder: Path, package: Path, fully: bool = False) -> Row:
     """Run a command with an empty cache. `fully` runs it again with that cache, and in Python."""
     row: Row = {}
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["RULEVEC_CACHE"] = cache
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, RULEVEC_CACHE=cache):
         for state in ("cold", "warm") if fully else ("cold",):
             arguments = shlex.split(command.line.format(count=count))
             _, seconds, gigabytes = timed(arguments, package, 1, folder)
@@ -152,20 +153,22 @@ def clear(folder: Path) -> None:
 
 def table(rows: dict[str, Row]) -> Iterator[str]:
     columns = ("cold", "warm", "Python", "GB", "other")
-    yield "| Command | Tasks | Grids | Cold | Warm | Python | GB | The other version, cold |"
-    yield "| --- " * (3 + len(columns)) + "|"
+    yield "| Command | Tasks | Cold | Warm | Python | GB | The other version, cold |"
+    yield "| --- " * (2 + len(columns)) + "|"
     for name, command in COMMANDS.items():
-        for count, side in product(command.counts, SIDES):
+        for count, side in command.sizes:
             if row := rows.get(f"{name} {count} {side}"):
+                reads_tasks = {"tasks.json", "run"} & {*command.line.split()}
+                size = f"{count} of {side}×{side}" if reads_tasks else ""
+                size = str(count) if "{count}" in command.line else size
                 cells = " | ".join(str(row.get(column, "")) for column in columns)
-                yield f"| {name} | {count} | {side}×{side} | {cells} |"
+                yield f"| {name} | {size} | {cells} |"
 
 
 def main(
     only: tuple[str, ...] = tuple(COMMANDS),
-    most: int = MANY,
     against: Path | None = None,
-    briefly: bool = False,
+    most: int = 10,
     work: Path = RUNS / "commands",
     outcomes_in: Outcomes = RUNS,
 ) -> None:
@@ -173,21 +176,19 @@ def main(
 
     Args:
         only: The names of the table's commands.
-        most: Leave out the rows with more tasks.
         against: The src folder of another version, which runs in turns with this one.
-        briefly: Leave out the warm cache and Python.
+        most: The other version runs only on up to so many tasks.
         work: The folder for the tasks and their runs.
     """
-    path = file_for(outcomes_in, "commands")
-    rows = stored(path)
-    for name, side in product(only, SIDES):
+    rows = stored(path := file_for(outcomes_in, "commands"))
+    for name in only:
         command = COMMANDS[name]
-        for count in command.counts:
-            if (id := f"{name} {count} {side}") in rows or count > most:
+        for count, side in command.sizes:
+            if (id := f"{name} {count} {side}") in rows:
                 continue
             folder = prepared(work / "this", side, count, THIS)
-            rows[id] = {"id": id, **measured(command, count, folder, THIS, fully=not briefly)}
-            if against:
+            rows[id] = {"id": id, **measured(command, count, folder, THIS, fully=True)}
+            if against and count <= most:
                 folder = prepared(work / "other", side, count, against)
                 with suppress(subprocess.CalledProcessError):  # it may lack the command
                     rows[id]["other"] = measured(command, count, folder, against)["cold"]

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -93,8 +94,8 @@ def test_pca_lays_several_tables_in_one_plane():
     assert first.std(axis=0).min() > 0.5
 
 
+@pytest.mark.skipif(not find_spec("umap"), reason="importing it here would change the threads")
 def test_umap_keeps_two_clusters_apart_and_leaves_torch_its_threads():
-    pytest.importorskip("umap")
     noise = np.random.default_rng(0).normal(0, 0.05, (2, 16, 6))
     ones = Embeddings(
         map(str, range(32)), (np.eye(6)[:2, None] + noise).reshape(32, 6), backbone="", method=""

@@ -24,6 +24,7 @@ PAPER = {
 SIZES = {
     "paper": PAPER_SIZE,
     "cpu": Size(
+        seeds=3,
         training=SCALED | {"steps": 2000},
         fit=SMALL_FIT
         | {"embed_scale": 2, "embed_steps": 80, "embed_batch": 2, "embed_decay": 0.4}

@@ -50,6 +50,9 @@ class Proposer:
         is_swap = (old[:, None] == new) & (new[:, None] == old)
         further = (old[:, None] < old) * np.where(is_swap, 1, 1 / len(recolourings))
         self.next[np.ix_(recolourings, recolourings)] = further
+        # The same for a rule that has no room for another part, and then for one that has.
+        self.following = np.stack([self.next * (self.places[:, None] == self.places), self.next])
+        self.can_go_on = self.following.any(axis=2)
 
     @cached_property
     def commonest(self) -> list[Rule]:
@@ -66,7 +69,7 @@ class Proposer:
         scores: list[Floats] = []
         for _ in range(MAX_WORDS):
             (columns,) = frequencies.any(axis=0).nonzero()
-            rows, chosen = frequencies[:, columns].nonzero()
+            rows, chosen = np.divmod(np.flatnonzero(frequencies[:, columns] > 0), len(columns))
             cosines, words = self._cosines(beam, columns, along)[rows, chosen], columns[chosen]
             score = COSINE_WEIGHT * cosines + np.log(frequencies[rows, words])
             best = _best(score, count)
@@ -82,16 +85,14 @@ class Proposer:
     def _following(self, beam: Numbers) -> tuple[Numbers, Floats]:
         """Pick the first rules that can go on, and say how often each word comes next in them."""
         last, places = beam[:, -1], self.places[beam]
-        has_room = 1 + np.count_nonzero(np.diff(places), axis=1) < MAX_PARTS
-        in_part = self.places[:, None] == self.places
-        can_go_on = np.where(has_room, self.next.any(1)[last], (self.next * in_part).any(1)[last])
-        kept = np.flatnonzero(can_go_on)[:BEAM]
-        return kept, self.next[last[kept]] * (has_room[kept, None] | in_part[last[kept]])
+        room = (1 + np.count_nonzero(np.diff(places), axis=1) < MAX_PARTS).astype(np.intp)
+        kept = np.flatnonzero(self.can_go_on[room, last])[:BEAM]
+        return kept, self.following[room[kept], last[kept]]
 
     def _cosines(self, beam: Numbers, words: Numbers, along: Floats) -> Floats:  # (rule, word)
         """Compute the cosine of each rule with each word added, from the words' dot products."""
         own = self.products[beam[:, :, None], beam[:, None]].sum(axis=(1, 2))[:, None]
-        cross = self.products[:, words][beam].sum(axis=1)
+        cross = self.products.take(words, axis=1)[beam.T].sum(axis=0)
         lengths = np.sqrt((own + 2 * cross + self.products[words, words]).clip(min=1e-12))
         cosines: Floats = (along[beam].sum(axis=1)[:, None] + along[words]) / lengths
         return cosines

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rulevec.arguments import bounded, checked, public
 from rulevec.errors import RulevecError, needs_extra
-from rulevec.model.embeddings import Embeddings, unit
+from rulevec.model.embeddings import Embeddings, Vectors, unit
 from rulevec.model.tables import Rows, as_table, centre_of, in_one_space
 
 Projection = Literal["pca", "umap"]
@@ -92,15 +92,20 @@ def plane(
         shares = enumerate(pca.explained_variance_ratio_, 1)
         names = [f"component {n} ({share:.0%} of the variance)" for n, share in shares]
     else:
+        points = _umap(vectors, "euclidean" if centre is None else "cosine", seed)
+    return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1]), names
+
+
+def _umap(vectors: Vectors, metric: str, seed: int | None) -> Vectors:
+    with needs_extra("umap"):
+        from threadpoolctl import threadpool_limits
+    # Numba resets the OpenMP thread count, which torch shares, as early as in the import. Leaving
+    # the block restores it.
+    with threadpool_limits(1, "openmp"):
         with needs_extra("umap"), warnings.catch_warnings(action="ignore", category=ImportWarning):
-            from threadpoolctl import threadpool_limits
             from umap import UMAP
 
-        neighbours = min(15, len(vectors) - 1)
-        metric = "euclidean" if centre is None else "cosine"
-        umap = UMAP(neighbours, metric=metric, random_state=seed, n_jobs=1)
+        umap = UMAP(min(15, len(vectors) - 1), metric=metric, random_state=seed, n_jobs=1)
         umap.compatibility_layout = True  # an attribute, as UMAP 0.5 lacks the parameter
-        # Numba resets the OpenMP thread count, which torch shares. Leaving the block restores it.
-        with threadpool_limits(1, "openmp"):
-            points = umap.fit_transform(vectors)
-    return np.split(points.astype(float), np.cumsum([len(table) for table in tables])[:-1]), names
+        points: Vectors = umap.fit_transform(vectors)
+    return points
