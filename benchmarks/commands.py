@@ -32,6 +32,7 @@ ONE: Sizes = (*TINY, (1, 30))
 MANY: Sizes = ((400, 3), (400, 30))
 # A fit takes seconds, so 400 of them would take hours. In one step they show all other work.
 FEW: Sizes = (*ONE, (10, 3))
+MOST_COMPARED_CELLS = 4000  # Version 0.3 takes seconds a task to make even a run of one step.
 ONE_STEP = "solve tasks.json --method embed --embed-steps 1 --views 1"
 
 
@@ -168,7 +169,6 @@ def table(rows: dict[str, Row]) -> Iterator[str]:
 def main(
     only: tuple[str, ...] = tuple(COMMANDS),
     against: Path | None = None,
-    most: int = 10,
     work: Path = RUNS / "commands",
     outcomes_in: Outcomes = RUNS,
 ) -> None:
@@ -177,7 +177,6 @@ def main(
     Args:
         only: The names of the table's commands.
         against: The src folder of another version, which runs in turns with this one.
-        most: The other version runs only on up to so many tasks.
         work: The folder for the tasks and their runs.
     """
     rows = stored(path := file_for(outcomes_in, "commands"))
@@ -188,7 +187,7 @@ def main(
                 continue
             folder = prepared(work / "this", side, count, THIS)
             rows[id] = {"id": id, **measured(command, count, folder, THIS, fully=True)}
-            if against and count <= most:
+            if against and count * side**2 <= MOST_COMPARED_CELLS:
                 folder = prepared(work / "other", side, count, against)
                 with suppress(subprocess.CalledProcessError):  # it may lack the command
                     rows[id]["other"] = measured(command, count, folder, against)["cold"]
