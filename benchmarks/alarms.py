@@ -7,18 +7,17 @@ Mini-ARC that it solves.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tyro
-from harness import RUNS, Outcomes, Row, file_for, outcomes, percent, stored
+from harness import PUBLISHED, RUNS, Outcomes, Row, file_for, outcomes, percent, stored
 
 import rulevec
 from rulevec import Grid, Model, Pair, Task, TaskSet
 from rulevec.seeds import stream
 
-SOLVED_IN = Path(__file__).parent / "outcomes/0.3.0"
+SOLVED_IN = PUBLISHED / "0.3.0"
 SETS = {"arc1/train": 1, "mini-arc": 1, "arc1/eval": 2}  # every second task is the even half
 CHECKS = ("public copy", "repeat", "ambiguous", "suspect cells", "swapped", "suspect answers")
 

@@ -23,6 +23,7 @@ from harness import RUNS, Outcomes, Row, file_for, store, stored
 from speed import THIS, timed, variables
 
 import rulevec
+from rulevec import Task
 from rulevec.storage.files import write_json
 
 Sizes = tuple[tuple[int, int], ...]  # the number of tasks, and the side of their grids
@@ -38,7 +39,7 @@ ONE_STEP = "solve tasks.json --method embed --embed-steps 1 --views 1"
 
 class Command(NamedTuple):
     line: str
-    """It runs in a folder with `tasks.json`, `labels.csv`, and a `run` of those tasks."""
+    """It runs in a folder that `prepared` has made."""
     python: str = ""
     """The same work, once the `model` and the `tasks` are loaded."""
     sizes: Sizes = (*ONE, *MANY)
@@ -59,7 +60,9 @@ COMMANDS = {
     "explain": Command("explain tasks.json", "explain(model, tasks[0])", ONE),
     "audit": Command("audit tasks.json", "audit(model, tasks)", FEW),
     "rerank": Command(
-        "rerank run --tasks tasks.json --out out.json", "rerank(model, ['run'], tasks)", ONE
+        "rerank run guesses.json --tasks tasks.json --out out.json",
+        "rerank(model, ['run', 'guesses.json'], tasks)",
+        ONE,
     ),
     "apply": Command(
         "apply 3c9b0459 --to tasks.json", "apply(model, '3c9b0459', tasks[0].test[0].input)", ONE
@@ -116,17 +119,23 @@ def permuted(side: int, number: int, rng: np.random.Generator) -> tuple[np.ndarr
     return grid, grid[permutation(side)]
 
 
-def prepared(work: Path, side: int, count: int, package: Path) -> Path:
-    """Make a folder with the tasks, their labels, and a run of them by this version."""
-    folder = work / f"{count}-of-{side}"
-    if (folder / "run/submission.json").exists():
-        return folder
+def tasks_of(side: int, count: int) -> list[Task]:
     made = rulevec.generate({n: partial(permuted, side, n) for n in range(count)}, pairs=3)
-    tasks = {task.id: rulevec.Task(task.id, task.train, task.test[:1]).to_json() for task in made}
+    return [Task(task.id, task.train, task.test[:1]) for task in made]
+
+
+def prepared(work: Path, side: int, count: int, package: Path) -> Path:
+    """Make a folder with the tasks, their labels, guesses, and a run by this version."""
+    folder = work / f"{count}-of-{side}"
+    tasks = {task.id: task.to_json() for task in tasks_of(side, count)}
     write_json(folder / "tasks.json", tasks)
     labels = "".join(f"{id},{'ab'[n % 2]}\n" for n, id in enumerate(tasks))
     (folder / "labels.csv").write_text(f"id,label\n{labels}", encoding="utf-8")
-    timed(shlex.split(f"{ONE_STEP} --out run"), package, 1, folder)
+    inputs = {id: task["test"][0]["input"] for id, task in tasks.items()}
+    guesses = {id: [{"attempt_1": x, "attempt_2": x[::-1]}] for id, x in inputs.items()}
+    write_json(folder / "guesses.json", guesses)
+    if not (folder / "run/submission.json").exists():
+        timed(shlex.split(f"{ONE_STEP} --out run"), package, 1, folder)
     return folder
 
 

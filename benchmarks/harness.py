@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 Outcomes = Annotated[Path, tyro.conf.arg(name="outcomes", help="The folder of outcomes.")]
 
-RUNS = Path("runs")
+RUNS, PUBLISHED = Path("runs"), Path(__file__).parent / "outcomes"
 TOGETHER = 16  # tasks, as many as `embed` fits in the same passes
 
 
@@ -79,10 +79,6 @@ def outcomes(
 def file_for(folder: Path, *about: object) -> Path:
     words = (word for each in about for word in re.findall(r"[\w.]+", str(each)))
     return folder / f"{'-'.join(words)}.jsonl"
-
-
-def speed_file(folder: Path, command: str, source: str, together: int, cores: int) -> Path:
-    return file_for(folder, "speed", command, source, together, "together", cores, "cores")
 
 
 def percent(hits: Sequence[float]) -> str:

@@ -1,47 +1,56 @@
-"""Plot each preset's score against its time, from the outcomes of accuracy.py and speed.py."""
+"""Print the scores of docs/results.md, each paired with arc1-10m's on the same tasks.
 
+It fits nothing. The outcomes are those that accuracy.py has kept.
+"""
+
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
 import tyro
-from harness import RUNS, Outcomes, chosen, file_for, speed_file, stored
+from accuracy import gains
+from harness import PUBLISHED, Outcomes, Row, file_for, stored
 
-from rulevec.display import figures
+import rulevec
 from rulevec.tools.judging.estimates import wilson
 
+SETS = {"arc1/eval": "the odd half", "mini-arc": "Mini-ARC", "conceptarc": "ConceptARC"}
 CHOICES = ("method=embed", "preset=quick", "preset=thorough")
+SIZES = {"mini-arc": 149, "conceptarc": 160}
 
 
-def main(
-    source: str = "arc1/eval",
-    tasks: str = "1:2",
-    plot: Path = RUNS / "presets.png",
-    outcomes_in: Outcomes = RUNS,
-) -> None:
-    """Print the table's rows, and draw them.
+def of_arc1_10m(source: str, choice: str) -> dict[str, Row]:
+    """Take the outcomes of release 0.3.0, or else later ones."""
+    method = "embed" if choice == "method=embed" else "two-step"
+    later = file_for(PUBLISHED, "teaching", source, method, "arc1-10m")
+    found = stored(file_for(PUBLISHED / "0.3.0", source, choice))
+    return found or (stored(later) if choice != "preset=thorough" else {})
 
-    Args:
-        source: A set of tasks.
-        tasks: START:STEP, for every STEP-th task from START.
-        plot: The picture to write.
-    """
-    ids = chosen(source, tasks).ids
-    figure, ((axes,),) = figures.panels(1, 1, (5.5, 3.2))
-    for choice in CHOICES:
-        speed = speed_file(outcomes_in, f"solve --{choice}", source, together=1, cores=1)
-        seconds = fmean(row["this"]["processor"] for row in stored(speed).values())
-        rows = stored(file_for(outcomes_in, source, choice))
-        if missing := set(ids) - rows.keys():
-            raise SystemExit(f"{len(missing)} tasks lack an outcome: accuracy.py {source} {choice}")
-        one, two = (wilson(fmean(rows[id][f"pass@{k}"] for id in ids), len(ids)) for k in (1, 2))
-        print(f"| `{choice}` | {one} | {two} | {seconds:.0f} |".replace("%", ""))
-        interval = [[two.value - two.low], [two.high - two.value]]
-        axes.errorbar(seconds, two.value, interval, fmt="o", capsize=3, label=choice.split("=")[1])
-    axes.set(xlabel="processor seconds a task", ylabel=f"pass@2 on {len(ids)} tasks, %")
-    axes.margins(x=0.15)
-    axes.set(xlim=(0, None), ylim=(0, None))
-    axes.legend(loc="lower right")
-    figures.save(figure, plot)
+
+def score(rows: list[Row], k: int) -> str:
+    return str(wilson(fmean(row[f"pass@{k}"] for row in rows), len(rows))).replace("%", "")
+
+
+def table(folder: Path) -> Iterator[str]:
+    """A set that is not finished gets no row, so that nobody picks the moment to stop."""
+    odd = rulevec.load_tasks("arc1/eval").ids[1::2]
+    for source, choice in product(SETS, CHOICES):
+        found = stored(file_for(folder, source, choice))
+        rows = [row for id, row in found.items() if source in SIZES or id in odd]
+        if len(rows) < SIZES.get(source, len(odd)):
+            continue
+        cells = [f"{SETS[source]}, {len(rows)}", f"`{choice}`", score(rows, 1), score(rows, 2)]
+        cells.append(f"{fmean(row['seconds'] for row in rows):.0f}")
+        before, compared = of_arc1_10m(source, choice), ["", ""]
+        if all(row["id"] in before for row in rows):
+            old = [before[row["id"]] for row in rows]
+            compared = [score(old, 2).split()[0], dict(gains(rows, old))["pass@2"]]
+        yield f"| {' | '.join([*cells, *compared])} |"
+
+
+def main(outcomes_in: Outcomes = PUBLISHED) -> None:
+    print(*table(outcomes_in), sep="\n")
 
 
 if __name__ == "__main__":

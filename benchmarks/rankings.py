@@ -9,17 +9,15 @@ The outcomes of 0.3.0's own runs have a single stage, `all`, with the votes of i
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from pathlib import Path
 
 import accuracy
 import tallies
 import tyro
-from harness import Outcomes, Row, file_for, stored
+from harness import PUBLISHED, Outcomes, Row, file_for, stored
 
 import rulevec
 from rulevec.ttt.settings import thorough
 
-PUBLISHED = Path(__file__).parent / "outcomes"
 TUNING, CONFIRMING = ("arc1/eval", "mini-arc"), ("conceptarc", "arc2/clean")
 QUICK = ["embedding", "backbone"]
 STAGES = {"embed": QUICK[:1], "quick": QUICK, "thorough": [*QUICK, "further", "second", "plain"]}

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 import tyro
-from harness import RUNS, Outcomes, Row, chosen, outcomes, speed_file
+from harness import RUNS, Outcomes, Row, chosen, file_for, outcomes
 
 import rulevec
 from rulevec import TaskSet
@@ -69,7 +69,7 @@ def main(
             row[version] = {"seconds": seconds, "processor": used, "GB": round(peak, 2)}
         return [row] * len(group)
 
-    path = speed_file(outcomes_in, command, source, together, cores)
+    path = file_for(outcomes_in, "speed", command, source, together, "together", cores, "cores")
     rows = outcomes(path, chosen(source, tasks), measure, together)
     for version in sorted(rows[0].keys() - {"id"}, reverse=True):
         seconds, peaks = ([row[version][name] for row in rows] for name in ("seconds", "GB"))

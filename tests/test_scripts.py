@@ -177,7 +177,7 @@ def test_speed_times_two_versions_in_turns(toy, tmp_path, capsys):
     assert [line.split(":")[0] for line in lines[::2]] == ["this", "other"]
     assert all(line.endswith("of the processor") for line in lines[1::2])
     assert (tmp_path / "ran").read_text() == "x"
-    with pytest.raises(SystemExit, match="failed"):
+    with pytest.raises(subprocess.CalledProcessError, match="no-such-command"):
         speed.main("no-such-command", toy, outcomes_in=tmp_path)
 
 

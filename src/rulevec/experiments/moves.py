@@ -25,9 +25,9 @@ SIZES = {
     "cpu": Size(
         seeds=3,
         training=SMALL
-        | {"steps": 2400, "batch": 24, "muon_rate": 0.004, "task_rate": 0.003}
-        | {"task_noise": 0.08, "smoothing_from": 0.6},
-        fit=SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.5},
+        | {"steps": 3600, "batch": 24, "muon_rate": 0.004, "task_rate": 0.002}
+        | {"task_noise": 0.05, "smoothing_from": 0.6},
+        fit=SMALL_FIT | {"embed_steps": 60, "embed_rate": 0.05, "embed_noise": 0.1},
     ),
     "toy": Size(
         training=TOY | {"canvas": 6, "steps": 150, "muon_rate": 0.01, "rate": 0.005},
