@@ -19,6 +19,7 @@ import presets
 import pytest
 import rankings
 import speed
+import stages
 import tallies
 import verdicts
 from helpers import mirror_task
@@ -74,25 +75,27 @@ def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
     assert "pass@1 over method=embed,embed_rate=0: +50.0" in fitted
 
 
-def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys, monkeypatch):
-    monkeypatch.setattr(rulevec, "solve", None)
-    manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    choices = ["method=embed", "control", "preset=quick"]
-    accuracy.main("arc1/eval", choices, "2:4", OF_0_3)
-    scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
-    row = " | ".join(map("".join, scores))
-    assert f"| 100 | {row} |" in manual
+def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys):
+    presets.main()
+    table = capsys.readouterr().out
+    assert table.count("\n") == 7
+    assert table in (ROOT / "docs/results.md").read_text(encoding="utf-8")
 
 
-def test_the_table_of_presets_follows_from_the_committed_outcomes(tmp_path, capsys):
-    presets.main(plot=tmp_path / "presets.png", outcomes_in=OF_0_3)
-    assert capsys.readouterr().out in (ROOT / "docs/results.md").read_text(encoding="utf-8")
-    assert (tmp_path / "presets.png").stat().st_size
+def test_a_set_that_is_not_finished_gets_no_score(tmp_path):
+    rows = harness.stored(harness.PUBLISHED / "conceptarc-method-embed.jsonl")
+    harness.store(tmp_path / "conceptarc-method-embed.jsonl", rows)
+    assert len([*presets.table(tmp_path)]) == 1
+    rows.popitem()
+    harness.store(tmp_path / "conceptarc-method-embed.jsonl", rows)
+    assert [*presets.table(tmp_path)] == []
 
 
-def test_the_table_of_presets_names_the_outcomes_that_it_lacks(tmp_path):
-    with pytest.raises(SystemExit, match=r"tasks lack an outcome: .* preset=thorough"):
-        presets.main(tasks="0:1", plot=tmp_path / "x.png", outcomes_in=OF_0_3)
+def test_the_manuals_comparison_of_the_methods_follows_from_the_committed_outcomes(capsys):
+    stages.main()
+    table = capsys.readouterr().out
+    assert "| all, 509 |" in table
+    assert table in (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
 
 
 def test_an_outcome_ranks_as_its_fit_did(toy):

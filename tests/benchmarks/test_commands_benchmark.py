@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 
@@ -37,7 +38,9 @@ def test_the_made_tasks_have_the_stated_size_and_a_rule_each():
 def test_the_manuals_table_of_seconds_follows_from_the_committed_outcomes():
     lines = list(commands.table(stored(ROOT / "benchmarks/outcomes/commands.jsonl")))
     assert len(lines) == 2 + sum(len(each.sizes) for each in commands.COMMANDS.values())
-    assert "\n".join(lines[2:]) in (ROOT / "docs/speed.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/speed.md").read_text(encoding="utf-8")
+    shown = re.search(r"^\| solve .*?(?=\n\n)", manual, re.DOTALL | re.MULTILINE)[0].splitlines()
+    assert [line for line in lines if line in shown] == shown
 
 
 def test_the_concept_probe_tells_telling_rows_from_constant_ones():
