@@ -22,10 +22,12 @@ SIZES = {"mini-arc": 149, "conceptarc": 160}
 
 def of_arc1_10m(source: str, choice: str) -> dict[str, Row]:
     """Take the outcomes of release 0.3.0, or else later ones."""
-    method = "embed" if choice == "method=embed" else "two-step"
-    later = file_for(PUBLISHED, "teaching", source, method, "arc1-10m")
-    found = stored(file_for(PUBLISHED / "0.3.0", source, choice))
-    return found or (stored(later) if choice != "preset=thorough" else {})
+    paths = [
+        file_for(PUBLISHED / "0.3.0", source, choice),
+        file_for(PUBLISHED, source, "model=arc1-10m", choice),
+        file_for(PUBLISHED, "teaching", source, choice.removeprefix("method="), "arc1-10m"),
+    ]
+    return next(filter(None, map(stored, paths)), {})
 
 
 def score(rows: list[Row], k: int) -> str:
@@ -41,7 +43,7 @@ def table(folder: Path) -> Iterator[str]:
         if len(rows) < SIZES.get(source, len(odd)):
             continue
         cells = [f"{SETS[source]}, {len(rows)}", f"`{choice}`", score(rows, 1), score(rows, 2)]
-        cells.append(f"{fmean(row['seconds'] for row in rows):.0f}")
+        cells.append(f"{fmean(row['seconds'] for row in rows):.1f}")
         before, compared = of_arc1_10m(source, choice), ["", ""]
         if all(row["id"] in before for row in rows):
             old = [before[row["id"]] for row in rows]

@@ -82,6 +82,14 @@ def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys):
     assert table in (ROOT / "docs/results.md").read_text(encoding="utf-8")
 
 
+def test_the_manuals_control_follows_from_the_committed_outcomes(capsys, monkeypatch):
+    monkeypatch.setattr(rulevec, "solve", None)
+    accuracy.main("arc1/eval", ["control", "preset=quick"], "2:4", OF_0_3)
+    scores = re.findall(r"pass@2: (.*)%(.*) of 100", capsys.readouterr().out)
+    row = " | ".join(map("".join, scores))
+    assert f"| 100 | {row} |" in (ROOT / "docs/results.md").read_text(encoding="utf-8")
+
+
 def test_a_set_that_is_not_finished_gets_no_score(tmp_path):
     rows = harness.stored(harness.PUBLISHED / "conceptarc-method-embed.jsonl")
     harness.store(tmp_path / "conceptarc-method-embed.jsonl", rows)
