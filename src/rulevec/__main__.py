@@ -1,14 +1,15 @@
 """The process behind `rulevec` and `python -m rulevec`."""
 
 import gc
-from importlib import import_module
 
 
 def run() -> int:
     # Importing torch makes some 150,000 objects that stay. Searching them for garbage, again and
     # again during the import and once more at the exit, would add two thirds to its time.
     gc.set_threshold(50_000)
-    status: int = import_module("rulevec.cli.main").main()
+    from rulevec.cli.main import main
+
+    status = main()
     gc.freeze()
     return status
 

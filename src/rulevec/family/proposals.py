@@ -52,7 +52,7 @@ class Proposer:
         self.next[np.ix_(recolourings, recolourings)] = further
         # The same for a rule that has no room for another part, and then for one that has.
         self.following = np.stack([self.next * (self.places[:, None] == self.places), self.next])
-        self.can_go_on = self.following.any(axis=2)
+        self.can_go_on = self.following.max(axis=2) > 0
 
     @cached_property
     def commonest(self) -> list[Rule]:
