@@ -9,14 +9,24 @@ from statistics import fmean
 import numpy as np
 import tallies
 import tyro
-from harness import RUNS, TOGETHER, Outcomes, Row, chosen, file_for, keywords, outcomes, percent
+from harness import (
+    RUNS,
+    TOGETHER,
+    Outcomes,
+    Row,
+    chosen,
+    difference,
+    file_for,
+    keywords,
+    outcomes,
+    percent,
+)
 
 import rulevec
 from rulevec import Candidate, Model, Result, Run, TaskSet
 from rulevec.checkpoints import bundled
 from rulevec.experiments.neighbours import auroc
 from rulevec.runner.results import marks
-from rulevec.tools.judging.estimates import paired_difference
 from rulevec.tools.similar.files import shipped_library
 
 
@@ -66,8 +76,7 @@ def gains(rows: list[Row], base: list[Row]) -> Iterator[tuple[str, str]]:
         if gaps := [
             a[name] - b[name] for a, b in zip(rows, base, strict=True) if name in a and name in b
         ]:
-            gain = paired_difference(gaps.count(1), gaps.count(-1), len(gaps))
-            yield name, f"{gain.value:+.1f} ({gain.low:.1f} to {gain.high:.1f})"
+            yield name, difference(gaps)
 
 
 def main(

@@ -6,13 +6,12 @@ It takes the vectors in each bundled model's library, and fits no task. See docs
 from collections.abc import Iterator
 
 import tyro
-from harness import percent
+from harness import difference, percent
 
 import rulevec
 from rulevec import TaskSet
 from rulevec.model.tables import Rows
 from rulevec.tools.analysis.controls import grid_features
-from rulevec.tools.judging.estimates import paired_difference
 from rulevec.tools.similar.files import shipped_library
 
 
@@ -30,9 +29,7 @@ def table(tasks: TaskSet) -> Iterator[str]:
     for model in ("arc1-10m", "taught-10m"):
         own = hits(shipped_library(model).embeddings.subset(tasks.ids), tasks)
         gaps = [a - b for a, b in zip(own, control, strict=True)]
-        gain = paired_difference(gaps.count(1), gaps.count(-1), len(gaps))
-        difference = f"{gain.value:+.1f} ({gain.low:.1f} to {gain.high:.1f})"
-        yield f"| `{model}` | {percent(own)} | {difference} |"
+        yield f"| `{model}` | {percent(own)} | {difference(gaps)} |"
 
 
 def main() -> None:

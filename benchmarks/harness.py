@@ -17,7 +17,7 @@ import tyro
 import rulevec
 from rulevec import Pair, Task, TaskSet
 from rulevec.storage.files import write_bytes
-from rulevec.tools.judging.estimates import wilson
+from rulevec.tools.judging.estimates import paired_difference, wilson
 from rulevec.ttt.settings import AS_IN_VARC
 
 Row = dict[str, Any]
@@ -84,3 +84,9 @@ def file_for(folder: Path, *about: object) -> Path:
 def percent(hits: Sequence[float]) -> str:
     """State the share of `hits`, with its 95% interval."""
     return f"{wilson(fmean(hits), len(hits))} of {len(hits)}" if hits else "none"
+
+
+def difference(gaps: Sequence[int]) -> str:
+    """State a paired gain, with its 95% interval. A task's gap is 1 if gained, and -1 if lost."""
+    gain = paired_difference(gaps.count(1), gaps.count(-1), len(gaps))
+    return f"{gain.value:+.1f} ({gain.low:.1f} to {gain.high:.1f})"

@@ -8,8 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import tyro
-from accuracy import gains
-from harness import PUBLISHED, Outcomes, Row, file_for, stored
+from harness import PUBLISHED, Outcomes, Row, difference, file_for, stored
 
 # With these tokens, the backbone stage alone takes about as long as both stages.
 FULL, TWO_STEP = "method=full,backbone_tokens=27000", "preset=quick"
@@ -28,7 +27,7 @@ def line(name: str, pairs: Pairs) -> str:
     seconds = [f"{fmean(row['seconds'] for row in rows):.0f}" for rows in (full, two_step)]
     gaps = [b["pass@2"] - a["pass@2"] for a, b in pairs]
     cells = [f"{name}, {len(pairs)}", *scores, f"{gaps.count(1)}, {gaps.count(-1)}"]
-    cells += [dict(gains(two_step, full))["pass@2"], " and ".join(seconds)]
+    cells += [difference(gaps), " and ".join(seconds)]
     return f"| {' | '.join(cells)} |"
 
 
