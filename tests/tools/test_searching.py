@@ -271,7 +271,8 @@ def test_the_bundled_library_is_what_a_fit_gives_today(bundled):
 def test_gravity_has_a_relative_and_a_new_rule_has_none(cli, cli_json):
     found = cli_json("similar", INPUTS / "other/gravity.json", "--device=cpu")["gravity"]
     assert (found[0]["id"], found[0]["relation"]) == ("1e0a9b12", "related")
-    assert "nothing is close" in cli("similar", INPUTS / "other/rollcount.json", "--device=cpu")[1]
+    shown = cli("similar", INPUTS / "other/rollcount.json", "--device=cpu")[1]
+    assert "no embedding is close" in shown
 
 
 def test_among_rules_crossed_with_kinds_of_grid_the_nearest_shares_the_rule(bundled):

@@ -18,6 +18,7 @@ TasksOf = Callable[[str | None], TaskSet]
 GOOD_SHARE = 0.5
 """A rule that explains this share of a task's outputs is related to the task."""
 _MAX_DRAWN = 10  # More neighbours than this are listed without pictures.
+_NONE_CLOSE = "no embedding is close"  # A rule that was not run may still explain the task.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ class Neighbours(list[Neighbour], Displayed):
     def display(
         self, title: str = "Nearest rules", tasks_of: TasksOf = tasks_at_hand
     ) -> Iterator[Part]:
-        yield Heading(title, Text("nothing is close" if self._all_distant() else "", "yellow"))
+        yield Heading(title, Text(_NONE_CLOSE if self._all_distant() else "", "yellow"))
         if len(self) > _MAX_DRAWN:
             yield Table(("task", ""), [(n.id, ", ".join(n.facts())) for n in self])
             return
@@ -81,7 +82,7 @@ class Neighbours(list[Neighbour], Displayed):
                 mark = ", ".join(["", f"explains {n.explains:.0%}", *filter(None, [n.disguise])])
             return f"{n.id} ({n.similarity:.2f}{mark})"
 
-        return ("nothing is close: " if self._all_distant() else "") + "  ".join(map(one, self))
+        return (f"{_NONE_CLOSE}: " if self._all_distant() else "") + "  ".join(map(one, self))
 
     def _all_distant(self) -> bool:
         return {neighbour.relation for neighbour in self} == {"distant"}
