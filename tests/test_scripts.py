@@ -78,7 +78,7 @@ def test_accuracy_tells_a_fit_from_no_fit(toy, tmp_path, capsys):
 def test_the_manuals_scores_follow_from_the_committed_outcomes(capsys):
     presets.main()
     table = capsys.readouterr().out
-    assert table.count("\n") == 6
+    assert table.count("\n") == 7
     assert table in (ROOT / "docs/results.md").read_text(encoding="utf-8")
 
 
