@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import rulevec
 from rulevec.display.figures import panels
 from rulevec.experiments.context import COMPARED, TITLES, Context
-from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY, TOY_FIT, Size
+from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY, TOY_FIT, Size
 from rulevec.experiments.table import Measure, pairs_right, share
 
 BLUE = 1
@@ -25,10 +25,13 @@ SIZES = {
     "paper": PAPER_SIZE,
     "cpu": Size(
         seeds=3,
-        training=SCALED | {"steps": 2000},
+        # Without the width and the dropout, a fit finds the move and loses the switch.
+        training=SMALL
+        | {"width": 128, "heads": 4, "dropout": 0.15, "foreground": 1.0}
+        | {"steps": 2000, "batch": 48, "muon_rate": 0.002, "decay": 0.0, "task_decay": 0.0},
         fit=SMALL_FIT
-        | {"embed_scale": 2, "embed_steps": 80, "embed_batch": 2, "embed_decay": 0.4}
-        | {"foreground": 100.0, "backbone_steps": 150, "views": 3},
+        | {"embed_steps": 80, "embed_batch": 2, "embed_decay": 0.4}
+        | {"foreground": 1.0, "backbone_steps": 150, "views": 3},
         every=3,
         control_every=5,
     ),
