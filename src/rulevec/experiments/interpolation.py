@@ -16,7 +16,7 @@ from rulevec import Model, TaskSet
 from rulevec.display.figures import panels
 from rulevec.experiments.context import COMPARED, Context
 from rulevec.experiments.moves import rules_within
-from rulevec.experiments.scales import PAPER_SIZE, SCALED, SMALL_FIT, TOY_FIT, Size
+from rulevec.experiments.scales import PAPER_SIZE, SMALL, SMALL_FIT, TOY_FIT, Size
 from rulevec.experiments.table import Measure, pairs_right, share
 
 Move = tuple[int, int]
@@ -24,7 +24,8 @@ Move = tuple[int, int]
 SIZES = {
     "paper": PAPER_SIZE,
     "cpu": Size(
-        training=SCALED | {"steps": 2200},
+        training=SMALL
+        | {"steps": 2200, "canvas": 24, "max_scale": 2, "task_rate": 0.003, "task_dropout": 0.1},
         fit=SMALL_FIT
         | {"views": 6, "embed_steps": 120, "embed_batch": 2, "embed_rate": 0.15}
         | {"embed_decay": 0.02, "embed_noise": 0.1, "embed_scale": 2, "backbone_scale": 2},

@@ -24,7 +24,6 @@ Name = Literal[
 
 # Settings that several of the experiments' own models begin from.
 SMALL = {"patch": 2, "canvas": 12, "muon_rate": 0.005, "task_rate": 0.004, "task_decay": 0.3}
-SCALED = SMALL | {"canvas": 24, "max_scale": 2, "task_rate": 0.003, "task_dropout": 0.1}
 _AS_IN_THE_PAPER = AS_IN_VARC | {"backbone_steps": 40}
 SMALL_FIT = _AS_IN_THE_PAPER | {
     "foreground": 10.0,
